@@ -1,0 +1,123 @@
+//! TFRecord's masked CRC-32C.
+
+#[cfg(target_arch = "x86_64")]
+mod braid;
+mod instruction;
+
+use std::fmt;
+
+use instruction::Instruction;
+
+/// Castagnoli's, bit-reflected.
+const POLYNOMIAL: u32 = 0x82f6_3b78;
+
+// Where each way to compute it takes over. `benches/checksum.rs` measures both sides of each line.
+const LONG_FROM: usize = 192;
+#[cfg(target_arch = "x86_64")]
+const WIDE_FOLDING_FROM: usize = 4096;
+
+/// A CRC-32C in the masked form that TFRecord files store.
+///
+/// ```
+/// assert_eq!(tfrecord_rs::MaskedCrc::of(b"123456789").get(), 0xc78a_b0e5);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MaskedCrc(u32);
+
+impl MaskedCrc {
+    /// Computes the checksum of `data`, by the fastest means that this processor has.
+    #[inline(always)]
+    pub fn of(data: &[u8]) -> Self {
+        Self::mask(match Instruction::detect() {
+            Some(instruction) if data.len() < LONG_FROM => instruction.checksum(data),
+            instruction => long_checksum(instruction, data),
+        })
+    }
+
+    /// The value as it is stored.
+    pub fn get(self) -> u32 {
+        self.0
+    }
+
+    #[inline]
+    pub(crate) fn from_bytes(stored: [u8; 4]) -> Self {
+        Self(u32::from_le_bytes(stored))
+    }
+
+    #[inline]
+    pub(crate) fn to_bytes(self) -> [u8; 4] {
+        self.0.to_le_bytes()
+    }
+
+    #[inline]
+    fn mask(crc: u32) -> Self {
+        Self(crc.rotate_right(15).wrapping_add(0xa282_ead8))
+    }
+}
+
+#[inline(never)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn long_checksum(instruction: Option<Instruction>, data: &[u8]) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    if (data.len() < WIDE_FOLDING_FROM || !braid::has_wide_folding())
+        && let Some(crc) = instruction.and_then(|instruction| braid::checksum(instruction, data))
+    {
+        return crc;
+    }
+    crc_fast::crc32_iscsi(data)
+}
+
+impl fmt::Display for MaskedCrc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#010x}", self.0)
+    }
+}
+
+/// A checksum over bytes that arrive in pieces.
+pub(crate) struct RunningCrc(Box<crc_fast::Digest>);
+
+impl RunningCrc {
+    pub(crate) fn new() -> Self {
+        Self(Box::new(crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi)))
+    }
+
+    pub(crate) fn update(&mut self, data: &[u8]) {
+        self.0.update(data);
+    }
+
+    pub(crate) fn so_far(&self) -> MaskedCrc {
+        MaskedCrc::mask(u32::try_from(self.0.finalize()).expect("a CRC-32 has 32 bits"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_path_equals_the_reference_at_every_length_and_alignment() {
+        let data: Vec<u8> = (0..70_000u32).map(|i| i.wrapping_mul(2_654_435_761).to_be_bytes()[0]).collect();
+        for length in (0..1100).chain(6130..6300).chain([4095, 4096, 65_537]) {
+            for start in 0..8 {
+                let piece = &data[start..start + length];
+                let want = crc32c::crc32c(piece);
+                assert_eq!(MaskedCrc::of(piece), MaskedCrc::mask(want));
+                assert_eq!(crc_fast::crc32_iscsi(piece), want);
+                if let Some(instruction) = Instruction::detect() {
+                    assert_eq!(instruction.checksum(piece), want);
+                    #[cfg(target_arch = "x86_64")]
+                    assert!(braid::checksum(instruction, piece).is_none_or(|crc| crc == want));
+                }
+                let mut running = RunningCrc::new();
+                piece.chunks(100).for_each(|part| running.update(part));
+                assert_eq!(running.so_far(), MaskedCrc::mask(want));
+            }
+        }
+    }
+
+    #[test]
+    fn masks_as_tensorflow_does() {
+        assert_eq!(MaskedCrc::of(b"").to_bytes(), [0xd8, 0xea, 0x82, 0xa2]);
+        assert_eq!(MaskedCrc::of(b"hello").to_bytes(), [0xbb, 0x1f, 0x1c, 0x19]);
+    }
+}

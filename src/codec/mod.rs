@@ -1,0 +1,99 @@
+//! Compression. A codec wraps the whole framed stream, never single records.
+
+mod decode;
+mod detect;
+mod encode;
+mod snappy;
+mod stream;
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use crate::error::{Error, Printable};
+pub(crate) use detect::{Detected, detect};
+pub(crate) use encode::{Container, Encoding, Packed};
+pub(crate) use stream::{Flow, Stream};
+
+/// How a file is compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Codec {
+    /// Not at all.
+    None,
+    /// gzip, TensorFlow's `GZIP`.
+    Gzip,
+    /// zlib, TensorFlow's `ZLIB` and Hadoop's `.deflate`.
+    Zlib,
+    /// Snappy blocks in TensorFlow's framing.
+    Snappy,
+    /// Snappy blocks in Hadoop's framing. Read only.
+    HadoopSnappy,
+    /// Zstandard.
+    Zstd,
+    /// bzip2. Read only.
+    Bzip2,
+    /// xz. Read only.
+    Xz,
+}
+
+impl Codec {
+    const ALL: [Self; 8] = [
+        Self::None,
+        Self::Gzip,
+        Self::Zlib,
+        Self::Snappy,
+        Self::HadoopSnappy,
+        Self::Zstd,
+        Self::Bzip2,
+        Self::Xz,
+    ];
+
+    /// The name that [`FromStr`] takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Gzip => "gzip",
+            Self::Zlib => "zlib",
+            Self::Snappy => "snappy",
+            Self::HadoopSnappy => "hadoop-snappy",
+            Self::Zstd => "zstd",
+            Self::Bzip2 => "bzip2",
+            Self::Xz => "xz",
+        }
+    }
+
+    /// The codec that a file name's extension asks for. Readers ignore names and go by content.
+    pub fn for_file_name(path: impl AsRef<Path>) -> Self {
+        let extension = path.as_ref().extension().unwrap_or_default().to_ascii_lowercase();
+        // Some shard names carry their number after the extension: `x.gz-00000-of-00002`.
+        match extension.to_str().and_then(|extension| extension.split('-').next()) {
+            Some("gz" | "gzip") => Self::Gzip,
+            Some("zlib" | "zz" | "deflate") => Self::Zlib,
+            Some("snappy") => Self::Snappy,
+            Some("zst" | "zstd") => Self::Zstd,
+            Some("bz2") => Self::Bzip2,
+            Some("xz" | "lzma") => Self::Xz,
+            _ => Self::None,
+        }
+    }
+}
+
+impl fmt::Display for Codec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// Takes a [name](Codec::name) in any letter case, and TensorFlow's `""` for none.
+impl FromStr for Codec {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let named = Self::ALL.into_iter().find(|codec| codec.name().eq_ignore_ascii_case(name));
+        named.or(name.is_empty().then_some(Self::None)).ok_or_else(|| {
+            let names = Self::ALL.map(Self::name).join(", ");
+            Error::invalid(format!("unknown compression \"{}\"; use auto or one of {names}", Printable(name)))
+        })
+    }
+}

@@ -1,0 +1,224 @@
+//! The one error type: what went wrong, and where.
+
+use std::fmt::{self, Write as _};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::checksum::MaskedCrc;
+use crate::frame::Position;
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A failure, with the file and record that it concerns when those are known.
+#[derive(Debug)]
+pub struct Error(Box<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    kind: ErrorKind,
+    path: Option<PathBuf>,
+    record: Option<u64>,
+    offset: Option<u64>,
+}
+
+/// What went wrong.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The operating system, or the caller's reader or writer, failed.
+    Io(io::Error),
+    /// A stored checksum differs from the one computed.
+    ChecksumMismatch {
+        /// Which of a record's two checksums failed.
+        part: Part,
+        /// The stored checksum.
+        expected: MaskedCrc,
+        /// The computed checksum.
+        found: MaskedCrc,
+    },
+    /// The data ends inside a record or a compressed stream. The text says how.
+    UnexpectedEof(String),
+    /// A compressed stream is damaged, or is of another codec than was named.
+    Decompression(String),
+    /// The file is of another format, which the text names.
+    NotTfRecord(String),
+    /// A record is longer than allowed, or than memory can hold.
+    RecordTooLarge {
+        /// The length that the record's header declares.
+        length: u64,
+        /// The limit in force.
+        limit: u64,
+    },
+    /// The call itself is wrong.
+    InvalidArguments(String),
+}
+
+/// One of the two checksummed parts of a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// The eight length bytes.
+    Length,
+    /// The payload.
+    Data,
+}
+
+impl Error {
+    /// What went wrong.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.0.kind
+    }
+
+    /// Gives up the location and returns what went wrong.
+    pub fn into_kind(self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file concerned.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// The record's number in its file, from zero.
+    pub fn record(&self) -> Option<u64> {
+        self.0.record
+    }
+
+    /// Where the record starts, in the uncompressed stream.
+    pub fn offset(&self) -> Option<u64> {
+        self.0.offset
+    }
+
+    /// Whether the stored bytes are at fault, which is what salvage can pass over.
+    pub fn is_corrupt_data(&self) -> bool {
+        matches!(
+            self.kind(),
+            ErrorKind::ChecksumMismatch { .. }
+                | ErrorKind::UnexpectedEof(_)
+                | ErrorKind::Decompression(_)
+                | ErrorKind::NotTfRecord(_)
+        )
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        ErrorKind::InvalidArguments(message.into()).into()
+    }
+
+    pub(crate) fn at(mut self, position: Position) -> Self {
+        self.0.offset = Some(position.offset);
+        self.in_record(position.record)
+    }
+
+    pub(crate) fn in_record(mut self, record: u64) -> Self {
+        self.0.record = Some(record);
+        self
+    }
+
+    pub(crate) fn in_file(mut self, path: &Path) -> Self {
+        self.0.path = Some(path.to_owned());
+        self
+    }
+}
+
+impl From<ErrorKind> for Error {
+    fn from(kind: ErrorKind) -> Self {
+        Self(Box::new(Inner { kind, path: None, record: None, offset: None }))
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        // One of our own errors may have travelled through a `Read`.
+        error.downcast().unwrap_or_else(|error| ErrorKind::Io(error).into())
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self.kind() {
+            ErrorKind::Io(error) => error.source(),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(path) = self.path() {
+            write!(f, "{}: ", Printable(&path.to_string_lossy()))?;
+        }
+        match (self.record(), self.offset()) {
+            _ if matches!(self.kind(), ErrorKind::NotTfRecord(_)) => {}
+            (Some(record), Some(offset)) => write!(f, "record {record} at offset {offset}: ")?,
+            (Some(record), None) => write!(f, "record {record}: ")?,
+            (None, _) => {}
+        }
+        self.kind().fmt(f)
+    }
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Io(error) => error.fmt(f),
+            Self::ChecksumMismatch { part, expected, found } => write!(
+                f,
+                "the {part} checksum does not match (stored {expected}, computed {found}); \
+                 the file is damaged, so fetch or write it again"
+            ),
+            Self::UnexpectedEof(how) => {
+                write!(f, "{how}; it was cut short or is still being written")
+            }
+            Self::NotTfRecord(what) => write!(f, "not a TFRecord file: it is {what}"),
+            Self::RecordTooLarge { length, limit } if length > limit => write!(
+                f,
+                "the record declares {length} bytes, more than max_record_size ({limit}); \
+                 raise max_record_size if such records are expected"
+            ),
+            Self::RecordTooLarge { length, limit } => write!(
+                f,
+                "the record declares {length} bytes, which max_record_size ({limit}) allows \
+                 but memory cannot hold"
+            ),
+            Self::Decompression(message) | Self::InvalidArguments(message) => f.write_str(message),
+        }
+    }
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Length => "length",
+            Self::Data => "data",
+        })
+    }
+}
+
+/// Shows users' text with everything escaped that could steer a terminal.
+pub(crate) struct Printable<'a>(pub &'a str);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| {
+            let reorders_text = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            if c.is_control() || reorders_text {
+                write!(f, "{}", c.escape_default())
+            } else {
+                f.write_char(c)
+            }
+        })
+    }
+}
+
+/// A stretch of a file that gave no records.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Damage {
+    /// What was found there. It carries the path, record and offset.
+    pub error: Error,
+    /// How many uncompressed bytes were lost. `None` stands for the rest of a stream of unknown size.
+    pub length: Option<u64>,
+    /// Whether the end of the stretch is a guess. If so, records after it may be frames that were
+    /// nested in a payload, or intact frames inside it may have been real records.
+    pub guessed: bool,
+}

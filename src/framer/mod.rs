@@ -1,0 +1,251 @@
+//! Cuts a stream of chunks into records. It does no I/O, and alone owns offsets, record numbers,
+//! limits and salvage.
+//!
+//! This file is the fast path, which knows only flawless frames. Anything else goes to [`salvage`].
+
+mod run;
+mod salvage;
+
+use std::mem;
+
+use crate::buffer::{Buffer, Spares, grow};
+use crate::codec::Flow;
+use crate::error::{Damage, Error, ErrorKind};
+use crate::frame::{self, HEADER_LEN, OVERHEAD, Position};
+pub(crate) use run::Run;
+use salvage::{Outcome, Salvage};
+
+/// What a file holds next.
+pub(crate) enum Found {
+    Records(Run),
+    /// A fault, and the boundary at which reading goes on. With no boundary the file is over.
+    Fault(Damage, Option<Position>),
+    End,
+}
+
+impl Found {
+    /// A fault that ends the file.
+    pub(crate) fn fatal(error: Error, length: Option<u64>) -> Self {
+        Self::Fault(Damage { error, length, guessed: false }, None)
+    }
+
+    /// Roughly the memory that it holds.
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::Records(run) => run.weight(),
+            _ => 256,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Rules {
+    pub max_record_size: u64,
+    /// Whether payload checksums count.
+    pub verify: bool,
+    /// Whether to look for more records after damage.
+    pub salvage: bool,
+}
+
+impl Rules {
+    /// Salvage must know at once whether a payload holds. Otherwise that check is left to
+    /// [`Rules::check`], which can run on many threads.
+    fn checks_while_framing(self) -> bool {
+        self.verify && self.salvage
+    }
+
+    /// The size of the frame that `bytes` start with, if its header is whole, valid and within the limit.
+    #[inline]
+    fn frame_len(self, bytes: &[u8]) -> Option<usize> {
+        let length = frame::peek_length(bytes).filter(|length| *length <= self.max_record_size)?;
+        usize::try_from(length).ok()?.checked_add(OVERHEAD)
+    }
+
+    /// The bounds of the flawless frames that follow `start` in `bytes`, beginning with `start`.
+    fn walk(self, bytes: &[u8], start: usize) -> Vec<usize> {
+        let mut rest = &bytes[start..];
+        let likely = self.frame_len(rest).map_or(0, |len| rest.len() / len.max(64));
+        let mut bounds = Vec::with_capacity(likely + 2);
+        bounds.push(start);
+        while let Some((frame, after)) = self.frame_len(rest).and_then(|len| rest.split_at_checked(len)) {
+            if self.checks_while_framing() && frame::check_payload(frame).is_err() {
+                break;
+            }
+            rest = after;
+            bounds.push(bytes.len() - rest.len());
+        }
+        bounds
+    }
+
+    /// Checks the payloads that a [`Framer`] left unchecked, and ends `found` at the first bad one.
+    pub(crate) fn check(self, found: &mut Vec<Found>) {
+        if !self.verify || self.checks_while_framing() {
+            return;
+        }
+        for index in 0..found.len() {
+            if let Found::Records(run) = &mut found[index]
+                && let Some((intact, error)) = run.first_bad_payload()
+            {
+                let fault = Found::fatal(error.at(run.position(intact)), None);
+                *run = run.split_to(intact);
+                found.truncate(index + usize::from(intact > 0));
+                found.push(fault);
+                return;
+            }
+        }
+    }
+}
+
+pub(crate) struct Framer {
+    rules: Rules,
+    /// The boundary at which the bytes not yet handed out begin.
+    position: Position,
+    /// The stream's size, if known, which exposes a lying length before any of it is gathered.
+    size: Option<u64>,
+    state: State,
+    spares: Spares,
+}
+
+enum State {
+    /// Holds the start of a frame that runs on into the next chunk, or nothing.
+    Framing(Buffer),
+    Salvaging(Box<Salvage>),
+    Done,
+}
+
+impl Framer {
+    pub(crate) fn new(rules: Rules, start: Position, size: Option<u64>, spares: Spares) -> Self {
+        Self { rules, position: start, size, state: State::Framing(Buffer::default()), spares }
+    }
+
+    /// Whether the file has ended, cleanly or not. Further input is ignored.
+    pub(crate) fn is_done(&self) -> bool {
+        matches!(self.state, State::Done)
+    }
+
+    /// How many bytes wait inside for more input.
+    pub(crate) fn held(&self) -> usize {
+        match &self.state {
+            State::Framing(carry) => carry.len(),
+            State::Salvaging(salvage) => salvage.held(),
+            State::Done => 0,
+        }
+    }
+
+    /// Takes the stream's next bytes and how it stands after them, and returns what they complete.
+    pub(crate) fn take(&mut self, chunk: Buffer, flow: Flow) -> Vec<Found> {
+        let mut found = Vec::new();
+        self.push(chunk, &mut found);
+        match flow {
+            Flow::More | Flow::Starved => {}
+            Flow::End => self.finish(None, &mut found),
+            Flow::Failed(error) => self.finish(Some(error), &mut found),
+        }
+        found
+    }
+
+    fn push(&mut self, chunk: Buffer, out: &mut Vec<Found>) {
+        match mem::replace(&mut self.state, State::Done) {
+            State::Framing(carry) => self.frame(carry, chunk, out),
+            State::Salvaging(salvage) => self.salvage(salvage, &chunk, false, out),
+            State::Done => {}
+        }
+    }
+
+    /// Takes the stream's end, or the failure that cut it short.
+    fn finish(&mut self, failure: Option<Error>, out: &mut Vec<Found>) {
+        let salvage = match mem::replace(&mut self.state, State::Done) {
+            State::Framing(carry) => self.start_salvage(carry),
+            State::Salvaging(salvage) => salvage,
+            State::Done => return,
+        };
+        let Some(failure) = failure else {
+            return self.salvage(salvage, &[], true, out);
+        };
+        // A failed transfer says nothing about the bytes, so it must not settle a search for damage.
+        if failure.is_corrupt_data() {
+            self.salvage(salvage, &[], true, out);
+            // The failure is the reason for the end, and for a record that the end cut.
+            match out.last() {
+                Some(Found::Fault(damage, _))
+                    if !matches!(damage.error.kind(), ErrorKind::UnexpectedEof(_)) =>
+                {
+                    return;
+                }
+                _ => drop(out.pop()),
+            }
+        }
+        out.push(Found::fatal(failure.at(self.position), None));
+    }
+
+    fn frame(&mut self, mut carry: Buffer, chunk: Buffer, out: &mut Vec<Found>) {
+        let mut rest = &chunk[..];
+        if !carry.is_empty() {
+            let (header, after) = rest.split_at(HEADER_LEN.saturating_sub(carry.len()).min(rest.len()));
+            carry.extend_from_slice(header);
+            rest = after;
+            if carry.len() < HEADER_LEN {
+                self.state = State::Framing(carry);
+                return;
+            }
+            let Some(len) = self.plausible_frame_len(&carry) else {
+                return self.salvage(self.start_salvage(carry), rest, false, out);
+            };
+            let (body, after) = rest.split_at((len - carry.len()).min(rest.len()));
+            if !grow(&mut carry, body, len) {
+                return out.push(out_of_memory(self.rules, len - OVERHEAD, self.position));
+            }
+            rest = after;
+            if carry.len() < len {
+                self.state = State::Framing(carry);
+                return;
+            }
+            if self.rules.checks_while_framing() && frame::check_payload(&carry).is_err() {
+                return self.salvage(self.start_salvage(carry), rest, false, out);
+            }
+            self.emit(carry, vec![0, len], out);
+        }
+
+        let bounds = self.rules.walk(&chunk, chunk.len() - rest.len());
+        let mut tail = self.spares.empty();
+        tail.extend_from_slice(&chunk[bounds[bounds.len() - 1]..]);
+        self.emit(chunk, bounds, out);
+        if tail.len() < HEADER_LEN || self.plausible_frame_len(&tail).is_some_and(|len| len > tail.len()) {
+            self.state = State::Framing(tail);
+        } else {
+            self.salvage(self.start_salvage(tail), &[], false, out);
+        }
+    }
+
+    /// As [`Rules::frame_len`], for a frame at the current position that the stream has room for.
+    fn plausible_frame_len(&self, bytes: &[u8]) -> Option<usize> {
+        let len = self.rules.frame_len(bytes)?;
+        let fits = self.size.is_none_or(|size| len as u64 <= size.saturating_sub(self.position.offset));
+        fits.then_some(len)
+    }
+
+    fn emit(&mut self, bytes: Buffer, bounds: Vec<usize>, out: &mut Vec<Found>) {
+        if bounds.len() > 1 {
+            let run = Run::new(bytes, bounds, self.position);
+            self.position = run.position(run.len());
+            out.push(Found::Records(run));
+        }
+    }
+
+    fn start_salvage(&self, bytes: Buffer) -> Box<Salvage> {
+        Box::new(Salvage::new(self.rules, self.size, self.position.offset, bytes))
+    }
+
+    fn salvage(&mut self, mut salvage: Box<Salvage>, more: &[u8], at_end: bool, out: &mut Vec<Found>) {
+        self.state = match salvage.advance(more, at_end, &mut self.position, out) {
+            Outcome::Waiting => State::Salvaging(salvage),
+            Outcome::Recovered(carry) => State::Framing(carry),
+            Outcome::Done => State::Done,
+        };
+    }
+}
+
+fn out_of_memory(rules: Rules, length: usize, position: Position) -> Found {
+    let kind = ErrorKind::RecordTooLarge { length: length as u64, limit: rules.max_record_size };
+    Found::fatal(Error::from(kind).at(position), None)
+}

@@ -1,0 +1,38 @@
+//! Reads and writes TFRecord files at the speed of memory, with every checksum verified.
+//!
+//! | To | Use |
+//! |---|---|
+//! | read from any [`Read`](std::io::Read) | [`Reader`] |
+//! | read many files, or one large file, on all cores | [`ParallelReader`] |
+//! | count and verify | [`scan`] |
+//! | write to any [`Write`](std::io::Write) | [`Writer`] |
+//! | write with compression, on all cores | [`ParallelWriter`] |
+//! | frame records in memory | [`frame`], [`MaskedCrc`] |
+//!
+//! Bad input never panics. It gives an [`Error`] with the path, record and offset, after every
+//! intact record before it.
+
+// Some of the internals serve only the Python package. The build with it finds what is really unused.
+#![cfg_attr(not(feature = "python"), allow(dead_code, unused_imports))]
+
+mod buffer;
+mod checksum;
+mod codec;
+mod descriptors;
+mod error;
+mod foreign;
+pub mod frame;
+mod framer;
+mod pool;
+#[cfg(feature = "python")]
+mod python;
+mod read;
+mod sys;
+mod write;
+
+pub use checksum::MaskedCrc;
+pub use codec::Codec;
+pub use error::{Damage, Error, ErrorKind, Part, Result};
+pub use frame::Position;
+pub use read::{Cursor, FileReport, OnError, ParallelReader, ReadOptions, Reader, scan};
+pub use write::{ParallelWriter, WriteOptions, Writer};

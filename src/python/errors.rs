@@ -1,0 +1,79 @@
+//! The one place where errors become exceptions.
+//!
+//! The classes are defined in Python, because under the stable ABI a native class cannot extend
+//! `Exception`.
+
+use std::io;
+use std::path::Path;
+
+use pyo3::exceptions::PyOSError;
+use pyo3::prelude::*;
+
+use crate::error::{Damage, Error, ErrorKind};
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        Python::attach(|py| exception(py, &error).map_or_else(|failure| failure, PyErr::from_value))
+    }
+}
+
+/// The arguments of the package's `Damage`.
+pub(super) fn damage_fields<'py>(
+    py: Python<'py>,
+    damage: &Damage,
+) -> PyResult<(Bound<'py, PyAny>, Option<u64>, bool)> {
+    Ok((exception(py, &damage.error)?, damage.length, damage.guessed))
+}
+
+fn exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
+    let name = match error.kind() {
+        ErrorKind::Io(cause) => return os_error(py, error, cause),
+        ErrorKind::ChecksumMismatch { .. } => "ChecksumMismatch",
+        ErrorKind::UnexpectedEof(_) => "UnexpectedEof",
+        ErrorKind::Decompression(_) => "DecompressionError",
+        ErrorKind::NotTfRecord(_) => "NotTFRecord",
+        ErrorKind::RecordTooLarge { .. } => "RecordTooLarge",
+        ErrorKind::InvalidArguments(_) => "InvalidArgumentsError",
+    };
+    let exception = py.import("tfrecord_rs._errors")?.getattr(name)?.call1((error.to_string(),))?;
+    exception.setattr("path", error.path().map(Path::as_os_str))?;
+    exception.setattr("record", error.record())?;
+    exception.setattr("offset", error.offset())?;
+    if let ErrorKind::ChecksumMismatch { part, expected, found } = error.kind() {
+        exception.setattr("part", part.to_string())?;
+        exception.setattr("expected", expected.get())?;
+        exception.setattr("found", found.get())?;
+    }
+    Ok(exception)
+}
+
+fn os_error<'py>(py: Python<'py>, error: &Error, cause: &io::Error) -> PyResult<Bound<'py, PyAny>> {
+    if let Some(own) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Carried>()) {
+        return Ok(own.0.value(py).clone().into_any());
+    }
+    let path = error.path().map(Path::as_os_str);
+    let class = py.get_type::<PyOSError>();
+    match cause.raw_os_error() {
+        // Windows has codes of its own, from which `OSError` derives the errno.
+        Some(code) if cfg!(windows) => class.call1((0, cause.to_string(), path, code)),
+        Some(code) => class.call1((code, py.import("os")?.call_method1("strerror", (code,))?, path)),
+        None => class.call1((py.import("errno")?.getattr("EIO")?, cause.to_string(), path)),
+    }
+}
+
+/// A file object's own exception, on its way through the pipeline to come out behind the intact
+/// records. Dropping it on a worker is safe: PyO3 defers the release and takes no lock of Python's.
+#[derive(Debug)]
+struct Carried(PyErr);
+
+impl std::error::Error for Carried {}
+
+impl std::fmt::Display for Carried {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the source raised an exception")
+    }
+}
+
+pub(super) fn carry(exception: PyErr) -> io::Error {
+    io::Error::other(Carried(exception))
+}

@@ -1,0 +1,83 @@
+//! Framing in memory.
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList, PyMemoryView};
+
+use crate::codec::{Detected, detect};
+use crate::error::Printable;
+use crate::{Codec, MaskedCrc, ReadOptions, frame};
+
+/// Shorter work is not worth letting go of the GIL for.
+const DETACH_FROM: usize = 1 << 20;
+
+/// Any bytes-like object as `bytes`. Others are copied, since they could change while being read.
+#[inline]
+pub(super) fn as_bytes<'py>(data: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+    if let Ok(bytes) = data.cast::<PyBytes>() {
+        return Ok(bytes.clone());
+    }
+    // An array of objects has a buffer too, but it holds addresses.
+    let holds_values = |view: &Bound<'_, PyMemoryView>| {
+        view.getattr("format").is_ok_and(|format| !format.to_string().contains('O'))
+    };
+    match PyMemoryView::from(data).ok().filter(holds_values) {
+        Some(view) => Ok(view.call_method0("tobytes")?.cast_into()?),
+        None => Err(PyTypeError::new_err(format!(
+            "a record must be bytes-like, not {}; encode text, and serialize a protobuf message",
+            data.get_type().name()?
+        ))),
+    }
+}
+
+/// Returns the masked CRC-32C of `data`, as TFRecord files store it.
+#[pyfunction]
+pub(super) fn masked_crc32c(py: Python<'_>, data: &Bound<'_, PyAny>) -> PyResult<u32> {
+    let data = as_bytes(data)?;
+    let data = data.as_bytes();
+    Ok(if data.len() < DETACH_FROM { MaskedCrc::of(data) } else { py.detach(|| MaskedCrc::of(data)) }.get())
+}
+
+/// Returns `payload` as one framed record: its length, the payload, and a checksum of each.
+#[pyfunction]
+pub(super) fn encode_record(payload: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
+    let payload = as_bytes(payload)?;
+    let mut record = Vec::with_capacity(payload.as_bytes().len() + frame::OVERHEAD);
+    frame::put_record(&mut record, payload.as_bytes());
+    Ok(record)
+}
+
+/// Returns the payloads of the uncompressed records in `buffer`, with every checksum verified.
+#[pyfunction]
+pub(super) fn decode_records<'py>(
+    py: Python<'py>,
+    buffer: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyList>> {
+    let buffer = as_bytes(buffer)?;
+    let buffer = buffer.as_bytes();
+    let options = ReadOptions::new().compression(Some(Codec::None)).max_record_size(u64::MAX);
+    let mut reader = crate::Reader::with_options(
+        buffer,
+        &options.buffer_size(buffer.len().clamp(1, 256 << 10).try_into().ok()),
+    );
+    let records = PyList::empty(py);
+    while let Some(record) = reader.next_record()? {
+        records.append(PyBytes::new(py, record))?;
+    }
+    Ok(records)
+}
+
+/// The codec of a file that begins with `head`, or `None` if it does not begin as a TFRecord file.
+#[pyfunction]
+pub(super) fn detect_codec(head: &[u8]) -> Option<&'static str> {
+    match detect(head, true) {
+        Detected::Codec(codec) if !head.is_empty() => Some(codec.name()),
+        _ => None,
+    }
+}
+
+/// Returns `text` with everything escaped that could steer a terminal.
+#[pyfunction]
+pub(super) fn printable(text: &Bound<'_, pyo3::types::PyString>) -> String {
+    Printable(&text.to_string_lossy()).to_string()
+}

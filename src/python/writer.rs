@@ -1,0 +1,163 @@
+//! The native half of both writers: `write`, and the engine's life.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use super::framing::as_bytes;
+use super::guard::Guarded;
+use super::sinks::{AnySink, FileSink, Outbox, Parcel, reopen};
+use crate::Codec;
+use crate::codec::{Container, Encoding};
+use crate::pool::thread_count;
+use crate::write::{Engine, Sharding};
+
+/// The package's subclass names the files, and provides `_deliver` to empty the outbox.
+#[pyclass(frozen, subclass, module = "tfrecord_rs._native")]
+pub(super) struct Writer {
+    /// `None` before the start and after the end.
+    engine: Guarded<Option<Engine<AnySink>>>,
+    outbox: Outbox,
+}
+
+#[derive(FromPyObject)]
+pub(super) struct Layout {
+    codec: String,
+    level: Option<i32>,
+    threads: Option<NonZeroUsize>,
+    /// How many shards records are dealt to. With `None` they fill one shard after another.
+    shards: Option<NonZeroUsize>,
+    max_records: Option<u64>,
+    max_bytes: Option<u64>,
+    append: bool,
+    sync: bool,
+}
+
+/// Checks a writer's compression and level, and returns the codec's name. `None` goes by file name.
+#[pyfunction]
+pub(super) fn writing_codec(
+    compression: Option<&str>,
+    level: Option<i32>,
+    file_name: PathBuf,
+) -> PyResult<&'static str> {
+    let codec = compression.map_or_else(|| Ok(Codec::for_file_name(file_name)), str::parse)?;
+    Encoding::new(codec, level)?;
+    Ok(codec.name())
+}
+
+fn closed() -> PyErr {
+    PyValueError::new_err("the writer is closed")
+}
+
+impl Writer {
+    /// Runs something that may wait, without the GIL, and then passes on any output.
+    fn work<R: Send>(
+        slf: &Bound<'_, Self>,
+        work: impl FnOnce(&mut Engine<AnySink>) -> crate::Result<R> + Send,
+    ) -> PyResult<R> {
+        let (py, this) = (slf.py(), slf.get());
+        let mut state = this.engine.lock(py)?;
+        let engine = state.as_mut().ok_or_else(closed)?;
+        let outcome = py.detach(|| work(engine));
+        drop(state);
+        let value = outcome?;
+        if !this.outbox.parcels().is_empty() {
+            slf.call_method0("_deliver")?;
+        }
+        Ok(value)
+    }
+
+    /// Writes one record, and returns whether that took more than a copy.
+    #[inline]
+    fn write_payload(slf: &Bound<'_, Self>, payload: &[u8]) -> PyResult<bool> {
+        if slf.get().engine.lock(slf.py())?.as_mut().is_some_and(|engine| engine.try_write(payload)) {
+            return Ok(false);
+        }
+        Self::work(slf, |engine| engine.write(payload)).map(|()| true)
+    }
+}
+
+#[pymethods]
+impl Writer {
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs))]
+    fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Self {
+        Self { engine: Guarded::new(None), outbox: Outbox::default() }
+    }
+
+    /// Shards go to `paths`, then to `stem` and their number, and with neither to the outbox.
+    fn _start(
+        &self,
+        py: Python<'_>,
+        layout: Layout,
+        paths: Vec<PathBuf>,
+        stem: Option<OsString>,
+    ) -> PyResult<()> {
+        let encoding = Encoding::new(layout.codec.parse()?, layout.level)?;
+        let continued = paths.iter().filter(|_| layout.append).map(|path| reopen(path, encoding));
+        let mut continued = continued.collect::<crate::Result<Vec<_>>>()?.into_iter();
+        let outbox = self.outbox.clone();
+        let open = move |shard: usize| {
+            let numbered = |stem: &OsString| {
+                [stem.clone(), format!("{shard:05}").into()].into_iter().collect::<OsString>().into()
+            };
+            let path: Option<PathBuf> = paths.get(shard).cloned().or_else(|| stem.as_ref().map(numbered));
+            let sink = match &path {
+                Some(path) => AnySink::File(FileSink::new(path.clone(), layout.sync)),
+                None => AnySink::Caller(shard, outbox.clone()),
+            };
+            (sink, continued.next().unwrap_or_else(|| Container::new(encoding)), path)
+        };
+        let sharding = match layout.shards {
+            Some(count) => Sharding::Dealt(count.get()),
+            None => Sharding::Filled {
+                max_records: layout.max_records.unwrap_or(u64::MAX),
+                max_bytes: layout.max_bytes.unwrap_or(u64::MAX),
+            },
+        };
+        *self.engine.lock(py)? =
+            Some(Engine::new(encoding, sharding, thread_count(layout.threads), Box::new(open)));
+        Ok(())
+    }
+
+    /// Writes one record, from any bytes-like object.
+    fn write(slf: &Bound<'_, Self>, data: &Bound<'_, PyAny>) -> PyResult<()> {
+        Self::write_payload(slf, as_bytes(data)?.as_bytes()).map(drop)
+    }
+
+    /// Writes each of an iterable's records.
+    fn write_many(slf: &Bound<'_, Self>, records: &Bound<'_, PyAny>) -> PyResult<()> {
+        for record in records.try_iter()? {
+            if Self::write_payload(slf, as_bytes(&record?)?.as_bytes())? {
+                slf.py().check_signals()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn _flush(slf: &Bound<'_, Self>) -> PyResult<()> {
+        Self::work(slf, Engine::flush)
+    }
+
+    /// Ends every stream and stops the threads, even if that fails. The outbox may hold the last bytes.
+    ///
+    /// Returns the shards and records, and any failure: the package needs the counts in either case.
+    fn _finish(&self, py: Python<'_>) -> PyResult<(usize, u64, Option<PyErr>)> {
+        let mut engine = self.engine.lock(py)?.take().ok_or_else(closed)?;
+        let (shards, records) = engine.counts();
+        let outcome = py.detach(move || engine.close().map(drop));
+        Ok((shards, records, outcome.err().map(PyErr::from)))
+    }
+
+    fn _next_parcel(&self) -> Option<Parcel> {
+        self.outbox.parcels().pop_front()
+    }
+
+    fn _is_inherited(&self) -> bool {
+        self.engine.is_inherited()
+    }
+}

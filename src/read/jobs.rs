@@ -1,0 +1,182 @@
+//! Cuts the ordered stream into jobs, and keeps each with its step's output until it is delivered.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::cursor::{Content, Piece};
+use super::sequencer::Sequencer;
+use crate::error::Error;
+use crate::framer::Run;
+use crate::pool::{InOrder, Ticket};
+
+/// With large batches, the most that may wait for the caller beyond the first.
+const MOST_WEIGHT: usize = 64 << 20;
+const MOST_JOBS: usize = 256;
+
+/// What a job's records become. It runs on the pool, soon after they were verified.
+pub(crate) trait Step<T>: Send + Sync {
+    fn run(&self, runs: &[Run]) -> Stepped<T>;
+}
+
+/// An output, or the index in the job of the first record that has none, and why.
+pub(crate) type Stepped<T> = Result<T, (usize, Error)>;
+
+/// Where jobs end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cut {
+    /// After whatever is ready. Anything but records comes only at a job's start.
+    Loose,
+    /// After this many records, across files. A job before an error or the end is shorter.
+    #[expect(dead_code, reason = "no step decodes batches yet")]
+    Batch { size: usize, drop_remainder: bool },
+}
+
+/// How jobs are made.
+pub(crate) struct Shape<T> {
+    pub cut: Cut,
+    pub step: Option<Arc<dyn Step<T>>>,
+}
+
+impl<T> Shape<T> {
+    /// Records as they are.
+    pub(crate) const RAW: Self = Self { cut: Cut::Loose, step: None };
+
+    pub(super) fn drops_remainder(&self) -> bool {
+        matches!(self.cut, Cut::Batch { drop_remainder: true, .. })
+    }
+}
+
+impl<T> Clone for Shape<T> {
+    fn clone(&self) -> Self {
+        Self { cut: self.cut, step: self.step.clone() }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Job {
+    pub pieces: VecDeque<Piece>,
+    pub records: usize,
+    /// Whether it is a short batch that the caller does not want.
+    pub is_dropped: bool,
+    weight: usize,
+}
+
+pub(super) struct StepTask<T> {
+    pub step: Arc<dyn Step<T>>,
+    pub runs: Vec<Run>,
+    pub ticket: Ticket,
+}
+
+pub(super) struct Jobs<T> {
+    shape: Shape<T>,
+    /// A lower limit on the next job's records.
+    next_limit: usize,
+    open: Job,
+    sealed: VecDeque<Job>,
+    sealed_weight: usize,
+    outputs: InOrder<Option<Stepped<T>>>,
+    tasks: VecDeque<StepTask<T>>,
+    chunk_len: usize,
+    /// How many jobs, or chunks' worth of small ones, keep the threads busy.
+    depth: usize,
+}
+
+impl<T> Jobs<T> {
+    pub(super) fn new(shape: Shape<T>, chunk_len: usize, threads: usize) -> Self {
+        Self {
+            shape,
+            next_limit: usize::MAX,
+            open: Job::default(),
+            sealed: VecDeque::new(),
+            sealed_weight: 0,
+            outputs: InOrder::default(),
+            tasks: VecDeque::new(),
+            chunk_len,
+            depth: if threads == 1 { 1 } else { 2 * threads },
+        }
+    }
+
+    /// Takes in what the sequencer has ready, as far as there is room.
+    pub(super) fn fill(&mut self, sequencer: &mut Sequencer) {
+        let is_loose = self.shape.cut == Cut::Loose;
+        while self.has_room() {
+            let limit = match self.shape.cut {
+                Cut::Loose => self.next_limit,
+                Cut::Batch { size, .. } => size.min(self.next_limit),
+            };
+            let Some(piece) = sequencer.next(limit - self.open.records) else {
+                if is_loose || sequencer.is_finished() {
+                    self.seal();
+                }
+                return;
+            };
+            let has_failed = matches!(piece.content, Content::Failed(_));
+            if self.open.records > 0 && (has_failed || (is_loose && piece.run().is_none())) {
+                self.seal();
+            }
+            self.open.records += piece.run().map_or(0, Run::len);
+            self.open.weight += size_of::<Piece>() + piece.run().map_or(0, Run::weight);
+            self.open.pieces.push_back(piece);
+            if has_failed || self.open.records == limit || (is_loose && self.open.weight >= self.chunk_len) {
+                self.seal();
+            }
+        }
+    }
+
+    pub(super) fn next_task(&mut self) -> Option<StepTask<T>> {
+        self.tasks.pop_front()
+    }
+
+    pub(super) fn finish(&mut self, ticket: Ticket, output: Stepped<T>) {
+        self.outputs.put(ticket, Some(output));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.sealed.is_empty()
+    }
+
+    /// The oldest job, once its step has run.
+    pub(super) fn pop(&mut self) -> Option<(Job, Option<Stepped<T>>)> {
+        let output = self.outputs.pop()?;
+        let job = self.sealed.pop_front()?;
+        self.sealed_weight -= job.weight;
+        Some((job, output))
+    }
+
+    /// Undoes every cut, and returns the pieces. Later jobs have `shape`, and the first of them at
+    /// most `next_limit` records.
+    pub(super) fn reset(&mut self, shape: Shape<T>, next_limit: usize) -> impl Iterator<Item = Piece> {
+        (self.shape, self.next_limit, self.sealed_weight) = (shape, next_limit, 0);
+        self.outputs.clear();
+        self.tasks.clear();
+        self.sealed.drain(..).chain([std::mem::take(&mut self.open)]).flat_map(|job| job.pieces)
+    }
+
+    fn has_room(&self) -> bool {
+        let (count, weight) = (self.sealed.len(), self.sealed_weight);
+        weight < MOST_WEIGHT
+            && (count < self.depth || (count < MOST_JOBS && weight < self.depth * self.chunk_len))
+    }
+
+    fn seal(&mut self) {
+        if self.open.pieces.is_empty() {
+            return;
+        }
+        let mut job = std::mem::take(&mut self.open);
+        job.is_dropped =
+            matches!(self.shape.cut, Cut::Batch { size, drop_remainder: true } if job.records < size);
+        let ticket = self.outputs.ticket();
+        match &self.shape.step {
+            Some(step) if job.records > 0 && !job.is_dropped => {
+                let runs = job.pieces.iter().filter_map(Piece::run).cloned().collect();
+                self.tasks.push_back(StepTask { step: Arc::clone(step), runs, ticket });
+            }
+            _ => self.outputs.put(ticket, None),
+        }
+        if job.records > 0 {
+            self.next_limit = usize::MAX;
+        }
+        self.sealed_weight += job.weight;
+        self.sealed.push_back(job);
+    }
+}

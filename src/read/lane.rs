@@ -1,0 +1,276 @@
+//! One open shard on its way from bytes to verified records.
+//!
+//! Chunks are fetched (in parallel, from a plain file), framed in turn, and checked in parallel.
+//! Nothing is guessed about where a chunk's first record starts: a payload can hold valid frames.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::file::LocalFile;
+use super::source::{self, Access, Chunk, Sequential, Shard, Source};
+use crate::buffer::Spares;
+use crate::codec::{Codec, Flow};
+use crate::error::Result;
+use crate::frame::Position;
+use crate::framer::{Found, Framer, Rules};
+use crate::pool::{InOrder, Ticket};
+
+/// What all of a reader's lanes share.
+pub(super) struct Context {
+    pub shards: Vec<Shard>,
+    pub compression: Option<Codec>,
+    pub rules: Rules,
+    pub chunk_len: usize,
+    /// With `false`, a chunk's buffer is reused as soon as it is verified, while still in cache.
+    pub keep_payloads: bool,
+    pub chunks: Spares,
+    pub carries: Spares,
+}
+
+pub(super) enum Task {
+    Open { path: PathBuf, start: u64 },
+    ReadPlain { file: Arc<LocalFile>, offset: u64, len: usize, ticket: Ticket },
+    ReadSequential(Box<Sequential>),
+    Frame(Box<Framer>, Chunk),
+    Check(Vec<Found>, Ticket),
+}
+
+pub(super) enum Done {
+    Opened(Result<Source>),
+    ReadPlain(Chunk, Ticket),
+    ReadSequential(Box<Sequential>, Chunk),
+    Framed(Box<Framer>, Vec<Found>),
+    Checked(Vec<Found>, Ticket),
+}
+
+impl Task {
+    /// Roughly the bytes that it brings in.
+    pub(super) fn effort(&self, context: &Context) -> usize {
+        match self {
+            Self::ReadPlain { len, .. } => *len,
+            Self::ReadSequential(source) => {
+                usize::try_from(source.stored_offset()).unwrap_or(usize::MAX).min(context.chunk_len)
+            }
+            _ => 0,
+        }
+    }
+
+    pub(super) fn run(self, context: &Context) -> Done {
+        match self {
+            Self::Open { path, start } => {
+                Done::Opened(Source::open(&path, context.compression, start, context.chunk_len))
+            }
+            Self::ReadPlain { file, offset, len, ticket } => {
+                Done::ReadPlain(source::read_plain(&file, offset, len, &context.chunks), ticket)
+            }
+            Self::ReadSequential(mut source) => {
+                let chunk = source.read(context.chunk_len, &context.chunks);
+                Done::ReadSequential(source, chunk)
+            }
+            Self::Frame(mut framer, chunk) => {
+                let found = framer.take(chunk.bytes, chunk.flow);
+                Done::Framed(framer, found)
+            }
+            Self::Check(mut found, ticket) => {
+                context.rules.check(&mut found);
+                for item in &mut found {
+                    if let (Found::Records(run), false) = (item, context.keep_payloads) {
+                        run.drop_payloads();
+                    }
+                }
+                Done::Checked(found, ticket)
+            }
+        }
+    }
+}
+
+enum Fetching {
+    Unopened(PathBuf),
+    Ready(Source),
+    /// Waits for the caller to supply bytes.
+    Starved(Box<Sequential>),
+    /// A task has the source.
+    Away,
+    Over,
+}
+
+pub(super) struct Lane {
+    pub shard: usize,
+    pub codec: Option<Codec>,
+    /// The uncompressed size, where it is known in advance.
+    pub size: Option<u64>,
+    /// How far into the stored bytes fetching has got.
+    pub stored_offset: u64,
+    start: Position,
+    fetching: Fetching,
+    fetched: InOrder<Chunk>,
+    /// `None` before the shard is open, while a task has it, and after the end.
+    framer: Option<Box<Framer>>,
+    /// Chunks between the start of their fetch and the end of their check.
+    under_way: usize,
+    unchecked: Vec<Task>,
+    checked: InOrder<Vec<Found>>,
+    ready: VecDeque<Found>,
+    ready_weight: usize,
+}
+
+impl Lane {
+    pub(super) fn new(context: &Context, shard: usize, start: Position) -> Self {
+        let mut lane = Self {
+            shard,
+            codec: None,
+            size: None,
+            stored_offset: 0,
+            start,
+            fetching: Fetching::Away,
+            fetched: InOrder::default(),
+            framer: None,
+            under_way: 0,
+            unchecked: Vec::new(),
+            checked: InOrder::default(),
+            ready: VecDeque::new(),
+            ready_weight: 0,
+        };
+        match &context.shards[shard].access {
+            Access::Local(path) => lane.fetching = Fetching::Unopened(path.clone()),
+            _ => lane.opened(context, Source::supplied(context.compression, start.offset, context.chunk_len)),
+        }
+        lane
+    }
+
+    /// The memory taken by chunks under way and by records that nobody has taken yet.
+    pub(super) fn backlog(&self, context: &Context) -> usize {
+        self.under_way * context.chunk_len + self.ready_weight
+    }
+
+    /// The memory taken by a record that is not yet whole.
+    pub(super) fn partial(&self) -> usize {
+        self.framer.as_ref().map_or(0, |framer| framer.held())
+    }
+
+    pub(super) fn can_fetch(&self) -> bool {
+        matches!(self.fetching, Fetching::Unopened(_) | Fetching::Ready(_))
+    }
+
+    /// Whether only one thread at a time can fetch, which makes fetching the bottleneck.
+    pub(super) fn is_sequential(&self) -> bool {
+        matches!(self.fetching, Fetching::Ready(Source::Sequential(_)))
+    }
+
+    /// The stored offset from which the caller must supply bytes, if the lane waits for that.
+    pub(super) fn hunger(&self) -> Option<u64> {
+        matches!(self.fetching, Fetching::Starved(_)).then_some(self.stored_offset)
+    }
+
+    pub(super) fn supply(&mut self, bytes: std::io::Result<Vec<u8>>) {
+        self.fetching = match std::mem::replace(&mut self.fetching, Fetching::Away) {
+            Fetching::Starved(mut source) => {
+                source.supply(bytes);
+                Fetching::Ready(Source::Sequential(source))
+            }
+            other => other,
+        };
+    }
+
+    /// A task that brings in more bytes. The lane must be able to fetch.
+    pub(super) fn fetch_task(&mut self, context: &Context) -> Task {
+        self.under_way += 1;
+        match std::mem::replace(&mut self.fetching, Fetching::Away) {
+            Fetching::Ready(Source::Plain { file, next: offset }) => {
+                let len = file.available(offset, context.chunk_len);
+                let next = offset + len as u64;
+                self.stored_offset = next.min(file.size());
+                self.fetching = if next < file.size() {
+                    Fetching::Ready(Source::Plain { file: Arc::clone(&file), next })
+                } else {
+                    Fetching::Over
+                };
+                Task::ReadPlain { file, offset, len, ticket: self.fetched.ticket() }
+            }
+            Fetching::Ready(Source::Sequential(source)) => Task::ReadSequential(source),
+            Fetching::Unopened(path) => Task::Open { path, start: self.start.offset },
+            _ => unreachable!("the lane can fetch"),
+        }
+    }
+
+    /// A task that moves fetched bytes along.
+    pub(super) fn refine_task(&mut self) -> Option<Task> {
+        self.unchecked.pop().or_else(|| {
+            self.framer.as_ref()?;
+            let chunk = self.fetched.pop()?;
+            Some(Task::Frame(self.framer.take()?, chunk))
+        })
+    }
+
+    pub(super) fn finish(&mut self, context: &Context, done: Done) {
+        match done {
+            Done::Opened(opened) => {
+                self.under_way -= 1;
+                match opened {
+                    Ok(source) => self.opened(context, source),
+                    Err(error) => self.make_ready(vec![Found::fatal(error, None)]),
+                }
+            }
+            Done::ReadPlain(chunk, ticket) => self.fetched.put(ticket, chunk),
+            Done::ReadSequential(source, chunk) => {
+                self.codec = source.codec();
+                self.stored_offset = source.stored_offset();
+                self.fetching = match (&chunk.flow, &self.fetching) {
+                    (Flow::End | Flow::Failed(_), _) | (_, Fetching::Over) => Fetching::Over,
+                    (Flow::More, _) => Fetching::Ready(Source::Sequential(source)),
+                    (Flow::Starved, _) => Fetching::Starved(source),
+                };
+                let ticket = self.fetched.ticket();
+                self.fetched.put(ticket, chunk);
+            }
+            Done::Framed(framer, found) => {
+                if framer.is_done() {
+                    self.fetching = Fetching::Over;
+                } else {
+                    self.framer = Some(framer);
+                }
+                if found.is_empty() {
+                    self.under_way -= 1;
+                } else {
+                    self.unchecked.push(Task::Check(found, self.checked.ticket()));
+                }
+            }
+            Done::Checked(found, ticket) => {
+                self.checked.put(ticket, found);
+                while let Some(found) = self.checked.pop() {
+                    self.under_way -= 1;
+                    self.make_ready(found);
+                }
+            }
+        }
+    }
+
+    pub(super) fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    /// What comes next in the file, with no more than `most` records.
+    pub(super) fn take(&mut self, most: usize) -> Option<Found> {
+        let found = match self.ready.front_mut()? {
+            Found::Records(run) if run.len() > most => Found::Records(run.split_to(most)),
+            _ => self.ready.pop_front()?,
+        };
+        self.ready_weight -= found.weight();
+        Some(found)
+    }
+
+    fn make_ready(&mut self, found: Vec<Found>) {
+        self.ready_weight += found.iter().map(Found::weight).sum::<usize>();
+        self.ready.extend(found);
+    }
+
+    fn opened(&mut self, context: &Context, source: Source) {
+        if let Source::Plain { file, .. } = &source {
+            (self.codec, self.size) = (Some(Codec::None), Some(file.size()));
+        }
+        self.framer =
+            Some(Box::new(Framer::new(context.rules, self.start, self.size, context.carries.clone())));
+        self.fetching = Fetching::Ready(source);
+    }
+}

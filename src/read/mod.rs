@@ -1,0 +1,25 @@
+//! Reading: files, threads and positions. `docs/architecture.md` has the whole picture.
+
+mod cursor;
+mod file;
+mod jobs;
+mod lane;
+mod options;
+mod parallel;
+mod pipeline;
+mod plan;
+mod reader;
+mod scan;
+mod sequencer;
+mod source;
+
+pub use cursor::Cursor;
+pub(crate) use jobs::Shape;
+pub use options::{OnError, ReadOptions};
+pub use parallel::ParallelReader;
+pub(crate) use pipeline::{Pipeline, Poll};
+pub(crate) use plan::Request;
+pub use reader::Reader;
+pub(crate) use scan::Scanner;
+pub use scan::{FileReport, scan};
+pub(crate) use source::Shard;

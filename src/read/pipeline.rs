@@ -1,0 +1,262 @@
+//! The caller's end of the one read pipeline. It hands out jobs and counts what was delivered.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::cursor::{Content, Cursor, Piece};
+use super::jobs::{Job, Jobs, Shape, Stepped};
+use super::lane::Context;
+use super::options::ReadOptions;
+use super::plan::{ReadPlan, Request};
+use super::sequencer::Sequencer;
+use super::source::Shard;
+use crate::buffer::Spares;
+use crate::codec::Codec;
+use crate::error::{Damage, Error, ErrorKind, Result};
+use crate::frame::Position;
+use crate::framer::Run;
+use crate::pool::{Pool, thread_count};
+
+pub(crate) enum Poll {
+    /// There are records to take, and their output if there is a step.
+    Ready,
+    /// Nothing yet. Ask again.
+    Pending,
+    /// Nothing more can be done until the caller supplies these bytes.
+    Hungry(Request),
+    /// A fault in this shard. Every record before it has been delivered, and reading can go on.
+    Failed(usize, Damage),
+    End,
+}
+
+pub(crate) struct Pipeline<T: Send + 'static> {
+    pool: Pool<ReadPlan<T>>,
+    context: Arc<Context>,
+    starts: Arc<[Position]>,
+    shape: Shape<T>,
+    /// Stands before the current job's remaining pieces.
+    delivered: Cursor,
+    current: VecDeque<Piece>,
+    output: Option<T>,
+    /// Damage that has been skipped, by shard. The caller may drain it.
+    pub damage: VecDeque<(usize, Damage)>,
+}
+
+impl<T: Send + 'static> Pipeline<T> {
+    /// Starts at `cursor`, or else at the beginning. Nothing is read until the first poll.
+    pub(crate) fn new(
+        shards: Vec<Shard>,
+        options: &ReadOptions,
+        shape: Shape<T>,
+        cursor: Option<Cursor>,
+    ) -> Result<Self> {
+        Self::with_payloads(shards, options, shape, cursor, true)
+    }
+
+    pub(super) fn with_payloads(
+        shards: Vec<Shard>,
+        options: &ReadOptions,
+        shape: Shape<T>,
+        cursor: Option<Cursor>,
+        keep_payloads: bool,
+    ) -> Result<Self> {
+        let starts: Arc<[Position]> = match options.byte_offsets.len() {
+            0 => vec![Position::default(); shards.len()].into(),
+            count if count == shards.len() => {
+                options.byte_offsets.iter().map(|&offset| Position { record: 0, offset }).collect()
+            }
+            count => {
+                return Err(Error::invalid(format!(
+                    "byte_offsets has {count} offsets for {} files",
+                    shards.len()
+                )));
+            }
+        };
+        let threads = thread_count(options.threads);
+        let width = options.interleave.get().max(if options.ordered { 1 } else { threads });
+        let cursor = cursor.unwrap_or_else(|| Cursor::start(&starts, width));
+        cursor.validate(shards.len(), width)?;
+        let context = Arc::new(Context {
+            chunk_len: options.chunk_len(width.min(shards.len())),
+            shards,
+            compression: options.compression,
+            rules: options.rules,
+            keep_payloads,
+            chunks: Spares::default(),
+            carries: Spares::default(),
+        });
+        let lookahead = if options.ordered { (threads - 1).min(16) } else { 0 };
+        let sequencer =
+            Sequencer::new(Arc::clone(&context), Arc::clone(&starts), cursor.clone(), options, lookahead);
+        let jobs = Jobs::new(shape.clone(), context.chunk_len, threads);
+        Ok(Self {
+            pool: Pool::new(ReadPlan::new(Arc::clone(&context), sequencer, jobs, threads), threads),
+            context,
+            starts,
+            shape,
+            delivered: cursor,
+            current: VecDeque::new(),
+            output: None,
+            damage: VecDeque::new(),
+        })
+    }
+
+    /// Works towards the next records for about `patience` at most. With none, it only looks.
+    pub(crate) fn poll(&mut self, patience: Duration) -> Poll {
+        if let Some(poll) = self.settle() {
+            return poll;
+        }
+        let arrival = self.pool.wait(patience, |plan, stalled| {
+            let job = plan.jobs.pop();
+            plan.cut_jobs();
+            match job.or_else(|| plan.jobs.pop()) {
+                Some(job) => Some(Ok(job)),
+                None if plan.jobs.is_empty() && plan.sequencer.is_finished() => Some(Err(Poll::End)),
+                None => plan.request(stalled).map(|request| Err(Poll::Hungry(request))),
+            }
+        });
+        match arrival {
+            Some(Ok((job, output))) => self.accept(job, output),
+            Some(Err(poll)) => poll,
+            None => Poll::Pending,
+        }
+    }
+
+    /// Takes the current job's next record.
+    #[inline(always)]
+    pub(crate) fn pop_record(&mut self) -> Option<&[u8]> {
+        while self.current.front()?.run()?.is_empty() {
+            self.retire_front();
+        }
+        match &mut self.current.front_mut()?.content {
+            Content::Records(run) => run.pop(),
+            _ => None,
+        }
+    }
+
+    /// The current job's remaining records, by shard.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = (usize, &Run)> {
+        self.current.iter().filter_map(|piece| Some((piece.shard, piece.run()?)))
+    }
+
+    /// Counts up to `most` of the current job's records as delivered, and returns how many.
+    pub(crate) fn consume(&mut self, most: usize) -> usize {
+        let mut count = 0;
+        while count < most
+            && let Some(piece) = self.current.front_mut()
+        {
+            if let Content::Records(run) = &mut piece.content {
+                count += run.split_to(run.len().min(most - count)).len();
+                if !run.is_empty() {
+                    break;
+                }
+            }
+            self.retire_front();
+        }
+        count
+    }
+
+    /// Where the caller stands, however much has been read ahead.
+    pub(crate) fn cursor(&self) -> Cursor {
+        let mut cursor = self.delivered.clone();
+        match self.current.front().and_then(|piece| Some((piece, piece.run()?))) {
+            Some((piece, run)) if run.is_empty() => cursor.advance(piece, &self.starts),
+            Some((piece, run)) => cursor.slots[piece.slot].1 = run.position(0),
+            None => {}
+        }
+        cursor
+    }
+
+    /// Answers a [`Poll::Hungry`]. No bytes mean the shard's end.
+    pub(crate) fn supply(&self, shard: usize, bytes: std::io::Result<Vec<u8>>) {
+        self.pool.update(|plan| plan.sequencer.lane_mut(shard).map(|lane| lane.supply(bytes)));
+    }
+
+    /// The stored bytes fetched so far.
+    pub(super) fn progress(&self) -> u64 {
+        self.pool.update(|plan| plan.progress)
+    }
+
+    pub(super) fn codecs(&self) -> Vec<Option<Codec>> {
+        self.pool.update(|plan| plan.sequencer.codecs.clone())
+    }
+
+    /// Gives back all that is undelivered, to be cut again with at most `first_limit` records in the first job.
+    fn recut(&mut self, first_limit: usize) {
+        if self.current.front().and_then(Piece::run).is_some_and(Run::is_empty) {
+            self.retire_front();
+        }
+        self.delivered = self.cursor();
+        self.output = None;
+        let (mut pieces, shape) = (std::mem::take(&mut self.current), self.shape.clone());
+        self.pool.update(|plan| {
+            pieces.extend(plan.jobs.reset(shape, first_limit));
+            plan.sequencer.give_back(pieces);
+        });
+    }
+
+    fn accept(&mut self, job: Job, output: Option<Stepped<T>>) -> Poll {
+        self.current = job.pieces;
+        self.output = match output.transpose() {
+            Ok(output) => output,
+            Err((index, error)) => return self.reject(index, error),
+        };
+        if job.is_dropped {
+            self.consume(job.records);
+        }
+        // The damage inside a batch is known before the batch is handed out.
+        for piece in &mut self.current {
+            if let Content::Skipped(damage, _) = &mut piece.content {
+                self.damage.extend(damage.take().map(|damage| (piece.shard, damage)));
+            }
+        }
+        self.settle().unwrap_or(Poll::Pending)
+    }
+
+    /// Deals with a record that the step could not take. Those before it come first, as a job of
+    /// their own. Then it is reported, and jobs are cut anew from the record after it.
+    fn reject(&mut self, index: usize, error: Error) -> Poll {
+        if index > 0 && !self.shape.drops_remainder() {
+            self.recut(index);
+            return Poll::Pending;
+        }
+        self.consume(index);
+        let (shard, run) = self.runs().next().expect("the step named one of its records");
+        let length = Some(run.position(1).offset - run.position(0).offset);
+        let error = error.at(run.position(0)).in_file(&self.context.shards[shard].name);
+        self.consume(1);
+        self.recut(usize::MAX);
+        Poll::Failed(shard, Damage { error, length, guessed: false })
+    }
+
+    /// Passes whatever lies before the current job's next record or fault. `None` if the job is over.
+    fn settle(&mut self) -> Option<Poll> {
+        loop {
+            let piece = self.current.front_mut()?;
+            match &piece.content {
+                Content::Records(run) if !run.is_empty() => return Some(Poll::Ready),
+                Content::Failed(_) => {
+                    let shard = piece.shard;
+                    let Content::Failed(damage) = std::mem::replace(&mut piece.content, Content::End) else {
+                        unreachable!("matched above");
+                    };
+                    // An I/O failure may pass. A cursor saved now stays at it, so a restart loses nothing.
+                    if !matches!(damage.error.kind(), ErrorKind::Io(_)) {
+                        self.retire_front();
+                    }
+                    return Some(Poll::Failed(shard, damage));
+                }
+                _ => self.retire_front(),
+            }
+        }
+    }
+
+    fn retire_front(&mut self) {
+        let Some(piece) = self.current.pop_front() else { return };
+        self.delivered.advance(&piece, &self.starts);
+        if let Content::Skipped(Some(damage), _) = piece.content {
+            self.damage.push_back((piece.shard, damage));
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Decides what the reader's threads do next, and so how much memory is in use.
+
+use std::sync::Arc;
+
+use super::jobs::{Jobs, StepTask, Stepped};
+use super::lane::{self, Context, Lane};
+use super::sequencer::Sequencer;
+use super::source::Access;
+use crate::pool::{Plan, Ticket};
+
+/// The memory that the lanes may share. Those in use get as much again as those read ahead.
+const LANE_MEMORY: usize = 24 << 20;
+/// How many chunks a decompressor gets ahead before anything else is more urgent.
+const HEAD_START: usize = 4;
+/// Starting a thread costs about as much as reading this many bytes.
+const THREADS_FROM: usize = 1 << 20;
+/// What the smallest fetch counts as towards that.
+const LEAST_FETCH: usize = 32 << 10;
+
+pub(super) struct ReadPlan<T> {
+    pub sequencer: Sequencer,
+    pub jobs: Jobs<T>,
+    /// The stored bytes that have been fetched.
+    pub progress: u64,
+    context: Arc<Context>,
+    threads: usize,
+    /// The shard of the last task to finish, whose chunk is in the asking thread's cache.
+    warm_shard: usize,
+    effort: usize,
+}
+
+pub(super) enum Task<T> {
+    Lane(Arc<Context>, usize, lane::Task),
+    Step(StepTask<T>),
+}
+
+pub(super) enum Done<T> {
+    Lane(usize, lane::Done),
+    Step(Ticket, Stepped<T>),
+}
+
+/// A call for a shard's stored bytes from an offset on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request {
+    pub shard: usize,
+    pub offset: u64,
+}
+
+impl<T> ReadPlan<T> {
+    pub(super) fn new(context: Arc<Context>, sequencer: Sequencer, jobs: Jobs<T>, threads: usize) -> Self {
+        Self { sequencer, jobs, progress: 0, context, threads, warm_shard: 0, effort: 0 }
+    }
+
+    pub(super) fn cut_jobs(&mut self) {
+        self.jobs.fill(&mut self.sequencer);
+    }
+
+    /// The bytes that the caller should supply now, if any.
+    pub(super) fn request(&self, stalled: bool) -> Option<Request> {
+        let active = &self.sequencer.lanes[..self.sequencer.active()];
+        self.sequencer.awaited().into_iter().chain(active).find_map(|lane| {
+            let offset = lane.hunger()?;
+            let is_cheap = self.context.shards[lane.shard].access == Access::Fetched;
+            let is_due = stalled || (is_cheap && lane.backlog(&self.context) < self.window(true, true));
+            is_due.then_some(Request { shard: lane.shard, offset })
+        })
+    }
+
+    /// How large a lane's backlog may grow.
+    fn window(&self, is_active: bool, is_sequential: bool) -> usize {
+        let chunk_len = self.context.chunk_len;
+        let active = self.sequencer.active();
+        let peers = if is_active { active } else { self.sequencer.lanes.len() - active }.max(1);
+        let share = LANE_MEMORY / peers;
+        let wanted = match (is_sequential, is_active) {
+            // Whatever a decompressor gets done early is time saved later.
+            (true, _) if self.threads > 1 => share.min(chunk_len * 48),
+            // A plain file can always be read fast enough, and is best used while still in cache.
+            (_, true) => chunk_len * (2 * self.threads).div_ceil(peers),
+            (_, false) => chunk_len,
+        };
+        wanted.min(share).max(1)
+    }
+
+    /// The lane that most needs fetching, of those that `wanted` accepts by their backlog.
+    fn neediest(&self, wanted: impl Fn(&Lane, usize) -> bool) -> Option<usize> {
+        let lanes = self.sequencer.lanes[..self.sequencer.active()].iter().enumerate();
+        let open = lanes
+            .filter(|(_, lane)| lane.can_fetch())
+            .map(|(index, lane)| (lane.backlog(&self.context), index, lane));
+        let admitted = open.filter(|(backlog, _, lane)| {
+            *backlog < self.window(true, lane.is_sequential()) && wanted(lane, *backlog)
+        });
+        admitted
+            .min_by_key(|(backlog, _, lane)| (*backlog, lane.shard != self.warm_shard))
+            .map(|(_, index, _)| index)
+    }
+
+    fn fetch_ahead(&self) -> Option<usize> {
+        (self.sequencer.active()..self.sequencer.lanes.len()).find(|index| {
+            let lane = &self.sequencer.lanes[*index];
+            lane.can_fetch()
+                && lane.backlog(&self.context) + lane.partial() < self.window(false, lane.is_sequential())
+        })
+    }
+
+    fn fetch_task(&mut self, index: usize) -> Task<T> {
+        let lane = &mut self.sequencer.lanes[index];
+        let before = lane.stored_offset;
+        let task = lane.fetch_task(&self.context);
+        self.progress += lane.stored_offset - before;
+        self.effort = self.effort.saturating_add(task.effort(&self.context).max(LEAST_FETCH));
+        Task::Lane(Arc::clone(&self.context), lane.shard, task)
+    }
+
+    fn refine_task(&mut self) -> Option<Task<T>> {
+        let refine = |lane: &mut Lane| Some((lane.shard, lane.refine_task()?));
+        let warm = self.sequencer.lane_mut(self.warm_shard).and_then(refine);
+        let (shard, task) = warm.or_else(|| self.sequencer.lanes.iter_mut().find_map(refine))?;
+        Some(Task::Lane(Arc::clone(&self.context), shard, task))
+    }
+}
+
+impl<T: Send + 'static> Plan for ReadPlan<T> {
+    type Task = Task<T>;
+    type Done = Done<T>;
+
+    fn next_task(&mut self) -> Option<Task<T>> {
+        // With fewer decompressors than threads they set the pace, so none may wait.
+        if self.sequencer.active() < self.threads {
+            let head_start = HEAD_START * self.context.chunk_len;
+            if let Some(index) = self.neediest(|lane, backlog| lane.is_sequential() && backlog < head_start) {
+                return Some(self.fetch_task(index));
+            }
+        }
+        self.refine_task().or_else(|| self.jobs.next_task().map(Task::Step)).or_else(|| {
+            let index = self.neediest(|_, _| true).or_else(|| self.fetch_ahead())?;
+            Some(self.fetch_task(index))
+        })
+    }
+
+    fn run(task: Task<T>) -> Done<T> {
+        match task {
+            Task::Lane(context, shard, task) => Done::Lane(shard, task.run(&context)),
+            Task::Step(StepTask { step, runs, ticket }) => Done::Step(ticket, step.run(&runs)),
+        }
+    }
+
+    fn finish(&mut self, done: Done<T>) {
+        match done {
+            Done::Lane(shard, done) => {
+                self.warm_shard = shard;
+                // A lane that met a fault is gone, though some of its tasks were still running.
+                if let Some(lane) = self.sequencer.lane_mut(shard) {
+                    let before = lane.stored_offset;
+                    lane.finish(&self.context, done);
+                    self.progress = self.progress.saturating_add(lane.stored_offset - before);
+                    self.cut_jobs();
+                }
+            }
+            Done::Step(ticket, output) => self.jobs.finish(ticket, output),
+        }
+    }
+
+    fn is_worth_threads(&self) -> bool {
+        self.effort >= THREADS_FROM
+    }
+}

@@ -1,0 +1,89 @@
+//! Counts and verifies records without keeping them.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::{Pipeline, Poll, ReadOptions, Shape, Shard};
+use crate::codec::Codec;
+use crate::error::{Damage, ErrorKind, Result};
+
+/// What a scan found in one file.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct FileReport {
+    /// The intact records.
+    pub records: u64,
+    /// Their uncompressed size, framing included.
+    pub bytes: u64,
+    /// The file's codec, if reading got far enough to tell.
+    pub codec: Option<Codec>,
+    /// The first fault, or with [`OnError::Skip`](super::OnError::Skip) every one.
+    pub damage: Vec<Damage>,
+}
+
+/// Verifies files in parallel and reports on each, in the order given. Damage is reported, and only
+/// a failure to read is an error.
+pub fn scan(paths: impl IntoIterator<Item: Into<PathBuf>>, options: &ReadOptions) -> Result<Vec<FileReport>> {
+    let mut scanner = Scanner::new(paths.into_iter().map(Shard::local).collect(), options)?;
+    loop {
+        match scanner.poll(Duration::MAX) {
+            Poll::Failed(_, damage) => return Err(damage.error),
+            Poll::End => return Ok(scanner.finish()),
+            _ => {}
+        }
+    }
+}
+
+pub(crate) struct Scanner {
+    pub pipeline: Pipeline<()>,
+    reports: Vec<FileReport>,
+}
+
+impl Scanner {
+    pub(crate) fn new(shards: Vec<Shard>, options: &ReadOptions) -> Result<Self> {
+        let reports = shards.iter().map(|_| FileReport::default()).collect();
+        // Which damage exceeds `max_errors` must not depend on timing.
+        let options = options.clone().ordered(options.max_errors.is_some());
+        Ok(Self { pipeline: Pipeline::with_payloads(shards, &options, Shape::RAW, None, false)?, reports })
+    }
+
+    /// Scans for about `patience`. It never answers [`Poll::Ready`], and fails only for I/O.
+    pub(crate) fn poll(&mut self, patience: Duration) -> Poll {
+        let start = Instant::now();
+        loop {
+            let left = patience.saturating_sub(start.elapsed());
+            match self.pipeline.poll(left) {
+                Poll::Ready => {
+                    for (shard, run) in self.pipeline.runs() {
+                        self.reports[shard].records += run.len() as u64;
+                        self.reports[shard].bytes += run.framed_len() as u64;
+                    }
+                    self.pipeline.consume(usize::MAX);
+                }
+                Poll::Failed(shard, damage) if !matches!(damage.error.kind(), ErrorKind::Io(_)) => {
+                    self.pipeline.damage.push_back((shard, damage));
+                }
+                Poll::Pending => {}
+                other => return other,
+            }
+            if left.is_zero() {
+                return Poll::Pending;
+            }
+        }
+    }
+
+    /// The stored bytes fetched so far.
+    pub(crate) fn progress(&self) -> u64 {
+        self.pipeline.progress()
+    }
+
+    pub(crate) fn finish(mut self) -> Vec<FileReport> {
+        for (report, codec) in self.reports.iter_mut().zip(self.pipeline.codecs()) {
+            report.codec = codec;
+        }
+        for (shard, damage) in self.pipeline.damage.drain(..) {
+            self.reports[shard].damage.push(damage);
+        }
+        self.reports
+    }
+}

@@ -1,0 +1,187 @@
+//! Where a shard's chunks come from: a plain file, a decompressor, or the caller.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::file::LocalFile;
+use crate::buffer::{Buffer, Spares};
+use crate::codec::{Codec, Flow, Stream};
+use crate::error::Result;
+use crate::frame::{self, HEADER_LEN};
+
+/// One file to read.
+#[derive(Clone, Debug)]
+pub(crate) struct Shard {
+    /// What errors call it.
+    pub(super) name: PathBuf,
+    pub(super) access: Access,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Access {
+    Local(PathBuf),
+    /// The caller supplies the bytes, which are there to be had.
+    Fetched,
+    /// The caller supplies the bytes, which may not exist yet. So they are asked for only when
+    /// nothing else can be done.
+    Live,
+}
+
+impl Shard {
+    pub(crate) fn local(path: impl Into<PathBuf>) -> Self {
+        let name = path.into();
+        // The file is opened later, when the working directory may have changed.
+        let path = std::path::absolute(&name).unwrap_or_else(|_| name.clone());
+        Self { name, access: Access::Local(path) }
+    }
+
+    pub(crate) fn supplied(name: PathBuf, is_live: bool) -> Self {
+        Self { name, access: if is_live { Access::Live } else { Access::Fetched } }
+    }
+}
+
+/// Some uncompressed bytes, and how the shard stands after them.
+pub(super) struct Chunk {
+    pub bytes: Buffer,
+    pub flow: Flow,
+}
+
+pub(super) enum Source {
+    /// An uncompressed file, whose chunks can be read in parallel.
+    Plain {
+        file: Arc<LocalFile>,
+        next: u64,
+    },
+    Sequential(Box<Sequential>),
+}
+
+impl Source {
+    /// Opens a local shard, to be read from an uncompressed offset.
+    pub(super) fn open(path: &Path, named: Option<Codec>, start: u64, chunk_len: usize) -> Result<Self> {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Ok(Self::sequential(Input::Pipe(file), named, start, chunk_len));
+        }
+        let file = Arc::new(LocalFile::new(path, file, &metadata));
+        let mut head = [0; HEADER_LEN];
+        let head = &mut head[..file.available(0, HEADER_LEN)];
+        if let (_, Some(error)) = file.fill(head, 0) {
+            return Err(error);
+        }
+        if named.map_or_else(|| frame::peek_length(head).is_some(), |codec| codec == Codec::None) {
+            return Ok(Self::Plain { file, next: start });
+        }
+        let read_len = file.available(0, chunk_len).max(1);
+        Ok(Self::sequential(Input::File(file), named, start, read_len))
+    }
+
+    pub(super) fn supplied(named: Option<Codec>, start: u64, chunk_len: usize) -> Self {
+        Self::sequential(Input::Supplied(None), named, start, chunk_len)
+    }
+
+    fn sequential(input: Input, named: Option<Codec>, start: u64, read_len: usize) -> Self {
+        let stream = Stream::new(Counted { input, offset: 0 }, named, read_len);
+        Self::Sequential(Box::new(Sequential { stream, to_discard: start }))
+    }
+}
+
+/// Reads one chunk of a plain file.
+pub(super) fn read_plain(file: &LocalFile, offset: u64, len: usize, spares: &Spares) -> Chunk {
+    let mut bytes = spares.scratch(len);
+    let (filled, failure) = file.fill(&mut bytes, offset);
+    let is_last = offset + len as u64 >= file.size();
+    let flow = failure.map_or(if is_last { Flow::End } else { Flow::More }, Flow::Failed);
+    Chunk { bytes: bytes.cut_to(filled), flow }
+}
+
+/// A shard that can only be read from front to back.
+pub(super) struct Sequential {
+    stream: Stream<Counted>,
+    /// Uncompressed bytes that lie before the starting offset.
+    to_discard: u64,
+}
+
+impl Sequential {
+    pub(super) fn read(&mut self, len: usize, spares: &Spares) -> Chunk {
+        if self.to_discard > 0
+            && self.stream.is_transparent()
+            && self.stream.input_mut().skip(self.to_discard)
+        {
+            self.to_discard = 0;
+        }
+        let mut bytes = spares.scratch(len);
+        let wanted =
+            usize::try_from(self.to_discard).ok().filter(|left| *left > 0).map_or(len, |left| left.min(len));
+        let (mut filled, flow) = self.stream.fill(&mut bytes[..wanted]);
+        if self.to_discard > 0 {
+            self.to_discard -= std::mem::take(&mut filled) as u64;
+        }
+        Chunk { bytes: bytes.cut_to(filled), flow }
+    }
+
+    pub(super) fn codec(&self) -> Option<Codec> {
+        self.stream.codec()
+    }
+
+    /// How far into the stored, perhaps compressed, bytes it has got.
+    pub(super) fn stored_offset(&self) -> u64 {
+        self.stream.input().offset
+    }
+
+    /// Takes the stored bytes that follow [`Sequential::stored_offset`]. No bytes mean the end.
+    pub(super) fn supply(&mut self, bytes: io::Result<Vec<u8>>) {
+        self.stream.input_mut().input = Input::Supplied(Some(bytes.map(io::Cursor::new)));
+    }
+}
+
+struct Counted {
+    input: Input,
+    offset: u64,
+}
+
+enum Input {
+    File(Arc<LocalFile>),
+    Pipe(File),
+    /// The caller's last delivery, until it is used up.
+    Supplied(Option<io::Result<io::Cursor<Vec<u8>>>>),
+}
+
+impl Counted {
+    /// Passes over bytes without reading them, if the input allows it.
+    fn skip(&mut self, bytes: u64) -> bool {
+        let can_skip = matches!(self.input, Input::File(_) | Input::Supplied(None));
+        if can_skip {
+            self.offset = self.offset.saturating_add(bytes);
+        }
+        can_skip
+    }
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = match &mut self.input {
+            Input::File(file) => {
+                let len = file.available(self.offset, buffer.len());
+                match file.fill(&mut buffer[..len], self.offset) {
+                    (0, Some(error)) => return Err(io::Error::other(error)),
+                    // The next read meets any failure again.
+                    (count, _) => count,
+                }
+            }
+            Input::Pipe(file) => file.read(buffer)?,
+            Input::Supplied(supply) => {
+                let mut bytes = supply.take().ok_or(io::ErrorKind::WouldBlock)??;
+                let count = bytes.read(buffer)?;
+                if bytes.position() < bytes.get_ref().len() as u64 {
+                    *supply = Some(Ok(bytes));
+                }
+                count
+            }
+        };
+        self.offset += count as u64;
+        Ok(count)
+    }
+}

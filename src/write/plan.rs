@@ -1,0 +1,147 @@
+//! What the writer's threads do: compress blocks in any order, and write them in order.
+
+use std::collections::VecDeque;
+use std::io;
+
+use crate::buffer::Buffer;
+use crate::codec::{Container, Encoding, Packed};
+use crate::pool::{InOrder, Plan, Ticket};
+
+/// Where one shard's bytes go. It is used by one thread at a time, but not always the same one.
+pub(crate) trait Sink: Send + 'static {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()>;
+    fn flush(&mut self) -> io::Result<()>;
+    /// The last call.
+    fn close(&mut self) -> io::Result<()>;
+}
+
+/// What to do with the sink after a block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Then {
+    Continue,
+    Flush,
+    Close,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Address {
+    pub shard: usize,
+    pub then: Then,
+}
+
+pub(super) struct Output<S> {
+    pub sink: S,
+    pub container: Container,
+}
+
+impl<S: Sink> Output<S> {
+    fn write(&mut self, block: &Packed, then: Then) -> io::Result<()> {
+        let header = self.container.before(block);
+        let trailer = if then == Then::Close { self.container.end() } else { Vec::new() };
+        for bytes in [header, &block.bytes, &trailer].into_iter().filter(|bytes| !bytes.is_empty()) {
+            self.sink.write(bytes)?;
+        }
+        match then {
+            Then::Continue => Ok(()),
+            Then::Flush => self.sink.flush(),
+            Then::Close => self.sink.close(),
+        }
+    }
+}
+
+pub(super) struct WritePlan<S> {
+    encoding: Encoding,
+    /// By shard. The one that is being written to is away with its task.
+    pub outputs: Vec<Option<Output<S>>>,
+    to_compress: VecDeque<Task<S>>,
+    compressed: InOrder<(Address, Packed)>,
+    is_writing: bool,
+    /// The first failure and its shard. Nothing is written after it.
+    pub failure: Option<(usize, io::Error)>,
+    full_blocks: usize,
+}
+
+pub(super) enum Task<S> {
+    Compress { encoding: Encoding, history: Vec<u8>, data: Buffer, address: Address, ticket: Ticket },
+    Write(Output<S>, Address, Packed),
+}
+
+pub(super) enum Done<S> {
+    Compressed(Ticket, Address, Packed),
+    Written(Output<S>, usize, io::Result<()>),
+}
+
+impl<S> WritePlan<S> {
+    pub(super) fn new(encoding: Encoding) -> Self {
+        Self {
+            encoding,
+            outputs: Vec::new(),
+            to_compress: VecDeque::new(),
+            compressed: InOrder::default(),
+            is_writing: false,
+            failure: None,
+            full_blocks: 0,
+        }
+    }
+
+    pub(super) fn submit(&mut self, address: Address, history: Vec<u8>, data: Buffer) {
+        self.full_blocks += usize::from(address.then == Then::Continue);
+        let (encoding, ticket) = (self.encoding, self.compressed.ticket());
+        if encoding.compresses() {
+            self.to_compress.push_back(Task::Compress { encoding, history, data, address, ticket });
+        } else {
+            self.compressed.put(ticket, (address, encoding.compress(&history, data)));
+        }
+    }
+
+    /// The blocks that are submitted and not yet written.
+    pub(super) fn backlog(&self) -> usize {
+        self.compressed.len() + usize::from(self.is_writing)
+    }
+}
+
+impl<S: Sink> Plan for WritePlan<S> {
+    type Task = Task<S>;
+    type Done = Done<S>;
+
+    fn next_task(&mut self) -> Option<Task<S>> {
+        if self.failure.is_some() {
+            return None;
+        }
+        if !self.is_writing
+            && let Some((address, block)) = self.compressed.pop()
+        {
+            self.is_writing = true;
+            let output = self.outputs[address.shard].take().expect("no other write is under way");
+            return Some(Task::Write(output, address, block));
+        }
+        self.to_compress.pop_front()
+    }
+
+    fn run(task: Task<S>) -> Done<S> {
+        match task {
+            Task::Compress { encoding, history, data, address, ticket } => {
+                Done::Compressed(ticket, address, encoding.compress(&history, data))
+            }
+            Task::Write(mut output, address, block) => {
+                let outcome = output.write(&block, address.then);
+                Done::Written(output, address.shard, outcome)
+            }
+        }
+    }
+
+    fn finish(&mut self, done: Done<S>) {
+        match done {
+            Done::Compressed(ticket, address, block) => self.compressed.put(ticket, (address, block)),
+            Done::Written(output, shard, outcome) => {
+                self.is_writing = false;
+                self.outputs[shard] = Some(output);
+                self.failure = outcome.err().map(|error| (shard, error));
+            }
+        }
+    }
+
+    fn is_worth_threads(&self) -> bool {
+        self.full_blocks >= 2
+    }
+}
