@@ -1,0 +1,66 @@
+"""Read and write TFRecord files at memory speed, with every checksum verified."""
+
+import os as _os
+import warnings as _warnings
+
+from . import _native
+from ._errors import (
+    ChecksumMismatch,
+    ConversionError,
+    CorruptData,
+    Damage,
+    DecompressionError,
+    ExampleDecodeError,
+    ExampleEncodeError,
+    InvalidArgumentsError,
+    NotTFRecord,
+    RecordTooLarge,
+    TFRecordError,
+    TFRecordWarning,
+    UnexpectedEof,
+)
+from ._native import decode_records, encode_record, masked_crc32c
+from ._reader import Reader, read_records
+from ._scan import FileReport, ScanReport, scan
+from ._sources import list_files
+from ._writers import RecordWriter, ShardedWriter
+
+__version__: str = _native.VERSION
+
+__all__ = [
+    "ChecksumMismatch",
+    "ConversionError",
+    "CorruptData",
+    "Damage",
+    "DecompressionError",
+    "ExampleDecodeError",
+    "ExampleEncodeError",
+    "FileReport",
+    "InvalidArgumentsError",
+    "NotTFRecord",
+    "Reader",
+    "RecordTooLarge",
+    "RecordWriter",
+    "ScanReport",
+    "ShardedWriter",
+    "TFRecordError",
+    "TFRecordWarning",
+    "UnexpectedEof",
+    "decode_records",
+    "encode_record",
+    "list_files",
+    "masked_crc32c",
+    "read_records",
+    "scan",
+]
+
+# Tracebacks and pickles should name the public module, which stays when private ones move.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__
+
+if hasattr(_os, "register_at_fork"):
+    _os.register_at_fork(after_in_child=_native.note_fork)
+
+if _native.IS_DEBUG_BUILD:
+    _warnings.warn("this is a debug build of tfrecord_rs, many times slower", TFRecordWarning, 2)

@@ -1,0 +1,109 @@
+"""Exceptions, warnings and damage entries.
+
+No exception defines `__init__`. So each pickles with its fields, and can be rebuilt from a message
+alone, as PyTorch's DataLoader does.
+"""
+
+import sys
+import warnings
+from dataclasses import dataclass
+from typing import Literal
+
+
+class TFRecordError(Exception):
+    """The base of this package's errors. Failures of the operating system stay `OSError`."""
+
+    path: str | None = None
+    """The file concerned."""
+    record: int | None = None
+    """The record's number in its file, from zero."""
+    offset: int | None = None
+    """Where the record starts, in the uncompressed stream."""
+
+
+class CorruptData(TFRecordError):
+    """The stored bytes are at fault."""
+
+
+class ChecksumMismatch(CorruptData):
+    """A stored checksum differs from the one computed."""
+
+    part: Literal["length", "data"] | None = None
+    expected: int | None = None
+    """The stored checksum."""
+    found: int | None = None
+    """The computed checksum."""
+
+
+# Not an EOFError, because click and multiprocessing swallow those.
+class UnexpectedEof(CorruptData):
+    """The file ends inside a record or a compressed stream."""
+
+
+class DecompressionError(CorruptData):
+    """A compressed stream is damaged, or is of another codec than was named."""
+
+
+class NotTFRecord(CorruptData):
+    """The file is of another format, which the message names."""
+
+
+class RecordTooLarge(TFRecordError):
+    """A record is longer than `max_record_size`, or than memory can hold."""
+
+
+class ExampleDecodeError(TFRecordError, ValueError):
+    """A record is not a well-formed Example or SequenceExample."""
+
+    feature: str | None = None
+
+
+class ExampleEncodeError(TFRecordError, ValueError):
+    """A value cannot be stored in an Example without changing it."""
+
+    feature: str | None = None
+
+
+class ConversionError(TFRecordError, ValueError):
+    """A stored value does not fit its spec."""
+
+    feature: str | None = None
+
+
+class InvalidArgumentsError(TFRecordError, ValueError):
+    """The call itself is wrong."""
+
+
+class TFRecordWarning(RuntimeWarning):
+    """Something was passed over or left behind: damage, a missing shard, an unfinished file."""
+
+
+@dataclass(frozen=True)
+class Damage:
+    """A stretch of a file that gave no records."""
+
+    error: TFRecordError
+    length: int | None
+    """The uncompressed bytes lost. `None` stands for the rest of a stream of unknown size."""
+    guessed: bool
+    """Whether the stretch's end is a guess, so that records near it may be missing or spurious."""
+
+    @property
+    def path(self) -> str | None:
+        return self.error.path
+
+    @property
+    def record(self) -> int | None:
+        return self.error.record
+
+    @property
+    def offset(self) -> int | None:
+        return self.error.offset
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called into the package, however deep the call has gone since."""
+    level, frame = 2, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, TFRecordWarning, level)

@@ -1,0 +1,84 @@
+"""The reading options: their names for type checkers, and their checks."""
+
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, SupportsIndex, TypedDict
+
+from ._errors import InvalidArgumentsError
+
+_LARGEST = 2**63 - 1
+
+
+class ReadOptions(TypedDict, total=False):
+    """The keyword options of every reader. `docs/reading.md` describes them."""
+
+    compression: str | None
+    threads: int | None
+    ordered: bool
+    interleave: int
+    verify: bool
+    on_error: Literal["raise", "skip"]
+    max_errors: int | None
+    byte_offsets: Iterable[int] | None
+    max_record_size: int
+    buffer_size: int | None
+    storage_options: Mapping[str, Any] | None
+
+
+class Options:
+    """`ReadOptions`, checked and with their defaults, as the native module takes them."""
+
+    def __init__(
+        self,
+        *,
+        compression: str | None = "auto",
+        threads: int | None = None,
+        ordered: bool = True,
+        interleave: int = 1,
+        verify: bool = True,
+        on_error: Literal["raise", "skip"] = "raise",
+        max_errors: int | None = None,
+        byte_offsets: Iterable[int] | None = None,
+        max_record_size: int = 2**31,
+        buffer_size: int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        if on_error not in ("raise", "skip"):
+            raise InvalidArgumentsError(f'on_error must be "raise" or "skip", not {on_error!r}')
+        if max_errors is not None and on_error != "skip":
+            raise InvalidArgumentsError('max_errors needs on_error="skip"')
+        if byte_offsets is not None and not isinstance(byte_offsets, Iterable):
+            raise InvalidArgumentsError("byte_offsets must be a list, with one offset for each file")
+        self.compression = codec_name(compression)
+        self.threads = optional_count("threads", threads, 1)
+        self.ordered = bool(ordered)
+        self.interleave = count("interleave", interleave, 1)
+        self.verify = bool(verify)
+        self.on_error = on_error
+        self.max_errors = optional_count("max_errors", max_errors, 0)
+        offsets = () if byte_offsets is None else byte_offsets
+        self.byte_offsets = [count("each of byte_offsets", offset, 0) for offset in offsets]
+        self.max_record_size = count("max_record_size", max_record_size, 0)
+        # TensorFlow's 0 (unbuffered) and -1 (automatic) both get the default.
+        self.buffer_size = max(optional_count("buffer_size", buffer_size, -1) or 0, 0) or None
+        self.storage_options = dict(storage_options or {})
+
+
+def codec_name(compression: object) -> str | None:
+    """The name for the native module to check, or `None` for automatic."""
+    if compression is None:
+        return None
+    if not isinstance(compression, str):
+        raise InvalidArgumentsError(f'compression must be a name such as "gzip", not {compression!r}')
+    return None if compression.lower() == "auto" else compression
+
+
+def count(name: str, value: object, least: int) -> int:
+    """`value` as an integer of at least `least`. One too large to matter is capped."""
+    if isinstance(value, SupportsIndex) and operator.index(value) >= least:
+        return min(operator.index(value), _LARGEST)
+    raise InvalidArgumentsError(f"{name} must be an integer of at least {least}, not {value!r}")
+
+
+def optional_count(name: str, value: object, least: int) -> int | None:
+    return None if value is None else count(name, value, least)

@@ -1,0 +1,79 @@
+"""The reader that every `read_*` function returns."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
+
+from . import _native, _state
+from ._errors import Damage, TFRecordError, warn
+from ._options import Options, ReadOptions, count
+from ._sources import Source, resolve
+
+T = TypeVar("T")
+
+
+class Reader(_native.Reader, Generic[T]):
+    """An iterator and context manager over the records of a source. The `read_*` functions make it.
+
+    An error comes after every intact record before it, and the next `next()` goes on with the next
+    file. Threads may share a reader, and each record then goes to one of them.
+    """
+
+    damage: list[Damage]
+    """What `on_error="skip"` has passed over so far."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self._options = options
+        self._shards = resolve(source, options.storage_options).shards
+        self.damage = []
+        self._start(self._shards, options, None)
+
+    if TYPE_CHECKING:
+
+        def __next__(self) -> T: ...
+
+    def skip(self, n: int) -> Self:
+        """Pass over the next `n` records, or all that are left, and return the reader.
+
+        Their checksums are verified, but they are not decoded.
+        """
+        self._skip(count("n", n, 0))
+        return self
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the position after the last item delivered, as a small dict that JSON can hold."""
+        return _state.save(self._cursor(), self._shards, self._options)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a state that was saved for files of the same base names and sizes."""
+        self._start(self._shards, self._options, _state.load(state, self._shards, self._options))
+
+    def close(self) -> None:
+        """Stop the threads and close the files. The state can still be saved."""
+        if self._close():
+            self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _release(self) -> None:
+        pass
+
+    def _note_damage(self, error: TFRecordError, length: int | None, guessed: bool) -> None:
+        self.damage.append(Damage(error, length, guessed))
+        extent = "the rest of the file" if length is None else f"{length} bytes"
+        warn(f"skipped {extent}{', up to a guessed boundary' if guessed else ''}: {error}")
+
+
+def read_records(source: Source, **options: Unpack[ReadOptions]) -> Reader[bytes]:
+    """Iterate over the records of `source` as `bytes`, with every checksum verified.
+
+    Args:
+        source: A path, a glob, a directory, `name@N[.ext]`, or a list of these.
+        **options: `compression` (detected by default), `threads`, `ordered`, `interleave`, `verify`,
+            `on_error`, `max_errors`, `byte_offsets`, `max_record_size`, `buffer_size` and
+            `storage_options`.
+    """
+    return Reader(source, Options(**options))

@@ -1,0 +1,97 @@
+"""Counts and verifies whole sources."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Unpack
+
+from . import _native
+from ._errors import Damage
+from ._options import Options, ReadOptions
+from ._sources import Source, resolve
+
+
+@dataclass(frozen=True)
+class FileReport:
+    """What `scan` found in one file."""
+
+    path: str
+    codec: str | None
+    """`None` if reading did not get far enough to tell."""
+    records: int
+    """The intact records."""
+    bytes: int
+    """Their uncompressed size with framing. For a whole plain file, that is the file's size."""
+    damage: list[Damage]
+
+    @property
+    def ok(self) -> bool:
+        return not self.damage
+
+
+@dataclass(frozen=True, repr=False)
+class ScanReport:
+    """What `scan` found, in total and by file."""
+
+    files: list[FileReport]
+    missing: list[str]
+    """Shards that the numbering of a directory or glob calls for, but that are not there."""
+
+    @property
+    def records(self) -> int:
+        return sum(file.records for file in self.files)
+
+    @property
+    def bytes(self) -> int:
+        return sum(file.bytes for file in self.files)
+
+    @property
+    def damage(self) -> list[Damage]:
+        return [damage for file in self.files for damage in file.damage]
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing is damaged and no shard is missing."""
+        return not self.missing and all(file.ok for file in self.files)
+
+    def __repr__(self) -> str:
+        return (
+            f"<ScanReport ok={self.ok} files={len(self.files)} records={self.records} bytes={self.bytes} "
+            f"damage={len(self.damage)} missing={len(self.missing)}>"
+        )
+
+
+def scan(
+    source: Source,
+    *,
+    progress: Callable[[int, int | None], object] | None = None,
+    **options: Unpack[ReadOptions],
+) -> ScanReport:
+    """Verify every record of `source` on all cores, and report damage instead of raising it.
+
+    Each file is read up to its first fault, or with `on_error="skip"` to its end.
+
+    Args:
+        source: As for `read_records`.
+        progress: Called now and then, and at the end, with the stored bytes read and their total
+            (`None` for a pipe).
+        **options: As for `read_records`.
+    """
+    checked = Options(**options)
+    listing = resolve(source, checked.storage_options)
+    sizes = [shard.size for shard in listing.shards]
+    total = None if None in sizes else sum(filter(None, sizes))
+    last = 0
+
+    def advance(done: int) -> None:
+        nonlocal last
+        last = done if total is None else min(done, total)
+        if progress is not None:
+            progress(last, total)
+
+    found = _native.scan(listing.shards, checked, None, advance)
+    advance(total or last)
+    files = [
+        FileReport(shard.name, codec, records, size, [Damage(*fields) for fields in damage])
+        for shard, (records, size, codec, damage) in zip(listing.shards, found, strict=True)
+    ]
+    return ScanReport(files, listing.missing)

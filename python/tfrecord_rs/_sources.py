@@ -1,0 +1,143 @@
+"""Turns a source into the files to read."""
+
+import errno
+import itertools
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from . import _native
+from ._errors import InvalidArgumentsError, warn
+from ._shard_names import ShardSet, natural_key, shard_sets
+from ._stores import Entry, LocalStore, Store
+
+Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Source: TypeAlias = "Path | Iterable[Source]"
+
+_SIDECAR_SUFFIXES = (".idx", ".index", ".tfindex", ".tfrindex", ".json", ".txt", ".md", ".crc")
+_HIDDEN = (".", "_")
+_SEPARATORS = re.compile(r"[/\\]+" if os.sep == "\\" else "/+")
+# A stray name such as `x-1-of-20240101` must not list millions of missing shards.
+_MOST_MISSING = 100_000
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    size: int | None
+    is_local: bool = True
+    is_live: bool = False
+
+
+@dataclass
+class Listing:
+    shards: list[Shard] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    """The holes in the numbering of what directories and globs matched."""
+
+
+def list_files(source: Source, *, storage_options: Mapping[str, Any] | None = None) -> list[str]:
+    """Return the files that `source` stands for, in the order in which they are read.
+
+    A source is a path, a glob, a directory, `name@N[.ext]`, or a list of these. Lists keep their
+    order, and matches sort naturally. Directories and globs leave out hidden files and sidecars.
+
+    Raises:
+        FileNotFoundError: Nothing matches, or a member of `name@N` is missing.
+    """
+    return [shard.name for shard in resolve(source, storage_options or {}).shards]
+
+
+def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
+    listing = Listing()
+    _add(listing, source, storage_options)
+    if not listing.shards:
+        raise FileNotFoundError(errno.ENOENT, "the list of sources is empty")
+    return listing
+
+
+def _add(listing: Listing, source: Source, storage_options: Mapping[str, Any]) -> None:
+    if isinstance(source, str | bytes | os.PathLike):
+        name = os.fsdecode(source)
+        if "\0" in name:
+            raise InvalidArgumentsError("the source is not a path; to read data in memory, use io.BytesIO")
+        for entry in _expand(LocalStore(), name, listing.missing):
+            listing.shards.append(Shard(entry.name, entry.size))
+    elif isinstance(source, set | frozenset):
+        _add(listing, sorted(source, key=lambda item: natural_key(str(item))), storage_options)
+    elif isinstance(source, Iterable):
+        for item in source:
+            _add(listing, item, storage_options)
+    else:
+        raise InvalidArgumentsError(
+            f"a source is a path, a glob, a directory or a list of these, not {type(source).__name__}"
+        )
+
+
+def _expand(store: Store, name: str, missing: list[str]) -> list[Entry]:
+    try:
+        entry = store.entry(name)
+    except OSError as error:
+        # Windows finds `*` invalid in a name, rather than absent.
+        if not isinstance(error, FileNotFoundError) and error.errno != errno.EINVAL:
+            raise
+        if shard_set := ShardSet.from_shorthand(name):
+            return [store.entry(member) for member in shard_set.names()]
+        if not re.search(r"[*?[]", name):
+            raise
+        found = [entry for entry in store.matches(name) if not _is_hidden_from(name, entry.name)]
+        return _select(store, name, found, missing)
+    if not entry.is_folder:
+        return [entry]
+    found = [child for child in store.children(name) if not base_name(child.name).startswith(_HIDDEN)]
+    entries = _select(store, name, found, missing)
+    if len(sets := shard_sets(entry.name for entry in entries)) > 1:
+        names = ", ".join(base_name(str(shard_set)) for shard_set in itertools.islice(sets, 4))
+        warn(_native.printable(f"{name} mixes {len(sets)} sets of shards ({names}); pick one with a glob"))
+    return entries
+
+
+def _select(store: Store, source: str, found: list[Entry], missing: list[str]) -> list[Entry]:
+    """The data files among what a directory or glob holds, in order, with holes noted."""
+    files = [entry for entry in found if not entry.is_folder and not _is_sidecar(store, entry)]
+    if not files:
+        has_folders = any(entry.is_folder for entry in found)
+        hint = " (directories are not searched recursively; a glob with ** is)" if has_folders else ""
+        raise FileNotFoundError(errno.ENOENT, f"no TFRecord files found{hint}", source)
+    files.sort(key=lambda entry: natural_key(entry.name))
+    for shard_set, numbers in shard_sets(entry.name for entry in files).items():
+        if holes := _holes(store, shard_set, numbers):
+            missing += holes
+            first = f"the first is {base_name(holes[0])}"
+            warn(_native.printable(f"{len(holes)} of the shards {shard_set} are missing; {first}"))
+    return [entry if entry.size is not None else store.entry(entry.name) for entry in files]
+
+
+def _holes(store: Store, shard_set: ShardSet, numbers: set[int]) -> list[str]:
+    """A glob that picks some shards of a whole set has no holes."""
+    if next(shard_set.absent(numbers), None) is None:
+        return []
+    siblings = store.children(os.path.dirname(shard_set.name(0)) or os.curdir)
+    present = {base_name(entry.name) for entry in siblings}
+    absent = (name for name in shard_set.absent(numbers) if base_name(name) not in present)
+    return list(itertools.islice(absent, _MOST_MISSING))
+
+
+def _is_hidden_from(pattern: str, name: str) -> bool:
+    """Whether a wildcard reached a hidden file or folder, such as Spark's `_temporary`."""
+    spelled_out = sum(part.startswith(_HIDDEN) for part in _SEPARATORS.split(pattern) if part != os.curdir)
+    return (
+        sum(part.startswith(_HIDDEN) for part in _SEPARATORS.split(name) if part != os.curdir) > spelled_out
+    )
+
+
+def _is_sidecar(store: Store, entry: Entry) -> bool:
+    if not entry.name.lower().endswith(_SIDECAR_SUFFIXES):
+        return False
+    return not entry.size or _native.detect_codec(store.head(entry.name, 512)) is None
+
+
+def base_name(name: str) -> str:
+    return _SEPARATORS.split(name)[-1]

@@ -1,0 +1,55 @@
+"""Where files live. Finding them needs only these few questions answered."""
+
+import glob
+import os
+import stat
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    is_folder: bool
+    size: int | None
+    """`None` if it cannot be known in advance, as for a pipe."""
+
+
+class Store(Protocol):
+    def entry(self, name: str) -> Entry:
+        """Raises `FileNotFoundError` if nothing has this name."""
+
+    def children(self, folder: str) -> list[Entry]: ...
+
+    def matches(self, pattern: str) -> list[Entry]: ...
+
+    def head(self, name: str, size: int) -> bytes: ...
+
+
+class LocalStore:
+    def entry(self, name: str) -> Entry:
+        status = os.stat(name)
+        size = status.st_size if stat.S_ISREG(status.st_mode) else None
+        return Entry(name, stat.S_ISDIR(status.st_mode), size)
+
+    def children(self, folder: str) -> list[Entry]:
+        return [self._listed(os.path.join(folder, name)) for name in os.listdir(folder)]
+
+    def matches(self, pattern: str) -> list[Entry]:
+        # A folder that exists is meant as written, even with brackets in its name.
+        folder = os.path.dirname(pattern)
+        while folder and not os.path.isdir(folder) and folder != os.path.dirname(folder):
+            folder = os.path.dirname(folder)
+        names = glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True)
+        return [self._listed(name) for name in names]
+
+    def head(self, name: str, size: int) -> bytes:
+        with open(name, "rb") as file:
+            return file.read(size)
+
+    def _listed(self, name: str) -> Entry:
+        try:
+            return self.entry(name)
+        except FileNotFoundError:
+            # A broken link, or a file that has just gone. It is an error only if it is wanted.
+            return Entry(name, is_folder=False, size=None)

@@ -1,0 +1,40 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+# Seeded and quick by default. HYPOTHESIS_PROFILE=thorough searches afresh, for much longer.
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("thorough", settings.get_profile("quick"), derandomize=False, max_examples=5000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+CORPUS = os.environ.get("TFRECORD_CORPUS")
+
+
+@pytest.fixture(scope="session")
+def tf():
+    import tensorflow
+
+    return tensorflow
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not CORPUS:
+        pytest.skip("TFRECORD_CORPUS is not set")
+    return Path(CORPUS)
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `corpus_entry` runs for each file of the kinds in its `corpus_kinds` mark."""
+    if "corpus_entry" in metafunc.fixturenames:
+        kinds = metafunc.definition.get_closest_marker("corpus_kinds").args
+        manifest = json.loads(Path(CORPUS, "manifest.json").read_text()) if CORPUS else []
+        entries = [entry for entry in manifest if entry["kind"] in kinds and entry["records"] is not None]
+        metafunc.parametrize("corpus_entry", entries, ids=[entry["file"] for entry in entries])
