@@ -50,6 +50,27 @@ pub enum ErrorKind {
         /// The limit in force.
         limit: u64,
     },
+    /// A record is not a well-formed Example or SequenceExample.
+    ExampleDecode {
+        /// The feature at fault, if the record could be walked that far.
+        feature: Option<String>,
+        /// What is wrong.
+        reason: String,
+    },
+    /// A value cannot be stored in an Example without changing it.
+    ExampleEncode {
+        /// The feature at fault.
+        feature: Option<String>,
+        /// What is wrong.
+        reason: String,
+    },
+    /// A stored value does not fit what was asked for.
+    Conversion {
+        /// The feature at fault.
+        feature: String,
+        /// What was asked for and found.
+        reason: String,
+    },
     /// The call itself is wrong.
     InvalidArguments(String),
 }
@@ -180,7 +201,15 @@ impl fmt::Display for ErrorKind {
                 "the record declares {length} bytes, which max_record_size ({limit}) allows \
                  but memory cannot hold"
             ),
-            Self::Decompression(message) | Self::InvalidArguments(message) => f.write_str(message),
+            Self::ExampleDecode { feature: Some(feature), reason }
+            | Self::ExampleEncode { feature: Some(feature), reason }
+            | Self::Conversion { feature, reason } => {
+                write!(f, "feature \"{}\": {reason}", Printable(feature))
+            }
+            Self::ExampleDecode { feature: None, reason: message }
+            | Self::ExampleEncode { feature: None, reason: message }
+            | Self::Decompression(message)
+            | Self::InvalidArguments(message) => f.write_str(message),
         }
     }
 }

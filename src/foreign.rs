@@ -42,7 +42,8 @@ pub(crate) fn identify(head: &[u8]) -> Option<String> {
     ))
 }
 
-fn kind_of_text(head: &[u8]) -> Option<&'static str> {
+pub(crate) fn kind_of_text(bytes: &[u8]) -> Option<&'static str> {
+    let head = &bytes[..bytes.len().min(HEAD_LEN)];
     // A real header has a zero among its first five bytes, so fewer could be a cut one.
     let is_text = head.len() >= 5 && head.iter().all(|byte| *byte >= b' ' || byte.is_ascii_whitespace());
     if !is_text {

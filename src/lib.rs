@@ -7,6 +7,7 @@
 //! | count and verify | [`scan`] |
 //! | write to any [`Write`](std::io::Write) | [`Writer`] |
 //! | write with compression, on all cores | [`ParallelWriter`] |
+//! | decode and encode `tf.train.Example` | [`example`] |
 //! | frame records in memory | [`frame`], [`MaskedCrc`] |
 //!
 //! Bad input never panics. It gives an [`Error`] with the path, record and offset, after every
@@ -15,15 +16,21 @@
 // Some of the internals serve only the Python package. The build with it finds what is really unused.
 #![cfg_attr(not(feature = "python"), allow(dead_code, unused_imports))]
 
+#[cfg(target_endian = "big")]
+compile_error!("arrays are copied to and from the little-endian wire as they are");
+
 mod buffer;
 mod checksum;
 mod codec;
+mod cpu;
 mod descriptors;
 mod error;
+pub mod example;
 mod foreign;
 pub mod frame;
 mod framer;
 mod pool;
+mod proto;
 #[cfg(feature = "python")]
 mod python;
 mod read;

@@ -47,16 +47,3 @@ pub(crate) fn close(file: File) -> io::Result<()> {
     drop(file);
     Ok(())
 }
-
-/// Hints that a range of `bytes` will soon be read. Only its first kilobyte is asked for.
-#[inline(always)]
-pub(crate) fn prefetch(bytes: &[u8], range: std::ops::Range<usize>) {
-    #[cfg(target_arch = "x86_64")]
-    for at in (range.start..range.end.min(range.start + 1024)).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: a prefetch accepts any address and changes nothing.
-        unsafe { _mm_prefetch(bytes.as_ptr().wrapping_add(at).cast(), _MM_HINT_T0) };
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (bytes, range);
-}

@@ -93,3 +93,19 @@ def test_threads_start_lazily_and_stop(tmp_path):
     assert python(code, put(tmp_path / "small", [b"a", b"b"]), tmp_path / "large").stdout.split() == list(
         "0100"
     )
+
+
+@pytest.mark.parametrize("copies", [4, 40])
+def test_decoding_memory_does_not_follow_the_data(tmp_path, copies):
+    import numpy as np
+
+    with tfr.RecordWriter(tmp_path / "f") as writer:
+        writer.write_batch({"tokens": np.full((10_000, 2048), 300), "text": [bytes(1000)] * 10_000})
+    code = f"""
+        files = [sys.argv[1]] * {copies}
+        print(sum(len(batch["tokens"]) for batch in tfr.read_batches(files, batch_size=256, threads=2)))
+        print(sum(map(len, tfr.read_arrow(files, batch_size=256, threads=2))))
+        {PEAK}"""
+    *rows, megabytes = map(int, python(code, tmp_path / "f").stdout.split())
+    assert rows == [10_000 * copies] * 2
+    assert megabytes < 128

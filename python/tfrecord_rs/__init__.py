@@ -19,15 +19,28 @@ from ._errors import (
     TFRecordWarning,
     UnexpectedEof,
 )
+from ._examples import (
+    ArrowReader,
+    encode_example,
+    parse_batch,
+    parse_example,
+    read_arrow,
+    read_batches,
+    read_examples,
+)
+from ._inference import infer_features
 from ._native import decode_records, encode_record, masked_crc32c
+from ._ragged import Ragged
 from ._reader import Reader, read_records
 from ._scan import FileReport, ScanReport, scan
 from ._sources import list_files
+from ._specs import FeatureList, Fixed, Raw, Tensor, VarLen
 from ._writers import RecordWriter, ShardedWriter
 
 __version__: str = _native.VERSION
 
 __all__ = [
+    "ArrowReader",
     "ChecksumMismatch",
     "ConversionError",
     "CorruptData",
@@ -35,9 +48,13 @@ __all__ = [
     "DecompressionError",
     "ExampleDecodeError",
     "ExampleEncodeError",
+    "FeatureList",
     "FileReport",
+    "Fixed",
     "InvalidArgumentsError",
     "NotTFRecord",
+    "Ragged",
+    "Raw",
     "Reader",
     "RecordTooLarge",
     "RecordWriter",
@@ -45,11 +62,20 @@ __all__ = [
     "ShardedWriter",
     "TFRecordError",
     "TFRecordWarning",
+    "Tensor",
     "UnexpectedEof",
+    "VarLen",
     "decode_records",
+    "encode_example",
     "encode_record",
+    "infer_features",
     "list_files",
     "masked_crc32c",
+    "parse_batch",
+    "parse_example",
+    "read_arrow",
+    "read_batches",
+    "read_examples",
     "read_records",
     "scan",
 ]

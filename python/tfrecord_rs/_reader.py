@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 from . import _native, _state
 from ._errors import Damage, TFRecordError, warn
 from ._options import Options, ReadOptions, count
-from ._sources import Source, resolve
+from ._sources import Shard, Source, resolve
 
 T = TypeVar("T")
 
@@ -21,11 +21,15 @@ class Reader(_native.Reader, Generic[T]):
     damage: list[Damage]
     """What `on_error="skip"` has passed over so far."""
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(
+        self, shards: list[Shard], options: Options, delivery: _native.Delivery | None = None
+    ) -> None:
         self._options = options
-        self._shards = resolve(source, options.storage_options).shards
+        self._shards = shards
         self.damage = []
         self._start(self._shards, options, None)
+        if delivery is not None:
+            self._deliver_as(delivery)
 
     if TYPE_CHECKING:
 
@@ -76,4 +80,5 @@ def read_records(source: Source, **options: Unpack[ReadOptions]) -> Reader[bytes
             `on_error`, `max_errors`, `byte_offsets`, `max_record_size`, `buffer_size` and
             `storage_options`.
     """
-    return Reader(source, Options(**options))
+    checked = Options(**options)
+    return Reader(resolve(source, checked.storage_options).shards, checked)

@@ -9,9 +9,11 @@ from types import TracebackType
 from typing import Any, Self
 
 from . import _native
-from ._errors import InvalidArgumentsError, warn
+from ._columns import batches_of
+from ._errors import ExampleEncodeError, InvalidArgumentsError, warn
 from ._options import codec_name, optional_count
 from ._outputs import Layout, LocalOutput, codec_to_append_to
+from ._schema import Features, compile_optional
 from ._shard_names import ShardSet, shard_sets
 from ._sources import Path
 
@@ -29,6 +31,7 @@ class _Writer(_native.Writer):
         shards: int | None,
         compression: str | None,
         level: int | None,
+        features: Features | None,
         append: bool,
         atomic: bool,
         sync: bool,
@@ -36,6 +39,7 @@ class _Writer(_native.Writer):
         max_records: int | None = None,
         max_bytes: int | None = None,
     ) -> None:
+        self._schema = compile_optional(features)
         codec = codec_name(compression)
         level = optional_count("level", level, -7)
         level = level and min(level, 100)
@@ -48,8 +52,24 @@ class _Writer(_native.Writer):
         self._name = names[0]
         self._closing = threading.RLock()
         self._output = LocalOutput(names, layout, atomic=atomic)
-        self._start(layout, self._output.paths, self._output.stem)
+        self._start(layout, self._output.paths, self._output.stem, self._schema)
         self._is_open = True
+
+    def write_batch(self, columns: Any) -> None:
+        """Write each row as an Example: from a dict of columns, or anything that speaks Arrow.
+
+        Every value of a dict or an Arrow batch is checked before any is written. Nulls are left out.
+        """
+        written = 0
+        try:
+            for batch in batches_of(columns, self._schema):
+                written += self._write_columns(batch)
+        except ExampleEncodeError as error:
+            if written:
+                error.add_note(
+                    f"the {written} rows of earlier Arrow batches were written, and rows count from there"
+                )
+            raise
 
     def flush(self) -> None:
         """Wait until another process can read every record so far. With `sync=True`, until it is on disk."""
@@ -129,6 +149,7 @@ class RecordWriter(_Writer):
         target: The file's path.
         compression: `"none"`, `"gzip"`, `"zlib"`, `"snappy"` or `"zstd"`. By default it follows the name.
         level: 0 to 9 for gzip and zlib (default 6), -7 to 22 for zstd (default 3).
+        features: Specs for some or all names, which `write_example` and `write_batch` follow.
         append: Add to the file in place, after verifying what it holds.
         atomic: With `False`, write in place.
         sync: Make `flush()` and `close()` wait for the disk.
@@ -141,6 +162,7 @@ class RecordWriter(_Writer):
         *,
         compression: str | None = "auto",
         level: int | None = None,
+        features: Features | None = None,
         append: bool = False,
         atomic: bool = True,
         sync: bool = False,
@@ -152,6 +174,7 @@ class RecordWriter(_Writer):
             shards=1,
             compression=compression,
             level=level,
+            features=features,
             append=append,
             atomic=atomic,
             sync=sync,
@@ -191,6 +214,7 @@ class ShardedWriter(_Writer):
         suffix: str = ".tfrecord",
         compression: str | None = "auto",
         level: int | None = None,
+        features: Features | None = None,
         append: bool = False,
         atomic: bool = True,
         sync: bool = False,
@@ -212,6 +236,7 @@ class ShardedWriter(_Writer):
             max_bytes=optional_count("max_bytes", max_bytes, 1),
             compression=compression,
             level=level,
+            features=features,
             append=append,
             atomic=atomic,
             sync=sync,

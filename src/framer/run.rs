@@ -4,12 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::buffer::Buffer;
+use crate::cpu;
 use crate::error::Error;
 use crate::frame::{self, FOOTER_LEN, HEADER_LEN, Position};
-use crate::sys;
-
-/// How far ahead of the caller to fetch bytes, which another core has read, into this one's cache.
-const PREFETCH_DISTANCE: usize = 2048;
 
 /// Whole frames whose headers are valid, back to back in one buffer.
 struct Block {
@@ -67,11 +64,18 @@ impl Run {
     pub(crate) fn pop(&mut self) -> Option<&[u8]> {
         let index = self.records.next()?;
         let block = &*self.block;
-        sys::prefetch(
-            &block.bytes,
-            block.bounds[index] + PREFETCH_DISTANCE..block.bounds[index + 1] + PREFETCH_DISTANCE,
-        );
+        cpu::prefetch(&block.bytes, block.bounds[index]..block.bounds[index + 1]);
         Some(&block.bytes[block.bounds[index] + HEADER_LEN..block.bounds[index + 1] - FOOTER_LEN])
+    }
+
+    /// Each payload with all that follows it in the buffer, and its length.
+    #[inline]
+    pub(crate) fn padded_payloads(&self) -> impl Iterator<Item = (&[u8], usize)> {
+        let bytes = &self.block.bytes[..];
+        let bounds = &self.block.bounds[self.records.start..=self.records.end];
+        bounds
+            .windows(2)
+            .map(move |pair| (&bytes[pair[0] + HEADER_LEN..], pair[1] - pair[0] - frame::OVERHEAD))
     }
 
     /// Takes the first `count` records off the run.

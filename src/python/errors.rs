@@ -33,16 +33,26 @@ fn exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>>
         ErrorKind::Decompression(_) => "DecompressionError",
         ErrorKind::NotTfRecord(_) => "NotTFRecord",
         ErrorKind::RecordTooLarge { .. } => "RecordTooLarge",
+        ErrorKind::ExampleDecode { .. } => "ExampleDecodeError",
+        ErrorKind::ExampleEncode { .. } => "ExampleEncodeError",
+        ErrorKind::Conversion { .. } => "ConversionError",
         ErrorKind::InvalidArguments(_) => "InvalidArgumentsError",
     };
     let exception = py.import("tfrecord_rs._errors")?.getattr(name)?.call1((error.to_string(),))?;
     exception.setattr("path", error.path().map(Path::as_os_str))?;
     exception.setattr("record", error.record())?;
     exception.setattr("offset", error.offset())?;
-    if let ErrorKind::ChecksumMismatch { part, expected, found } = error.kind() {
-        exception.setattr("part", part.to_string())?;
-        exception.setattr("expected", expected.get())?;
-        exception.setattr("found", found.get())?;
+    match error.kind() {
+        ErrorKind::ChecksumMismatch { part, expected, found } => {
+            exception.setattr("part", part.to_string())?;
+            exception.setattr("expected", expected.get())?;
+            exception.setattr("found", found.get())?;
+        }
+        ErrorKind::ExampleDecode { feature, .. } | ErrorKind::ExampleEncode { feature, .. } => {
+            exception.setattr("feature", feature)?
+        }
+        ErrorKind::Conversion { feature, .. } => exception.setattr("feature", feature)?,
+        _ => {}
     }
     Ok(exception)
 }

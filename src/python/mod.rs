@@ -1,12 +1,17 @@
 //! The private native module of the Python package. It converts values and errors, and no more.
 
+mod arrow;
+mod encoding;
 mod errors;
 mod framing;
 mod guard;
 mod inputs;
+mod products;
 mod reader;
 mod scan;
+mod schema;
 mod sinks;
+mod values;
 mod writer;
 
 use std::time::Duration;
@@ -20,10 +25,14 @@ const PATIENCE: Duration = Duration::from_millis(30);
 mod _native {
     #[pymodule_export]
     use super::{
+        arrow::{ArrowBatch, ForeignArray, ForeignStream, export_schema, export_stream},
+        encoding::{Columns, encode_example},
         framing::{decode_records, detect_codec, encode_record, masked_crc32c, printable},
         guard::note_fork,
+        products::{Delivery, parse_batch, parse_example},
         reader::Reader,
         scan::scan,
+        schema::Schema,
         writer::{Writer, writing_codec},
     };
 

@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 
 use super::PATIENCE;
 use super::errors::damage_fields;
 use super::guard::Guarded;
 use super::inputs::{OptionsArg, ShardArg, fetch, shards};
+use super::products::{Delivery, Product};
+use super::values::bytes;
 use crate::read::{Pipeline, Poll, Request, Shape};
-use crate::{Cursor, Damage, Position};
+use crate::{Cursor, Damage, Error, Position};
 
 /// Slots as (file, record, offset), the turn, the next file, and the errors skipped.
 type CursorFields = (Vec<(usize, u64, u64)>, usize, usize, u64);
@@ -24,21 +26,36 @@ pub(super) struct Reader(Guarded<State>);
 #[derive(Default)]
 struct State {
     /// `None` at the end and once closed, when no thread or buffer is left.
-    pipeline: Option<Box<Pipeline<()>>>,
+    pipeline: Option<Box<Pipeline<Product>>>,
+    /// `None` if records are delivered as they are.
+    delivery: Option<Py<Delivery>>,
     /// Where the reader stood when its pipeline went.
     last_cursor: Option<Cursor>,
+    /// An error that waits for the damage before it to be reported.
+    error: Option<Error>,
     is_closed: bool,
-    /// The thread that has gone to Python for bytes.
-    fetcher: Option<ThreadId>,
+    /// The thread that has let go of the lock to run Python code, and will come back to finish its turn.
+    away: Option<ThreadId>,
+}
+
+/// What a call is after.
+enum Goal<'a> {
+    Next,
+    Skip(&'a mut usize),
+    /// The next item of another delivery, leaving its records undelivered.
+    Peek(&'a Py<Delivery>),
 }
 
 /// What to do next, once the lock is let go.
-enum Turn<R> {
-    Give(R),
-    Again,
-    Report(Damage),
+enum Turn<'py> {
+    Give(Bound<'py, PyAny>),
+    /// A product, the row of it, and how many records that delivers.
+    Convert(Py<Delivery>, Product, usize, usize),
     Fetch(Request),
-    AwaitFetcher,
+    Report(Damage),
+    Raise(PyResult<Error>),
+    Again,
+    Yield,
     End,
 }
 
@@ -49,90 +66,124 @@ impl State {
         }
     }
 
-    fn turn<R>(
-        &mut self,
-        py: Python<'_>,
-        take: &mut impl FnMut(&mut Pipeline<()>) -> Option<R>,
-    ) -> crate::Result<Turn<R>> {
-        let Some(pipeline) = &mut self.pipeline else { return Ok(Turn::End) };
+    fn turn<'py>(&mut self, py: Python<'py>, goal: &mut Goal<'_>) -> Turn<'py> {
+        match self.away {
+            _ if self.is_closed => return Turn::Raise(Err(PyValueError::new_err("the reader is closed"))),
+            Some(away) if away == thread::current().id() => {
+                return Turn::Raise(Err(PyRuntimeError::new_err(
+                    "the reader was advanced from inside its own call",
+                )));
+            }
+            Some(_) => return Turn::Yield,
+            None => {}
+        }
+        let Some(pipeline) = &mut self.pipeline else { return Turn::End };
         if let Some((_, damage)) = pipeline.damage.pop_front() {
-            return Ok(Turn::Report(damage));
+            return Turn::Report(damage);
         }
-        if let Some(value) = take(pipeline) {
-            return Ok(Turn::Give(value));
+        if let Some(error) = self.error.take() {
+            return Turn::Raise(Ok(error));
         }
-        // Getting the GIL back can take milliseconds, so keep it if the next job is ready.
-        let poll = match pipeline.poll(Duration::ZERO) {
-            Poll::Pending if pipeline.damage.is_empty() => py.detach(|| pipeline.poll(PATIENCE)),
-            poll => poll,
+        let delivery = match goal {
+            Goal::Next => self.delivery.as_ref(),
+            Goal::Skip(_) => None,
+            Goal::Peek(delivery) => Some(*delivery),
         };
-        Ok(match poll {
-            Poll::Ready | Poll::Pending => Turn::Again,
-            Poll::Failed(_, damage) => return Err(damage.error),
-            Poll::Hungry(_) if self.fetcher.is_some() => Turn::AwaitFetcher,
-            Poll::Hungry(request) => {
-                self.fetcher = Some(thread::current().id());
-                Turn::Fetch(request)
+        pipeline.reshape(delivery.map_or(&Shape::RAW, |delivery| &delivery.get().shape));
+        let turn = take(py, pipeline, goal, delivery).unwrap_or_else(|| {
+            // Getting the GIL back can take milliseconds, so keep it if the next job is ready.
+            let poll = match pipeline.poll(Duration::ZERO) {
+                Poll::Pending if pipeline.damage.is_empty() => py.detach(|| pipeline.poll(PATIENCE)),
+                poll => poll,
+            };
+            match poll {
+                Poll::Ready | Poll::Pending => {}
+                Poll::Failed(_, damage) if pipeline.damage.is_empty() => {
+                    return Turn::Raise(Ok(damage.error));
+                }
+                Poll::Failed(_, damage) => self.error = Some(damage.error),
+                Poll::Hungry(request) => return Turn::Fetch(request),
+                Poll::End => return Turn::End,
             }
-            Poll::End => {
-                self.stop();
-                Turn::End
-            }
-        })
+            Turn::Again
+        });
+        match turn {
+            Turn::Convert(..) | Turn::Fetch(_) => self.away = Some(thread::current().id()),
+            Turn::End => self.stop(),
+            _ => {}
+        }
+        turn
+    }
+
+    /// Ends the current thread's absence. `None` if the reader was closed or restarted meanwhile.
+    fn come_back(&mut self) -> Option<&mut Pipeline<Product>> {
+        self.away.take_if(|away| *away == thread::current().id())?;
+        self.pipeline.as_deref_mut()
     }
 }
 
+/// Takes what the goal needs from the current job, if it has any.
+fn take<'py>(
+    py: Python<'py>,
+    pipeline: &mut Pipeline<Product>,
+    goal: &mut Goal<'_>,
+    delivery: Option<&Py<Delivery>>,
+) -> Option<Turn<'py>> {
+    if let Goal::Skip(left) = goal {
+        **left -= pipeline.consume(**left);
+        return (**left == 0).then(|| Turn::Give(py.None().into_bound(py)));
+    }
+    let Some(delivery) = delivery else {
+        return Some(
+            bytes(py, pipeline.pop_record()?).map_or_else(|error| Turn::Raise(Err(error)), Turn::Give),
+        );
+    };
+    let (product, records) = match pipeline.output.as_ref()?.share() {
+        Some(product) => (product, 1),
+        None => (pipeline.output.take()?, usize::MAX),
+    };
+    Some(Turn::Convert(delivery.clone_ref(py), product, pipeline.consumed, records))
+}
+
 impl Reader {
-    /// Drives the pipeline until `take` gets something from it, or to the end.
+    /// Takes turns until the goal is reached, or to the end.
     ///
-    /// Signals are handled only while nothing has been taken, so an interrupt loses no record.
-    fn drive<R>(
-        slf: &Bound<'_, Self>,
-        mut take: impl FnMut(&mut Pipeline<()>) -> Option<R>,
-    ) -> PyResult<Option<R>> {
+    /// Records count as delivered only once no more Python code can run, so an interrupt loses none.
+    fn drive<'py>(slf: &Bound<'py, Self>, mut goal: Goal<'_>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let (py, guarded) = (slf.py(), &slf.get().0);
         loop {
-            let mut state = guarded.lock(py)?;
-            if state.is_closed {
-                return Err(PyValueError::new_err("the reader is closed"));
-            }
-            if state.fetcher.is_some_and(|fetcher| fetcher == thread::current().id()) {
-                return Err(PyRuntimeError::new_err("the reader was used from inside its own source's read"));
-            }
-            let turn = state.turn(py, &mut take);
-            drop(state);
+            let turn = guarded.lock(py)?.turn(py, &mut goal);
             match turn {
-                Ok(Turn::Give(value)) => return Ok(Some(value)),
-                Ok(Turn::Again) => {}
-                Ok(Turn::Report(damage)) => {
-                    drop(slf.call_method1("_note_damage", damage_fields(py, &damage)?)?)
+                Turn::Give(value) => return Ok(Some(value)),
+                Turn::Convert(delivery, product, row, records) => {
+                    let value = delivery.get().convert(py, product, row).and_then(|value| {
+                        // A signal that came during a long conversion would strike before the caller has the value.
+                        if records > 1 { py.check_signals().map(|()| value) } else { Ok(value) }
+                    });
+                    match guarded.lock(py)?.come_back() {
+                        Some(pipeline) if value.is_ok() && matches!(goal, Goal::Next) => {
+                            pipeline.consume(records);
+                        }
+                        Some(pipeline) => pipeline.redo(),
+                        None if value.is_ok() => continue,
+                        None => {}
+                    }
+                    return value.map(Some);
                 }
-                Ok(Turn::Fetch(request)) => {
+                Turn::Fetch(request) => {
                     let fetched = slf.getattr("_supplier").and_then(|supplier| fetch(&supplier, request));
-                    let mut state = guarded.lock(py)?;
-                    // A loaded state has replaced the pipeline that asked, if the mark is gone.
-                    let is_wanted =
-                        state.fetcher.take_if(|fetcher| *fetcher == thread::current().id()).is_some();
-                    if let (Some(pipeline), bytes, true) = (&state.pipeline, fetched?, is_wanted) {
+                    if let (Some(pipeline), bytes) = (guarded.lock(py)?.come_back(), fetched?) {
                         pipeline.supply(request.shard, bytes);
                     }
                 }
-                Ok(Turn::AwaitFetcher) => py.detach(|| thread::sleep(Duration::from_millis(1))),
-                Ok(Turn::End) => return slf.call_method0("_release").map(|_| None),
-                Err(error) => {
-                    // Damage that was skipped just before the error is listed before it is raised.
-                    while let Some((_, damage)) = Self::pop_damage(slf)? {
-                        slf.call_method1("_note_damage", damage_fields(py, &damage)?)?;
-                    }
-                    return Err(error.into());
-                }
+                Turn::Report(damage) => drop(slf.call_method1("_note_damage", damage_fields(py, &damage)?)?),
+                Turn::Raise(error) => return Err(error?.into()),
+                Turn::Again => {}
+                Turn::Yield => py.detach(|| thread::sleep(Duration::from_micros(200))),
+                Turn::End => return slf.call_method0("_release").map(|_| None),
             }
             py.check_signals()?;
         }
-    }
-
-    fn pop_damage(slf: &Bound<'_, Self>) -> PyResult<Option<(usize, Damage)>> {
-        Ok(slf.get().0.lock(slf.py())?.pipeline.as_mut().and_then(|pipeline| pipeline.damage.pop_front()))
     }
 }
 
@@ -157,7 +208,15 @@ impl Reader {
             Cursor::new(slots.collect(), turn, next_file, errors)
         });
         let pipeline = Pipeline::new(shards(files), &options.convert()?, Shape::RAW, cursor)?;
-        *self.0.lock(py)? = State { pipeline: Some(Box::new(pipeline)), ..State::default() };
+        let mut state = self.0.lock(py)?;
+        *state =
+            State { pipeline: Some(Box::new(pipeline)), delivery: state.delivery.take(), ..State::default() };
+        Ok(())
+    }
+
+    /// Says what to deliver instead of bytes, before anything has been.
+    fn _deliver_as(&self, py: Python<'_>, delivery: Py<Delivery>) -> PyResult<()> {
+        self.0.lock(py)?.delivery = Some(delivery);
         Ok(())
     }
 
@@ -166,23 +225,22 @@ impl Reader {
     }
 
     fn __next__<'py>(slf: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let py = slf.py();
-        let take = |pipeline: &mut Pipeline<()>| Some(PyBytes::new(py, pipeline.pop_record()?).into_any());
-        if let Some(pipeline) = &mut slf.get().0.lock(py)?.pipeline
+        if let State { pipeline: Some(pipeline), delivery: None, away: None, .. } =
+            &mut *slf.get().0.lock(slf.py())?
             && pipeline.damage.is_empty()
-            && let Some(record) = take(pipeline)
+            && let Some(record) = pipeline.pop_record()
         {
-            return Ok(Some(record));
+            return bytes(slf.py(), record).map(Some);
         }
-        Self::drive(slf, take)
+        Self::drive(slf, Goal::Next)
     }
 
     fn _skip(slf: &Bound<'_, Self>, mut count: usize) -> PyResult<()> {
-        Self::drive(slf, |pipeline| {
-            count -= pipeline.consume(count);
-            (count == 0).then_some(())
-        })
-        .map(drop)
+        Self::drive(slf, Goal::Skip(&mut count)).map(drop)
+    }
+
+    fn _peek<'py>(slf: &Bound<'py, Self>, delivery: Py<Delivery>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        Self::drive(slf, Goal::Peek(&delivery))
     }
 
     fn _cursor(&self, py: Python<'_>) -> PyResult<Option<CursorFields>> {

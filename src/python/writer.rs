@@ -3,18 +3,21 @@
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
+use super::encoding::{Columns, encode_example};
 use super::framing::as_bytes;
 use super::guard::Guarded;
+use super::schema::Schema;
 use super::sinks::{AnySink, FileSink, Outbox, Parcel, reopen};
 use crate::Codec;
 use crate::codec::{Container, Encoding};
 use crate::pool::thread_count;
-use crate::write::{Engine, Sharding};
+use crate::write::{Encode, Engine, Sharding};
 
 /// The package's subclass names the files, and provides `_deliver` to empty the outbox.
 #[pyclass(frozen, subclass, module = "tfrecord_rs._native")]
@@ -22,7 +25,12 @@ pub(super) struct Writer {
     /// `None` before the start and after the end.
     engine: Guarded<Option<Engine<AnySink>>>,
     outbox: Outbox,
+    schema: OnceLock<Option<Py<Schema>>>,
 }
+
+/// About how much one thread encodes at a time, and how many such jobs run between looks for Ctrl-C.
+const JOB_BYTES: usize = 256 << 10;
+const JOBS_AT_ONCE: usize = 32;
 
 #[derive(FromPyObject)]
 pub(super) struct Layout {
@@ -86,7 +94,7 @@ impl Writer {
     #[new]
     #[pyo3(signature = (*_args, **_kwargs))]
     fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Self {
-        Self { engine: Guarded::new(None), outbox: Outbox::default() }
+        Self { engine: Guarded::new(None), outbox: Outbox::default(), schema: OnceLock::new() }
     }
 
     /// Shards go to `paths`, then to `stem` and their number, and with neither to the outbox.
@@ -96,7 +104,9 @@ impl Writer {
         layout: Layout,
         paths: Vec<PathBuf>,
         stem: Option<OsString>,
+        schema: Option<Py<Schema>>,
     ) -> PyResult<()> {
+        self.schema.get_or_init(|| schema);
         let encoding = Encoding::new(layout.codec.parse()?, layout.level)?;
         let continued = paths.iter().filter(|_| layout.append).map(|path| reopen(path, encoding));
         let mut continued = continued.collect::<crate::Result<Vec<_>>>()?.into_iter();
@@ -137,6 +147,36 @@ impl Writer {
             }
         }
         Ok(())
+    }
+
+    /// Writes a dict of values as an Example, or with feature lists as a SequenceExample.
+    #[pyo3(signature = (values, feature_lists=None))]
+    fn write_example(
+        slf: &Bound<'_, Self>,
+        values: &Bound<'_, PyAny>,
+        feature_lists: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<()> {
+        let schema = slf.get().schema.get().and_then(Option::as_ref).map(Py::get);
+        Self::write_payload(slf, &encode_example(values, feature_lists, schema)?).map(drop)
+    }
+
+    /// Returns the number of rows.
+    fn _write_columns(slf: &Bound<'_, Self>, columns: &Bound<'_, Columns>) -> PyResult<usize> {
+        let table = Arc::new(columns.borrow_mut().finish()?);
+        let mut row = 0;
+        loop {
+            let jobs = std::iter::from_fn(|| {
+                let (rows, table) = (row..table.span(row, JOB_BYTES), Arc::clone(&table));
+                row = rows.end;
+                (!rows.is_empty())
+                    .then(|| Box::new(move |out: &mut Vec<u8>| table.put_frames(rows, out)) as Encode)
+            });
+            Self::work(slf, |engine| engine.write_encoded(jobs.take(JOBS_AT_ONCE)))?;
+            if row == table.rows() {
+                return Ok(row);
+            }
+            slf.py().check_signals()?;
+        }
     }
 
     fn _flush(slf: &Bound<'_, Self>) -> PyResult<()> {

@@ -15,7 +15,7 @@ const MOST_JOBS: usize = 256;
 
 /// What a job's records become. It runs on the pool, soon after they were verified.
 pub(crate) trait Step<T>: Send + Sync {
-    fn run(&self, runs: &[Run]) -> Stepped<T>;
+    fn run(&self, runs: Vec<Run>) -> Stepped<T>;
 }
 
 /// An output, or the index in the job of the first record that has none, and why.
@@ -27,8 +27,9 @@ pub(crate) enum Cut {
     /// After whatever is ready. Anything but records comes only at a job's start.
     Loose,
     /// After this many records, across files. A job before an error or the end is shorter.
-    #[expect(dead_code, reason = "no step decodes batches yet")]
     Batch { size: usize, drop_remainder: bool },
+    /// Once this many bytes are in, across files, or before an error or the end.
+    Bytes(usize),
 }
 
 /// How jobs are made.
@@ -40,6 +41,12 @@ pub(crate) struct Shape<T> {
 impl<T> Shape<T> {
     /// Records as they are.
     pub(crate) const RAW: Self = Self { cut: Cut::Loose, step: None };
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        self.cut == other.cut
+            && self.step.as_ref().map(Arc::as_ptr).map(<*const _>::addr)
+                == other.step.as_ref().map(Arc::as_ptr).map(<*const _>::addr)
+    }
 
     pub(super) fn drops_remainder(&self) -> bool {
         matches!(self.cut, Cut::Batch { drop_remainder: true, .. })
@@ -77,8 +84,7 @@ pub(super) struct Jobs<T> {
     outputs: InOrder<Option<Stepped<T>>>,
     tasks: VecDeque<StepTask<T>>,
     chunk_len: usize,
-    /// How many jobs, or chunks' worth of small ones, keep the threads busy.
-    depth: usize,
+    threads: usize,
 }
 
 impl<T> Jobs<T> {
@@ -92,7 +98,7 @@ impl<T> Jobs<T> {
             outputs: InOrder::default(),
             tasks: VecDeque::new(),
             chunk_len,
-            depth: if threads == 1 { 1 } else { 2 * threads },
+            threads,
         }
     }
 
@@ -101,7 +107,7 @@ impl<T> Jobs<T> {
         let is_loose = self.shape.cut == Cut::Loose;
         while self.has_room() {
             let limit = match self.shape.cut {
-                Cut::Loose => self.next_limit,
+                Cut::Loose | Cut::Bytes(_) => self.next_limit,
                 Cut::Batch { size, .. } => size.min(self.next_limit),
             };
             let Some(piece) = sequencer.next(limit - self.open.records) else {
@@ -117,7 +123,12 @@ impl<T> Jobs<T> {
             self.open.records += piece.run().map_or(0, Run::len);
             self.open.weight += size_of::<Piece>() + piece.run().map_or(0, Run::weight);
             self.open.pieces.push_back(piece);
-            if has_failed || self.open.records == limit || (is_loose && self.open.weight >= self.chunk_len) {
+            let most_weight = match self.shape.cut {
+                Cut::Loose => self.chunk_len,
+                Cut::Batch { .. } => usize::MAX,
+                Cut::Bytes(bytes) => bytes,
+            };
+            if has_failed || self.open.records == limit || self.open.weight >= most_weight {
                 self.seal();
             }
         }
@@ -154,8 +165,14 @@ impl<T> Jobs<T> {
 
     fn has_room(&self) -> bool {
         let (count, weight) = (self.sealed.len(), self.sealed_weight);
-        weight < MOST_WEIGHT
-            && (count < self.depth || (count < MOST_JOBS && weight < self.depth * self.chunk_len))
+        let (most_jobs, most_weight) = match self.threads {
+            1 => (MOST_JOBS, self.chunk_len),
+            threads if count < threads => (threads, MOST_WEIGHT),
+            // Beyond a job a thread, reading ahead pays only while the data stays in cache.
+            threads if count < 2 * threads => (2 * threads, MOST_WEIGHT.min(4 * threads * self.chunk_len)),
+            threads => (MOST_JOBS, MOST_WEIGHT.min(2 * threads * self.chunk_len)),
+        };
+        count < most_jobs && weight < most_weight
     }
 
     fn seal(&mut self) {

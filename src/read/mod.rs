@@ -14,7 +14,7 @@ mod sequencer;
 mod source;
 
 pub use cursor::Cursor;
-pub(crate) use jobs::Shape;
+pub(crate) use jobs::{Cut, Shape, Step, Stepped};
 pub use options::{OnError, ReadOptions};
 pub use parallel::ParallelReader;
 pub(crate) use pipeline::{Pipeline, Poll};

@@ -38,7 +38,9 @@ pub(crate) struct Pipeline<T: Send + 'static> {
     /// Stands before the current job's remaining pieces.
     delivered: Cursor,
     current: VecDeque<Piece>,
-    output: Option<T>,
+    /// The current job's output, and how many of its records have been delivered.
+    pub output: Option<T>,
+    pub consumed: usize,
     /// Damage that has been skipped, by shard. The caller may drain it.
     pub damage: VecDeque<(usize, Damage)>,
 }
@@ -98,6 +100,7 @@ impl<T: Send + 'static> Pipeline<T> {
             delivered: cursor,
             current: VecDeque::new(),
             output: None,
+            consumed: 0,
             damage: VecDeque::new(),
         })
     }
@@ -154,6 +157,10 @@ impl<T: Send + 'static> Pipeline<T> {
             }
             self.retire_front();
         }
+        self.consumed += count;
+        if self.current.is_empty() {
+            self.output = None;
+        }
         count
     }
 
@@ -182,6 +189,19 @@ impl<T: Send + 'static> Pipeline<T> {
         self.pool.update(|plan| plan.sequencer.codecs.clone())
     }
 
+    /// Makes jobs of another shape from the next undelivered record on.
+    pub(crate) fn reshape(&mut self, shape: &Shape<T>) {
+        if !self.shape.is(shape) {
+            self.shape = shape.clone();
+            self.redo();
+        }
+    }
+
+    /// Makes the current job again, when its output was taken but could not be delivered.
+    pub(crate) fn redo(&mut self) {
+        self.recut(usize::MAX);
+    }
+
     /// Gives back all that is undelivered, to be cut again with at most `first_limit` records in the first job.
     fn recut(&mut self, first_limit: usize) {
         if self.current.front().and_then(Piece::run).is_some_and(Run::is_empty) {
@@ -197,7 +217,7 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     fn accept(&mut self, job: Job, output: Option<Stepped<T>>) -> Poll {
-        self.current = job.pieces;
+        (self.current, self.consumed) = (job.pieces, 0);
         self.output = match output.transpose() {
             Ok(output) => output,
             Err((index, error)) => return self.reject(index, error),

@@ -142,7 +142,7 @@ impl<T: Send + 'static> Plan for ReadPlan<T> {
     fn run(task: Task<T>) -> Done<T> {
         match task {
             Task::Lane(context, shard, task) => Done::Lane(shard, task.run(&context)),
-            Task::Step(StepTask { step, runs, ticket }) => Done::Step(ticket, step.run(&runs)),
+            Task::Step(StepTask { step, runs, ticket }) => Done::Step(ticket, step.run(runs)),
         }
     }
 

@@ -6,7 +6,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::plan::{Address, Output, Sink, Then, WritePlan};
+use super::plan::{Address, Encode, Output, Sink, Then, WritePlan};
 use crate::buffer::{Buffer, Spares};
 use crate::checksum::MaskedCrc;
 use crate::codec::{Container, Encoding};
@@ -97,6 +97,15 @@ impl<S: Sink> Engine<S> {
         self.write_frame(&parts)
     }
 
+    /// Takes the records that `jobs` encode, in order, running the jobs in parallel.
+    ///
+    /// No job is left by the time it returns, so what they hold is never dropped on a worker.
+    pub(crate) fn write_encoded(&mut self, jobs: impl Iterator<Item = Encode>) -> Result<()> {
+        let outcome = self.run_encoding(jobs);
+        self.pool.wait(Duration::MAX, |plan, _| plan.abandon_encoding().then_some(()));
+        outcome
+    }
+
     /// Waits until every record so far is in its sink, and the sinks are flushed.
     pub(crate) fn flush(&mut self) -> Result<()> {
         self.drain(Then::Flush)
@@ -111,6 +120,27 @@ impl<S: Sink> Engine<S> {
     /// How many shards and records there are so far.
     pub(crate) fn counts(&self) -> (usize, u64) {
         (self.shards.len(), self.shards.iter().map(|shard| shard.records).sum())
+    }
+
+    fn run_encoding(&mut self, mut jobs: impl Iterator<Item = Encode>) -> Result<()> {
+        let mut under_way = 0;
+        loop {
+            for job in jobs.by_ref().take(self.most_backlog.max(1) - under_way) {
+                let buffer = self.spares.empty();
+                self.pool.update(|plan| plan.submit_encode(job, buffer));
+                under_way += 1;
+            }
+            if under_way == 0 {
+                return Ok(());
+            }
+            let frames = self.wait_for(|plan| plan.encoded.pop())?;
+            under_way -= 1;
+            let mut rest = &frames[..];
+            while let Some(length) = frame::peek_length(rest) {
+                let len = usize::try_from(length).expect("the frame is in memory") + OVERHEAD;
+                self.write_frame(&[rest.split_off(..len).expect("the frames are whole")])?;
+            }
+        }
     }
 
     /// Takes one whole frame, given in parts.
@@ -199,9 +229,13 @@ impl<S: Sink> Engine<S> {
     }
 
     fn wait(&self, backlog: usize) -> Result<()> {
+        self.wait_for(|plan| (plan.backlog() <= backlog).then_some(()))
+    }
+
+    fn wait_for<T>(&self, mut ready: impl FnMut(&mut WritePlan<S>) -> Option<T>) -> Result<T> {
         let outcome = self.pool.wait(Duration::MAX, |plan, _| match &plan.failure {
             Some((shard, error)) => Some(Err(self.describe(*shard, error))),
-            None => (plan.backlog() <= backlog).then_some(Ok(())),
+            None => ready(plan).map(Ok),
         });
         outcome.expect("the wait has no time limit")
     }

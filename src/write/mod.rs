@@ -7,5 +7,5 @@ mod writer;
 
 pub(crate) use engine::{Engine, Sharding};
 pub use parallel::{ParallelWriter, WriteOptions};
-pub(crate) use plan::Sink;
+pub(crate) use plan::{Encode, Sink};
 pub use writer::Writer;

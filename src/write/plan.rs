@@ -1,4 +1,4 @@
-//! What the writer's threads do: compress blocks in any order, and write them in order.
+//! What the writer's threads do: encode and compress in any order, and write in order.
 
 use std::collections::VecDeque;
 use std::io;
@@ -53,6 +53,9 @@ pub(super) struct WritePlan<S> {
     encoding: Encoding,
     /// By shard. The one that is being written to is away with its task.
     pub outputs: Vec<Option<Output<S>>>,
+    to_encode: VecDeque<Task<S>>,
+    encoding_now: usize,
+    pub encoded: InOrder<Buffer>,
     to_compress: VecDeque<Task<S>>,
     compressed: InOrder<(Address, Packed)>,
     is_writing: bool,
@@ -61,12 +64,17 @@ pub(super) struct WritePlan<S> {
     full_blocks: usize,
 }
 
+/// Appends whole frames to a buffer.
+pub(crate) type Encode = Box<dyn FnOnce(&mut Vec<u8>) + Send>;
+
 pub(super) enum Task<S> {
+    Encode(Encode, Buffer, Ticket),
     Compress { encoding: Encoding, history: Vec<u8>, data: Buffer, address: Address, ticket: Ticket },
     Write(Output<S>, Address, Packed),
 }
 
 pub(super) enum Done<S> {
+    Encoded(Ticket, Buffer),
     Compressed(Ticket, Address, Packed),
     Written(Output<S>, usize, io::Result<()>),
 }
@@ -76,6 +84,9 @@ impl<S> WritePlan<S> {
         Self {
             encoding,
             outputs: Vec::new(),
+            to_encode: VecDeque::new(),
+            encoding_now: 0,
+            encoded: InOrder::default(),
             to_compress: VecDeque::new(),
             compressed: InOrder::default(),
             is_writing: false,
@@ -92,6 +103,17 @@ impl<S> WritePlan<S> {
         } else {
             self.compressed.put(ticket, (address, encoding.compress(&history, data)));
         }
+    }
+
+    pub(super) fn submit_encode(&mut self, encode: Encode, buffer: Buffer) {
+        self.to_encode.push_back(Task::Encode(encode, buffer, self.encoded.ticket()));
+    }
+
+    /// Drops the encoding that has not started, and returns whether none is running.
+    pub(super) fn abandon_encoding(&mut self) -> bool {
+        self.to_encode.clear();
+        self.encoded.clear();
+        self.encoding_now == 0
     }
 
     /// The blocks that are submitted and not yet written.
@@ -115,11 +137,17 @@ impl<S: Sink> Plan for WritePlan<S> {
             let output = self.outputs[address.shard].take().expect("no other write is under way");
             return Some(Task::Write(output, address, block));
         }
-        self.to_compress.pop_front()
+        self.to_compress
+            .pop_front()
+            .or_else(|| self.to_encode.pop_front().inspect(|_| self.encoding_now += 1))
     }
 
     fn run(task: Task<S>) -> Done<S> {
         match task {
+            Task::Encode(encode, mut buffer, ticket) => {
+                encode(&mut buffer);
+                Done::Encoded(ticket, buffer)
+            }
             Task::Compress { encoding, history, data, address, ticket } => {
                 Done::Compressed(ticket, address, encoding.compress(&history, data))
             }
@@ -132,6 +160,10 @@ impl<S: Sink> Plan for WritePlan<S> {
 
     fn finish(&mut self, done: Done<S>) {
         match done {
+            Done::Encoded(ticket, frames) => {
+                self.encoding_now -= 1;
+                self.encoded.put(ticket, frames);
+            }
             Done::Compressed(ticket, address, block) => self.compressed.put(ticket, (address, block)),
             Done::Written(output, shard, outcome) => {
                 self.is_writing = false;

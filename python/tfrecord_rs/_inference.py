@@ -1,0 +1,163 @@
+"""Infers specs from a sample of the data."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias, Unpack
+
+from . import _native
+from ._errors import ConversionError, TFRecordError
+from ._options import Options, ReadOptions, optional_count
+from ._reader import Reader
+from ._sources import Shard, Source, resolve
+from ._specs import FeatureList, Fixed, Spec, VarLen
+
+SAMPLE_BYTES = 2**26
+LIST_PREFIX = "feature_lists/"
+# Opening a file has a price, above all in a bucket.
+_MOST_FILES = 64
+_DTYPES = {1 << 1: "bytes", 1 << 2: "float32", 1 << 3: "int64"}
+
+# Records, bytes, and for each key: its name, whether it is a list, and the fields of `Seen`.
+Stretch: TypeAlias = tuple[int, int, list[tuple[str, bool, int, int, int, int, int]]]
+
+
+@dataclass
+class Seen:
+    """What a sample holds under one key."""
+
+    dtype: str | None = None
+    origin: str | None = None
+    """The file in which the dtype was first seen."""
+    records: int = 0
+    shortest: int = 2**64
+    longest: int = 0
+    bytes: int = 0
+
+
+class Survey:
+    """What a sample holds under each key, or under those of `names` alone."""
+
+    def __init__(self, names: Iterable[str] | None = None) -> None:
+        self.names = None if names is None else list(names)
+        self.records = 0
+        self.keys: dict[tuple[str, bool], Seen] = {}
+        self._wanted = self.names and {*self.names, *(name.removeprefix(LIST_PREFIX) for name in self.names)}
+
+    def add(self, stretch: Stretch, origin: str) -> None:
+        self.records += stretch[0]
+        for key, is_list, kinds, records, shortest, longest, size in stretch[2]:
+            if self._wanted is not None and key not in self._wanted:
+                continue
+            seen = self.keys.setdefault((key, is_list), Seen())
+            seen.records += records
+            seen.bytes += size
+            seen.shortest, seen.longest = min(seen.shortest, shortest), max(seen.longest, longest)
+            for dtype in (dtype for kind, dtype in _DTYPES.items() if kinds & kind):
+                if seen.dtype not in (None, dtype):
+                    problem = f"it is {seen.dtype} in {seen.origin}, but {dtype} in {origin}; read them apart"
+                    raise _conversion_error(key, problem, origin)
+                seen.dtype, seen.origin = dtype, seen.origin or origin
+
+    def specs(self, *, all_nullable: bool = False) -> Iterator[tuple[str, Spec, Seen]]:
+        """Each column's name and spec: by name, or in the order in which they were asked for."""
+        found: dict[str, tuple[Spec, Seen]] = {}
+        for (key, is_list), seen in sorted(self.keys.items(), key=lambda item: item[0][::-1]):
+            name = key
+            while name in found:
+                name = LIST_PREFIX + name
+            found[name] = (self._spec(seen, is_list, None if name == key else key, all_nullable), seen)
+        for name in sorted(found) if self.names is None else self.names:
+            if name in found:
+                yield name, *found[name]
+            elif self.records:
+                raise _conversion_error(
+                    name, f"none of the {self.records} records sampled has it; give it a spec"
+                )
+
+    def _spec(self, seen: Seen, is_list: bool, key: str | None, all_nullable: bool) -> Spec:
+        is_regular = seen.shortest == seen.longest and (is_list or seen.records == self.records)
+        if seen.dtype is None:
+            cell: Fixed | VarLen = VarLen("bytes")
+        elif is_list:
+            # Steps keep their dimension even with one value, so that Arrow shows them as lists of lists.
+            cell = Fixed(seen.dtype, seen.longest) if is_regular and seen.longest else VarLen(seen.dtype)
+        elif seen.longest <= 1:
+            cell = Fixed(seen.dtype, nullable=all_nullable or not (is_regular and seen.longest))
+        else:
+            cell = (
+                Fixed(seen.dtype, seen.longest, nullable=all_nullable) if is_regular else VarLen(seen.dtype)
+            )
+        return FeatureList(cell, key=key) if is_list else cell
+
+
+class _Sampler(Reader[Stretch]):
+    """Reads quietly, since any damage is reported again when the data is really read."""
+
+    def _note_damage(self, *damage: Any) -> None:
+        pass
+
+
+def sample(survey: Survey, shards: list[Shard], options: Options, size: int | None, *, lenient: bool) -> None:
+    """Survey the start of files spread over `shards`, or with no size all of them.
+
+    Args:
+        lenient: Stop at a file's first error, and leave that for the real reader to raise in its place.
+    """
+    candidates = [index for index, shard in enumerate(shards) if shard.size != 0]
+    count = len(candidates) if size is None else min(len(candidates), _MOST_FILES)
+    chosen = [candidates[rank * (len(candidates) - 1) // max(count - 1, 1)] for rank in range(count)]
+    # Files that look full can be empty once decompressed, so the others stand by.
+    for rank, index in enumerate([*chosen, *sorted(set(candidates) - set(chosen))]):
+        if rank >= count and survey.records:
+            return
+        alone = copy.copy(options)
+        alone.byte_offsets, alone.ordered = options.byte_offsets[index : index + 1], True
+        left = None if size is None else size // max(count - rank, 1)
+        if left is not None:
+            alone.buffer_size = min(max(left, 4096), 2**19)
+        taken = _sample_file(survey, shards[index], alone, left, lenient)
+        size = None if size is None else max(size - taken, 0)
+
+
+def _sample_file(survey: Survey, shard: Shard, options: Options, size: int | None, lenient: bool) -> int:
+    taken = 0
+    with _Sampler([shard], options, _native.Delivery.surveys(None)) as reader:
+        while size is None or taken < max(size, 1):
+            try:
+                stretch = next(reader)
+            except StopIteration:
+                break
+            except TFRecordError:
+                if lenient:
+                    break
+                raise
+            survey.add(stretch, shard.name)
+            taken += stretch[1]
+    return taken
+
+
+def infer_features(
+    source: Source, *, sample_bytes: int | None = SAMPLE_BYTES, **options: Unpack[ReadOptions]
+) -> dict[str, Spec]:
+    """Return a `features` dict for the Examples in `source`. Its `repr` can be pasted into code.
+
+    Args:
+        source: As for `read_records`.
+        sample_bytes: About how much to read, from the starts of files spread over the source.
+            `None` reads everything.
+        **options: As for `read_records`.
+
+    Raises:
+        ConversionError: A key has different kinds in different records.
+    """
+    checked, survey = Options(**options), Survey()
+    shards = resolve(source, checked.storage_options).shards
+    sample(survey, shards, checked, optional_count("sample_bytes", sample_bytes, 1), lenient=False)
+    return {name: spec for name, spec, _ in survey.specs()}
+
+
+def _conversion_error(feature: str, problem: str, path: str | None = None) -> ConversionError:
+    error = ConversionError(_native.printable(f'feature "{feature}": {problem}'))
+    error.feature, error.path = feature, path
+    return error

@@ -1,0 +1,117 @@
+"""Rows of different lengths, in two arrays."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any, SupportsIndex
+
+import numpy as np
+import numpy.typing as npt
+
+from ._errors import InvalidArgumentsError
+from ._options import count
+
+
+class Ragged:
+    """Rows of different lengths. Row `i` is `values[offsets[i]:offsets[i + 1]]`.
+
+    Args:
+        values: Every row's items, one after another: an array, or another `Ragged`.
+        offsets: Where each row starts, and where the last one ends. They run from 0 to `len(values)`.
+    """
+
+    __slots__ = ("_is_list", "_offsets", "_values")
+
+    def __init__(self, values: "npt.ArrayLike | Ragged", offsets: npt.ArrayLike) -> None:
+        if isinstance(values, list | tuple) and values and isinstance(values[0], bytes | str):
+            # NumPy's own string types would drop trailing zeros.
+            values = np.array(values, object)
+        self._values: Any = values if isinstance(values, Ragged) else np.asanyarray(values)
+        bounds = np.asarray(offsets)
+        is_sound = (
+            bounds.ndim == 1
+            and bounds.dtype.kind in "iu"
+            and len(bounds)
+            and getattr(self._values, "ndim", 1)
+        )
+        if not (
+            is_sound
+            and bounds[0] == 0
+            and bounds[-1] == len(self._values)
+            and (bounds[1:] >= bounds[:-1]).all()
+        ):
+            raise InvalidArgumentsError("offsets must be integers that rise from 0 to len(values)")
+        self._offsets: npt.NDArray[np.int64] = bounds.astype(np.int64, copy=False)
+        # Whether the rows are a SequenceExample's lists, so that writing gives those again.
+        self._is_list = isinstance(values, Ragged)
+
+    @property
+    def values(self) -> Any:
+        """Every row's items, one after another: an array, or another `Ragged`."""
+        return self._values
+
+    @property
+    def offsets(self) -> npt.NDArray[np.int64]:
+        """Where each row starts, and where the last one ends."""
+        return self._offsets
+
+    @property
+    def lengths(self) -> npt.NDArray[np.int64]:
+        return np.diff(self._offsets)
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, index: SupportsIndex | slice | npt.ArrayLike) -> Any:
+        """One row, as a view. A slice, or an array of indexes or booleans, gives a `Ragged`."""
+        if isinstance(index, slice) and index.step in (None, 1):
+            start, stop, _ = index.indices(len(self))
+            offsets = self._offsets[start : max(start, stop) + 1]
+            return unchecked(self._values[offsets[0] : offsets[-1]], offsets - offsets[0], self._is_list)
+        if isinstance(index, SupportsIndex) and not getattr(index, "ndim", 0):
+            row = range(len(self))[operator.index(index)]
+            return self._values[self._offsets[row] : self._offsets[row + 1]]
+        rows: Any = index
+        starts, lengths = self._offsets[:-1][rows], self.lengths[rows]
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        items = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+        return unchecked(self._values[items], offsets, self._is_list)
+
+    def __iter__(self) -> Iterator[Any]:
+        bounds = self._offsets.tolist()
+        return map(self._values.__getitem__, map(slice, bounds, bounds[1:]))
+
+    def tolist(self) -> list[Any]:
+        """The rows as nested Python lists."""
+        values, bounds = self._values.tolist(), self._offsets.tolist()
+        return list(map(values.__getitem__, map(slice, bounds, bounds[1:])))
+
+    def to_dense(self, fill: Any = 0, length: int | None = None) -> npt.NDArray[Any]:
+        """The rows as one array, each padded with `fill` or cut to `length`, by default the longest.
+
+        For bytes and text the default fill is the empty string. Inner rows are padded to their longest.
+        """
+        values = self._values.to_dense(fill) if isinstance(self._values, Ragged) else self._values
+        lengths = self.lengths
+        length = int(lengths.max(initial=0)) if length is None else count("length", length, 0)
+        if values.dtype == object and isinstance(fill, int) and fill == 0:
+            fill = "" if values.size and isinstance(values.flat[0], str) else b""
+        elif values.dtype.kind in "biu" and values.dtype.type(fill) != fill:
+            raise InvalidArgumentsError(f"{values.dtype} cannot hold the fill {fill!r}")
+        dense = np.empty((len(self), length, *values.shape[1:]), values.dtype)
+        dense.fill(fill)
+        if isinstance(values, np.ma.MaskedArray):
+            dense = np.ma.MaskedArray(dense, mask=False)
+        if lengths.max(initial=0) > length:
+            values = values[np.arange(len(values)) - np.repeat(self._offsets[:-1], lengths) < length]
+        dense[np.arange(length) < lengths[:, None]] = values
+        return dense
+
+    def __repr__(self) -> str:
+        return f"Ragged(values={self._values!r}, offsets={self._offsets!r})"
+
+
+def unchecked(values: Any, offsets: npt.NDArray[np.int64], is_list: bool) -> Ragged:
+    """A `Ragged` from parts that are known to be sound."""
+    ragged = object.__new__(Ragged)
+    ragged._values, ragged._offsets, ragged._is_list = values, offsets, is_list
+    return ragged

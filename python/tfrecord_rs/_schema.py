@@ -1,0 +1,92 @@
+"""Compiles a `features` dict for the native module."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _native
+from ._errors import InvalidArgumentsError
+from ._specs import FeatureList, Fixed, Raw, Spec, Tensor, VarLen, as_spec
+
+Features: TypeAlias = Mapping[str, Any]
+
+_MOST_REMEMBERED = 32
+# `parse_example` is called for every record, so schemas are kept by their specs' identity.
+# Each entry holds its specs, so that their ids cannot be reused.
+_remembered: dict[tuple[tuple[str, ...], tuple[int, ...]], tuple[_native.Schema, tuple[object, ...]]] = {}
+
+
+@dataclass
+class NativeSpec:
+    name: str
+    key: str
+    dtype: str
+    storage: str
+    extent: str
+    shape: tuple[int, ...]
+    is_list: bool
+    allow_missing: bool
+    default: list[bytes] | None
+    nullable: bool
+    origin: str | None
+
+
+def compile_features(features: Features) -> _native.Schema:
+    """A schema for one reader, whose spare buffers then go when the reader does."""
+    if not isinstance(features, Mapping):
+        raise InvalidArgumentsError(f"features must be a dict of specs, not {type(features).__name__}")
+    return _native.Schema([native_spec(name, as_spec(spec)) for name, spec in features.items()], False, False)
+
+
+def compile_once(features: Features) -> _native.Schema:
+    if not isinstance(features, Mapping):
+        return compile_features(features)
+    specs = tuple(features.values())
+    identity = (tuple(features), tuple(map(id, specs)))
+    if (found := _remembered.get(identity)) is None:
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        found = _remembered[identity] = (compile_features(features), specs)
+    return found[0]
+
+
+def compile_optional(features: Features | None) -> _native.Schema | None:
+    return None if features is None else compile_once(features)
+
+
+def native_spec(name: str, spec: Spec, origin: str | None = None) -> NativeSpec:
+    if not isinstance(name, str):
+        raise InvalidArgumentsError(f"a feature's name must be text, not {name!r}")
+    cell = spec.spec if isinstance(spec, FeatureList) else spec
+    shape, extent = cell.shape or (), "many" if isinstance(cell, VarLen) else "one"
+    if cell.shape is None:
+        extent = "any"
+    elif shape[:1] == (-1,):
+        shape, extent = shape[1:], "many"
+    return NativeSpec(
+        name=name,
+        key=name if spec.key is None else spec.key,
+        dtype=cell.dtype,
+        storage="raw" if isinstance(cell, Raw) else "tensor" if isinstance(cell, Tensor) else "list",
+        extent=extent,
+        shape=shape,
+        is_list=isinstance(spec, FeatureList),
+        allow_missing=isinstance(spec, FeatureList) and spec.allow_missing,
+        default=_native_default(cell) if isinstance(cell, Fixed) else None,
+        nullable=isinstance(cell, Fixed) and cell.nullable,
+        origin=origin,
+    )
+
+
+def _native_default(spec: Fixed) -> list[bytes] | None:
+    """Each string, or all the numbers' bytes as one."""
+    if spec.default is None:
+        return None
+    values = spec.default if isinstance(spec.default, tuple) else (spec.default,)
+    repeats = math.prod(spec.shape) // len(values)
+    if spec.dtype in ("bytes", "str"):
+        return [value.encode() if isinstance(value, str) else value for value in values] * repeats
+    return [np.array(values, spec.dtype).tobytes() * repeats]

@@ -1,0 +1,250 @@
+"""The specs that say how to decode and encode one feature."""
+
+import math
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ._errors import InvalidArgumentsError
+
+_STRINGS = ("bytes", "str")
+_REALS = (
+    "bool",
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    "float16",
+    "float32",
+    "float64",
+)
+_NUMBERS = (*_REALS, "complex64", "complex128")
+_MOST_VALUES = 2**31 - 1
+_MOST_DIMENSIONS = 30
+
+Shape: TypeAlias = int | Iterable[int]
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class _Spec:
+    def _set(self, **values: object) -> None:
+        if not isinstance(values["key"], str | None):
+            raise InvalidArgumentsError(f"key must be text, not {values['key']!r}")
+        self.__dict__.update(values)
+
+    def __repr__(self) -> str:
+        """Source code for the spec, without the arguments that have their defaults."""
+        shown = []
+        for argument in fields(self):
+            value = getattr(self, argument.name)
+            if value is not argument.default and (value != () or argument.default != ()):
+                shown.append(f"{argument.name}={_source(value)}" if argument.kw_only else _source(value))
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Fixed(_Spec):
+    """The same number of values in every record. A batch's column is an array of `(batch, *shape)`.
+
+    Args:
+        dtype: `"int64"`, `"float32"`, `"bytes"`, `"str"`, or another of NumPy's real numbers.
+        shape: The shape of one record's values.
+        default: What a record gives that lacks the key, or has it with no kind: one value, or all of them.
+        nullable: Give a null for those, and for an empty list. The column is then a masked array.
+        key: The name on the wire, if it differs from the name in `features`.
+    """
+
+    dtype: str
+    shape: tuple[int, ...] = ()
+    default: Any = field(default=None, kw_only=True)
+    nullable: bool = field(default=False, kw_only=True)
+    key: str | None = field(default=None, kw_only=True)
+
+    def __init__(
+        self,
+        dtype: object,
+        shape: Shape = (),
+        *,
+        default: object = None,
+        nullable: bool = False,
+        key: str | None = None,
+    ) -> None:
+        dtype, shape = _dtype(dtype, _REALS + _STRINGS), _shape(shape, "; for a varying length use VarLen")
+        self._set(
+            dtype=dtype,
+            shape=shape,
+            default=_default(default, dtype, shape),
+            nullable=bool(nullable),
+            key=key,
+        )
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class VarLen(_Spec):
+    """Any number of items of `shape` a record, none if it lacks the key. A batch's column is a `Ragged`."""
+
+    dtype: str
+    shape: tuple[int, ...] = ()
+    key: str | None = field(default=None, kw_only=True)
+
+    def __init__(self, dtype: object, shape: Shape = (), *, key: str | None = None) -> None:
+        self._set(
+            dtype=_dtype(dtype, _REALS + _STRINGS),
+            shape=_shape(shape, "; give the shape of one item"),
+            key=key,
+        )
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Raw(_Spec):
+    """One bytes value that holds a little-endian array, as for `tf.io.decode_raw`.
+
+    A batch's column is stacked, or a `Ragged` if `shape` starts with -1.
+    """
+
+    dtype: str
+    shape: tuple[int, ...]
+    key: str | None = field(default=None, kw_only=True)
+
+    def __init__(self, dtype: object, shape: Shape, *, key: str | None = None) -> None:
+        self._set(dtype=_dtype(dtype, _NUMBERS), shape=_shape(shape), key=key)
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Tensor(_Spec):
+    """One bytes value that holds a serialized TensorProto, as for `tf.io.parse_tensor`.
+
+    A batch's column is stacked, a `Ragged` if `shape` starts with -1, or with no shape an object array.
+    """
+
+    dtype: str
+    shape: tuple[int, ...] | None = None
+    key: str | None = field(default=None, kw_only=True)
+
+    def __init__(self, dtype: object, shape: Shape | None = None, *, key: str | None = None) -> None:
+        self._set(
+            dtype=_dtype(dtype, _NUMBERS + _STRINGS), shape=None if shape is None else _shape(shape), key=key
+        )
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class FeatureList(_Spec):
+    """A SequenceExample's list. One record gives a batch of its steps, and a batch a `Ragged` of those.
+
+    Args:
+        spec: The spec of one step.
+        allow_missing: Whether a record without the list has no steps, or is an error.
+        key: The name on the wire, if it differs from the name in `features`.
+    """
+
+    spec: Fixed | VarLen | Raw | Tensor
+    allow_missing: bool = field(default=True, kw_only=True)
+    key: str | None = field(default=None, kw_only=True)
+
+    def __init__(self, spec: object, *, allow_missing: bool = True, key: str | None = None) -> None:
+        step = _sequence_feature(spec) if type(spec).__name__ == "FixedLenSequenceFeature" else as_spec(spec)
+        if isinstance(step, FeatureList):
+            if isinstance(spec, FeatureList):
+                raise InvalidArgumentsError("a FeatureList cannot hold another")
+            allow_missing = allow_missing and step.allow_missing
+            step = step.spec
+        self._set(spec=step, allow_missing=bool(allow_missing), key=step.key if key is None else key)
+
+
+Spec: TypeAlias = Fixed | VarLen | Raw | Tensor | FeatureList
+
+
+def as_spec(spec: Any) -> Spec:
+    """One of our specs, for itself or for one of `tf.io`'s. Those are known by name, to spare the import."""
+    if isinstance(spec, Spec):
+        return spec
+    match type(spec).__name__:
+        case "FixedLenFeature":
+            return Fixed(spec.dtype, spec.shape, default=spec.default_value)
+        case "VarLenFeature":
+            return VarLen(spec.dtype)
+        case "FixedLenSequenceFeature":
+            # Without allow_missing, TensorFlow takes it only for a feature list.
+            return VarLen(spec.dtype, spec.shape) if spec.allow_missing else _sequence_feature(spec)
+        case "RaggedFeature" if all(type(part).__name__ == "UniformRowLength" for part in spec.partitions):
+            return VarLen(spec.dtype, [part.length for part in spec.partitions], key=spec.value_key)
+        case "RaggedFeature" | "SparseFeature":
+            raise InvalidArgumentsError(
+                f"this {type(spec).__name__} spans several keys; read each with VarLen"
+            )
+    raise InvalidArgumentsError(
+        f'a spec is a Fixed, VarLen, Raw, Tensor or FeatureList, such as Fixed("int64"), not {spec!r}'
+    )
+
+
+def _sequence_feature(spec: Any) -> FeatureList:
+    return FeatureList(Fixed(spec.dtype, spec.shape), allow_missing=spec.allow_missing)
+
+
+def _dtype(dtype: Any, allowed: tuple[str, ...]) -> str:
+    # TensorFlow's dtypes have names, and call bytes "string".
+    name = dtype if isinstance(dtype, str) else getattr(dtype, "name", None)
+    name = "bytes" if name == "string" else name
+    if name not in allowed and dtype is not None:
+        try:
+            name = np.dtype(dtype).name
+        except (TypeError, ValueError):
+            name = None
+    if name is None or name not in allowed:
+        raise InvalidArgumentsError(f"the dtype must be one of {', '.join(allowed)}, not {dtype!r}")
+    if isinstance(dtype, str | np.dtype) and name in _NUMBERS and np.dtype(dtype).byteorder == ">":
+        raise InvalidArgumentsError(f"{dtype!r} is big-endian; read it as {name} and call byteswap")
+    return name
+
+
+def _shape(shape: Any, advice_on_open: str | None = None) -> tuple[int, ...]:
+    """With no advice, the first dimension may be open, as -1 or None."""
+    try:
+        sizes = list(shape) if isinstance(shape, Iterable) else [operator.index(shape)]
+        sizes = [-1 if size is None else operator.index(size) for size in sizes]
+    except (TypeError, ValueError):
+        raise InvalidArgumentsError(f"a shape is a tuple of integers, not {shape!r}") from None
+    closed = sizes[1:] if advice_on_open is None and sizes[:1] == [-1] else sizes
+    if any(size < 1 for size in closed):
+        advice = advice_on_open or ", though the first may be -1"
+        raise InvalidArgumentsError(f"the dimensions of {tuple(sizes)} must be positive{advice}")
+    if math.prod(closed) > _MOST_VALUES or len(sizes) > _MOST_DIMENSIONS:
+        raise InvalidArgumentsError(f"the shape {tuple(sizes)} is too large for a record")
+    return tuple(sizes)
+
+
+def _default(default: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+    """One Python value or a flat tuple of them, checked against the dtype."""
+    if default is None:
+        return None
+    given = np.array(default.numpy() if hasattr(default, "numpy") else default, object)
+    if given.ndim > 0 and given.size != math.prod(shape):
+        raise InvalidArgumentsError(
+            f"the default has {given.size} values, which do not fill the shape {shape}"
+        )
+    try:
+        values = tuple(_default_value(value, dtype) for value in given.flat)
+    except (TypeError, ValueError, ArithmeticError):
+        raise InvalidArgumentsError(f"{dtype} cannot hold the default {default!r}") from None
+    return values if given.ndim > 0 and shape else values[0]
+
+
+def _default_value(value: Any, dtype: str) -> Any:
+    if isinstance(value, str | bytes) != (dtype in _STRINGS):
+        raise TypeError
+    if dtype in _STRINGS:
+        encoded = value.encode() if isinstance(value, str) else bytes(value)
+        return encoded.decode() if dtype == "str" else encoded
+    with np.errstate(over="raise"):
+        stored = np.array(value, dtype).item()
+    if isinstance(stored, float):
+        return float(value)
+    if stored != value:
+        raise ValueError
+    return stored
+
+
+def _source(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_source, value))}{',' if len(value) == 1 else ''})"
+    return f"float('{value}')" if isinstance(value, float) and not math.isfinite(value) else repr(value)

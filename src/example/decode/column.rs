@@ -1,0 +1,328 @@
+//! The second half of decoding: one feature's values, straight into their final buffers.
+
+use std::mem;
+
+use super::Recycler;
+use super::scalars::Rows;
+use super::tile::{ROWS, Span, Tile};
+use crate::cpu;
+use crate::example::Kind;
+use crate::example::dtype::{self, DType, Numbers, with_vector};
+use crate::example::message::{Parts, WireValues};
+use crate::example::spec::{Extent, Place, Spec, Storage};
+use crate::example::tensor::{self, Flaw, Tensor};
+
+/// One feature of a batch. A cell is one Feature: a record's, or in a feature list a step's.
+pub(crate) struct Column<'a> {
+    pub values: Values<'a>,
+    pub cells: usize,
+    /// Where each cell's items start and the last one's end, unless every cell has one item.
+    pub offsets: Option<Vec<i64>>,
+    /// For a feature list, where each record's cells start and the last one's end.
+    pub steps: Option<Vec<i64>>,
+    /// The cells that are null, in order.
+    pub nulls: Vec<usize>,
+    /// Each cell's shape, if the spec leaves that open.
+    pub shapes: Vec<Vec<usize>>,
+}
+
+pub(crate) enum Values<'a> {
+    Numbers(Numbers),
+    /// These stay in the records, so a large value is copied only once, into its final object.
+    Strings(Vec<&'a [u8]>),
+}
+
+pub(super) struct Builder<'a> {
+    spec: &'a Spec,
+    width: usize,
+    /// Values in the wire's types. If the dtype is another, they move to `numbers` after each tile.
+    wire: WireValues<'a>,
+    numbers: Numbers,
+    cells: usize,
+    offsets: Vec<i64>,
+    steps: Vec<i64>,
+    /// The cells that have no values, and so far hold zeros.
+    blanks: Vec<usize>,
+    shapes: Vec<Vec<usize>>,
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn new(spec: &'a Spec, rows: usize) -> Self {
+        let offsets = |is_needed: bool| {
+            let mut offsets = Vec::with_capacity(if is_needed { rows + 1 } else { 0 });
+            offsets.extend(is_needed.then_some(0));
+            offsets
+        };
+        Self {
+            spec,
+            width: spec.width(),
+            wire: WireValues::default(),
+            numbers: Numbers::new(spec.dtype),
+            cells: 0,
+            offsets: offsets(spec.extent != Extent::One),
+            steps: offsets(spec.is_list()),
+            blanks: Vec::new(),
+            shapes: Vec::new(),
+        }
+    }
+
+    /// Makes room for `rows` records in all: before any is `done` if the spec says how much that is,
+    /// and otherwise as if the rest were like those done.
+    pub(super) fn reserve(&mut self, done: usize, rows: usize, recycler: &Recycler) {
+        let spec = self.spec;
+        let is_known = spec.extent == Extent::One && !spec.is_list();
+        if is_known != (done == 0) {
+            return;
+        }
+        let width = self.width * (1 + usize::from(spec.dtype != spec.dtype.component()));
+        let total = |len: usize| {
+            // The scalar path appends a whole tile, however few rows it has.
+            let known = width.saturating_mul(rows).saturating_add(ROWS);
+            len.saturating_mul(rows + rows / 8).checked_div(done).unwrap_or(known)
+        };
+        match (spec.storage, spec.dtype) {
+            (_, DType::Bytes | DType::Str) => {
+                drop(self.wire.strings.try_reserve(total(self.wire.strings.len())))
+            }
+            (Storage::List, DType::I64 | DType::U64) => recycler.reserve(&mut self.wire.ints, total),
+            (Storage::List, DType::F32) => recycler.reserve(&mut self.wire.floats, total),
+            _ => with_vector!(&mut self.numbers, vector => recycler.reserve(vector, total)),
+        }
+    }
+
+    /// Appends a slot of the tile. An error comes with its row.
+    pub(super) fn append(&mut self, tile: &Tile<'a>, slot: usize) -> Result<(), (usize, Flaw)> {
+        let spec = self.spec;
+        let is_scalar = (spec.storage, spec.extent, spec.place, self.width)
+            == (Storage::List, Extent::One, Place::Context, 1);
+        let mut row = 0;
+        while row < tile.records.len() {
+            if is_scalar {
+                row += self.append_plain_scalars(&tile.records[row..], &tile.spans(slot)[row..]);
+            }
+            if row < tile.records.len() {
+                self.append_any(tile.value(slot, row)).map_err(|flaw| (row, flaw))?;
+                row += 1;
+            }
+        }
+        if !matches!(spec.dtype, DType::I64 | DType::U64 | DType::F32) {
+            match spec.dtype.kind() {
+                Kind::Int64 => self.numbers.extend_ints(self.wire.ints.drain(..)),
+                Kind::Float => self
+                    .numbers
+                    .extend_floats(self.wire.floats.drain(..).map(|bits| f32::from_bits(bits).into())),
+                Kind::Bytes => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self) -> Column<'a> {
+        let (spec, width) = (self.spec, self.width);
+        let values = if spec.dtype.kind() == Kind::Bytes {
+            let mut strings = self.wire.strings;
+            for (default, cell) in
+                spec.default.iter().flat_map(|default| self.blanks.iter().map(move |cell| (default, cell)))
+            {
+                strings[cell * width..]
+                    .iter_mut()
+                    .zip(default)
+                    .for_each(|(string, default)| *string = default);
+            }
+            Values::Strings(strings)
+        } else {
+            let mut numbers = match (spec.storage, spec.dtype) {
+                (Storage::List, DType::I64 | DType::U64) => Numbers::Of64(self.wire.ints),
+                (Storage::List, DType::F32) => Numbers::Of32(self.wire.floats),
+                _ => self.numbers,
+            };
+            if let Some([default]) =
+                spec.default.as_deref().filter(|default| default[0].iter().any(|byte| *byte != 0))
+            {
+                let bytes = numbers.bytes_mut();
+                self.blanks
+                    .iter()
+                    .for_each(|cell| bytes[cell * default.len()..][..default.len()].copy_from_slice(default));
+            }
+            numbers.trim();
+            Values::Numbers(numbers)
+        };
+        Column {
+            values,
+            cells: self.cells,
+            offsets: (spec.extent != Extent::One).then_some(self.offsets),
+            steps: spec.is_list().then_some(self.steps),
+            nulls: if spec.nullable { mem::take(&mut self.blanks) } else { Vec::new() },
+            shapes: self.shapes,
+        }
+    }
+
+    /// Takes rows up to the first that needs the general path, and returns how many.
+    #[inline]
+    fn append_plain_scalars(&mut self, records: &[&'a [u8]], spans: &[Span]) -> usize {
+        let dtype = self.spec.dtype;
+        let rows = Rows {
+            records,
+            spans,
+            blanks: self.spec.is_optional().then_some((&mut self.blanks, self.cells)),
+        };
+        let count = match dtype.kind() {
+            Kind::Float if dtype != DType::F16 => cpu::vectorized(
+                #[inline(always)]
+                || rows.floats(&mut self.wire.floats),
+            ),
+            Kind::Int64 => cpu::vectorized(
+                #[inline(always)]
+                || rows.ints(dtype.int_range(), &mut self.wire.ints),
+            ),
+            _ => 0,
+        };
+        self.cells += count;
+        count
+    }
+
+    fn append_any(&mut self, value: Option<Parts<'a>>) -> Result<(), Flaw> {
+        match (self.spec.place, value) {
+            (Place::Context, value) => return self.append_cell(value),
+            (Place::List { required: true }, None) => {
+                return Err("the record has no such feature list".to_owned().into());
+            }
+            (Place::List { .. }, None) => {}
+            (Place::List { .. }, Some(list)) => list.steps(|step| self.append_cell(Some(step)))?,
+        }
+        self.steps.push(self.cells as i64);
+        Ok(())
+    }
+
+    fn append_cell(&mut self, feature: Option<Parts<'a>>) -> Result<(), Flaw> {
+        let (spec, kind) = (self.spec, self.spec.kind());
+        let list = feature.as_ref().map(Parts::list).transpose()?.filter(|list| list.kind.is_some());
+        let start = self.wire.len(kind);
+        match &list {
+            Some(list) if list.kind == Some(kind) => list.decode(&mut self.wire)?,
+            Some(list) => return Err(self.wrong_kind(list.kind.unwrap_or(kind)).into()),
+            None if spec.is_optional() => {}
+            None => return Err(self.absence(feature.is_some()).into()),
+        }
+        let mut count = self.wire.len(kind) - start;
+        if spec.storage != Storage::List {
+            count = self.unpack(start)?;
+        } else if count == 0 && spec.extent == Extent::One && (list.is_none() || spec.nullable) {
+            return self.append_blank();
+        } else {
+            self.check_values(start)?;
+        }
+        if count != self.width {
+            spec.check_count(count)?;
+        }
+        if let Some(last) = self.offsets.last() {
+            self.offsets.push(last + if self.width == 1 { count } else { count / self.width } as i64);
+        }
+        self.cells += 1;
+        Ok(())
+    }
+
+    fn append_blank(&mut self) -> Result<(), Flaw> {
+        fn pad<T: Clone + Default>(values: &mut Vec<T>, count: usize) -> bool {
+            values.try_reserve(count).map(|()| values.resize(values.len() + count, T::default())).is_ok()
+        }
+        let padded = match self.spec.kind() {
+            Kind::Bytes => pad(&mut self.wire.strings, self.width),
+            Kind::Float => pad(&mut self.wire.floats, self.width),
+            Kind::Int64 => pad(&mut self.wire.ints, self.width),
+        };
+        self.blanks.push(self.cells);
+        self.cells += 1;
+        padded
+            .then_some(())
+            .ok_or_else(|| format!("there is no memory for the shape {:?}", self.spec.shape).into())
+    }
+
+    /// Checks that the dtype can hold the wire values from `start` on.
+    #[inline]
+    fn check_values(&self, start: usize) -> Result<(), String> {
+        let dtype = self.spec.dtype;
+        let unfit = |value: &dyn std::fmt::Display| {
+            Err(format!("it holds {value}, which {dtype} cannot; ask for a wider dtype"))
+        };
+        match dtype {
+            DType::I64 | DType::U64 | DType::F32 | DType::F64 | DType::Bytes => Ok(()),
+            DType::Str if self.wire.strings[start..].iter().all(|bytes| str::from_utf8(bytes).is_ok()) => {
+                Ok(())
+            }
+            DType::Str => Err("str was asked for, but it is not valid UTF-8; ask for bytes".to_owned()),
+            DType::F16 => {
+                let mut floats = self.wire.floats[start..].iter().map(|bits| f32::from_bits(*bits));
+                floats
+                    .find(|float| dtype::overflows((*float).into(), dtype))
+                    .map_or(Ok(()), |float| unfit(&float))
+            }
+            _ => {
+                let (least, most) = dtype.int_range();
+                let ints = self.wire.ints[start..].iter().map(|int| int.cast_signed());
+                // Each range is a power of two, so one pass without branches clears the usual case.
+                if ints.clone().fold(0, |bits, int| bits | int.wrapping_sub(least)) & !(most - least) == 0 {
+                    return Ok(());
+                }
+                ints.into_iter().find(|int| !(least..=most).contains(int)).map_or(Ok(()), |int| unfit(&int))
+            }
+        }
+    }
+
+    /// Replaces the one bytes value at `start` by the values inside it, and counts them.
+    fn unpack(&mut self, start: usize) -> Result<usize, Flaw> {
+        let (spec, dtype) = (self.spec, self.spec.dtype);
+        let [bytes] = self.wire.strings[start..] else {
+            return Err(format!(
+                "one bytes value was expected, but there are {}",
+                self.wire.strings.len() - start
+            )
+            .into());
+        };
+        self.wire.strings.truncate(start);
+        if spec.storage == Storage::Raw {
+            if !bytes.len().is_multiple_of(dtype.size()) {
+                return Err(format!("its {} bytes are no whole number of {dtype} values", bytes.len()).into());
+            }
+            tensor::extend_raw(dtype, bytes, &mut self.numbers)?;
+            return Ok(bytes.len() / dtype.size());
+        }
+        let tensor = Tensor::parse(bytes)?;
+        tensor.check_dtype(dtype)?;
+        spec.check_shape(&tensor.shape)?;
+        if dtype.kind() == Kind::Bytes {
+            tensor.strings(&mut self.wire.strings)?;
+            self.check_values(start)?;
+        } else {
+            tensor.numbers(dtype, &mut self.numbers)?;
+        }
+        let count = tensor.len();
+        self.shapes.extend((spec.extent == Extent::Any).then_some(tensor.shape));
+        Ok(count)
+    }
+
+    #[cold]
+    fn wrong_kind(&self, found: Kind) -> String {
+        let (wanted, dtype) = (self.spec.kind(), self.spec.dtype);
+        match &self.spec.origin {
+            Some(origin) => {
+                format!("it is {found} here, but {wanted} in {}", crate::error::Printable(origin))
+            }
+            None if self.spec.storage == Storage::List => {
+                format!("{dtype} was asked for, but it is stored as {found}")
+            }
+            None => format!("a bytes value holding {dtype} was asked for, but it is stored as {found}"),
+        }
+    }
+
+    #[cold]
+    fn absence(&self, has_key: bool) -> String {
+        let problem = if has_key { "it has no kind and no values" } else { "the record has no such key" };
+        let advice = if self.spec.storage == Storage::List {
+            "; give its spec a default or nullable=True"
+        } else {
+            ""
+        };
+        format!("{problem}{advice}")
+    }
+}

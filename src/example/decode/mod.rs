@@ -1,0 +1,112 @@
+//! Decodes records into typed columns, and never looks inside a key that nobody asked for.
+
+mod column;
+mod keys;
+mod plain;
+mod recycler;
+mod scalars;
+mod tile;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::message;
+use super::spec::Spec;
+use super::tensor::Flaw;
+use crate::error::{Error, ErrorKind, Printable};
+use column::Builder;
+pub(crate) use column::{Column, Values};
+use keys::Keys;
+pub(crate) use recycler::Recycler;
+use tile::{ROWS, Tile};
+
+const INFERRED: &str = "the features were inferred from a sample, so pass features=, \
+                        for instance from infer_features(source, sample_bytes=None)";
+
+/// A record at the start of a longer slice. The more follows it, the more can be loaded a word at a time.
+#[derive(Clone, Copy)]
+pub(crate) struct Padded<'a> {
+    pub bytes: &'a [u8],
+    pub len: usize,
+}
+
+/// Specs, compiled once for all the batches of a reader.
+pub(crate) struct Schema {
+    pub specs: Vec<Spec>,
+    /// Each spec's slot in a tile. Specs of one key share a slot.
+    slots: Vec<usize>,
+    context: Keys,
+    lists: Keys,
+    /// Whether the specs came from a sample, which errors then mention.
+    is_inferred: bool,
+    /// Whether a key without a spec is an error.
+    is_exhaustive: bool,
+    pub recycler: Arc<Recycler>,
+}
+
+impl Schema {
+    pub(crate) fn new(specs: Vec<Spec>, is_inferred: bool, is_exhaustive: bool) -> Self {
+        let distinct = |is_list: bool| {
+            let mut keys: Vec<_> =
+                specs.iter().filter(|spec| spec.is_list() == is_list).map(|spec| &*spec.key).collect();
+            keys.sort_unstable();
+            keys.dedup();
+            keys
+        };
+        let (context, lists) = (distinct(false), distinct(true));
+        let keys = context.iter().map(|key| (false, *key)).chain(lists.iter().map(|key| (true, *key)));
+        let slot_of: HashMap<_, _> = keys.zip(0..).collect();
+        Self {
+            slots: specs.iter().map(|spec| slot_of[&(spec.is_list(), &*spec.key)]).collect(),
+            context: Keys::new(&context),
+            lists: Keys::new(&lists),
+            specs,
+            is_inferred,
+            is_exhaustive,
+            recycler: Arc::default(),
+        }
+    }
+
+    /// Decodes `rows` records into a column for each spec. An error is that of the first record that
+    /// has one, and comes with its index.
+    pub(crate) fn decode<'a>(
+        &'a self,
+        mut records: impl Iterator<Item = Padded<'a>>,
+        rows: usize,
+    ) -> Result<Vec<Column<'a>>, (usize, Error)> {
+        let mut builders: Vec<_> = self.specs.iter().map(|spec| Builder::new(spec, rows)).collect();
+        let mut tile = Tile::new(self);
+        for first in (0..rows).step_by(ROWS) {
+            if first <= ROWS {
+                builders.iter_mut().for_each(|builder| builder.reserve(first, rows, &self.recycler));
+            }
+            tile.clear();
+            let mut failure = records.by_ref().take(ROWS).try_for_each(|record| tile.add(record)).err();
+            for ((builder, spec), slot) in builders.iter_mut().zip(&self.specs).zip(&self.slots) {
+                if let Err((row, flaw)) = builder.append(&tile, *slot) {
+                    // Only an earlier record can take this error's place.
+                    tile.records.truncate(row);
+                    failure = Some(match flaw {
+                        Flaw::Malformed(why) => message::malformed_feature(&spec.name, why),
+                        Flaw::Unfit(reason) => self.unfit(spec, reason),
+                    });
+                }
+            }
+            if let Some(error) = failure {
+                return Err((first + tile.records.len(), error));
+            }
+        }
+        Ok(builders.into_iter().map(Builder::finish).collect())
+    }
+
+    #[cold]
+    fn unfit(&self, spec: &Spec, mut reason: String) -> Error {
+        if spec.key != spec.name {
+            reason = format!("under the key \"{}\", {reason}", Printable(&spec.key));
+        }
+        if self.is_inferred {
+            reason = format!("{reason}; {INFERRED}");
+        }
+        ErrorKind::Conversion { feature: spec.name.clone(), reason }.into()
+    }
+}

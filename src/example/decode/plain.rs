@@ -1,0 +1,126 @@
+//! The fast paths over map entries of the form that every writer gives a short one:
+//! `0a L 0a K key 12 V value`, with one byte for each length.
+
+use std::ops::Range;
+
+use super::keys::{Keys, Print};
+use super::tile::{ROWS, Span};
+
+/// The longest such entry, and room to load a word anywhere in it.
+const WINDOW: usize = 144;
+/// The bytes of an entry that an [`Expected`] covers.
+const HEAD: usize = 32;
+
+/// One record's entries, and where their spans go.
+pub(super) struct Entries<'a> {
+    /// The record, with whatever follows it in memory.
+    pub record: &'a [u8],
+    /// What is left of its map.
+    pub left: Range<usize>,
+    /// By slot and row. The last slot takes the keys that nobody asked for.
+    pub spans: &'a mut [[Span; ROWS]],
+    pub row: usize,
+}
+
+/// The entry that an earlier record had in some place.
+#[derive(Clone, Copy)]
+pub(super) struct Expected {
+    /// Its first bytes, and which bits of them must recur: all but those of the lengths and the value.
+    bytes: [u8; HEAD],
+    mask: [u8; HEAD],
+    key_len: u8,
+    slot: u32,
+}
+
+impl Expected {
+    /// Stands for an entry that cannot be expected, and matches nothing.
+    pub(super) const NOTHING: Self = Self { bytes: [1; HEAD], mask: [0; HEAD], key_len: 0, slot: 0 };
+
+    fn new(window: &[u8; WINDOW], slot: usize) -> Self {
+        let (key_len, Ok(slot)) = (window[3], u32::try_from(slot)) else { return Self::NOTHING };
+        let mut mask = [0; HEAD];
+        let Some(fixed) = mask.get_mut(..usize::from(key_len) + 5) else { return Self::NOTHING };
+        fixed.fill(0xff);
+        mask[1] = 0x80;
+        Self { bytes: std::array::from_fn(|at| window[at] & mask[at]), mask, key_len, slot }
+    }
+
+    #[inline(always)]
+    fn matches(&self, window: &[u8; WINDOW]) -> bool {
+        let mut masked = [0; HEAD];
+        for at in 0..HEAD {
+            masked[at] = window[at] & self.mask[at];
+        }
+        masked == self.bytes
+    }
+}
+
+#[expect(clippy::cast_possible_truncation, reason = "a record's length was checked")]
+impl Entries<'_> {
+    /// Takes entries while they are the ones expected, and returns how many. Most writers keep one
+    /// order of keys, and then this does a third of the work of looking each up.
+    #[inline(always)]
+    pub(super) fn follow(&mut self, layout: &[Expected]) -> usize {
+        let (record, row, Range { start: mut at, end }) = (self.record, self.row % ROWS, self.left.clone());
+        let spans = &mut *self.spans;
+        let mut taken = 0;
+        for expected in layout {
+            let Some(window) = record.get(at..at + WINDOW).and_then(<[u8]>::first_chunk::<WINDOW>) else {
+                break;
+            };
+            let key_len = usize::from(expected.key_len % 32);
+            let (entry_len, value_len) = (usize::from(window[1]), usize::from(window[key_len + 5]));
+            let next = at + 2 + entry_len;
+            if !expected.matches(window)
+                || entry_len != key_len + value_len + 4
+                || value_len == 0
+                || next > end
+            {
+                break;
+            }
+            spans[expected.slot as usize][row] =
+                Span { start: (next - value_len) as u32, len: value_len as u32 };
+            (at, taken) = (next, taken + 1);
+        }
+        self.left.start = at;
+        taken
+    }
+
+    /// Takes entries in any order, and returns how many. With `stop_at_unknown`, it leaves a key that
+    /// is not among `keys`. `learn` is told what to expect of each.
+    #[inline(always)]
+    pub(super) fn look_up(
+        &mut self,
+        keys: &Keys,
+        stop_at_unknown: bool,
+        mut learn: Option<&mut Vec<Expected>>,
+    ) -> usize {
+        let (record, row, Range { start: mut at, end }) = (self.record, self.row % ROWS, self.left.clone());
+        let spans = &mut *self.spans;
+        let mut taken = 0;
+        while let Some(window) = record.get(at..at + WINDOW).and_then(<[u8]>::first_chunk::<WINDOW>) {
+            let head = u32::from_le_bytes(*window.first_chunk().expect("a window is longer"));
+            let (entry_len, key_len) = (usize::from(window[1]), (head >> 24 & 0x7f) as usize);
+            let value_len = usize::from(window[key_len + 5]);
+            let next = at + 2 + entry_len;
+            let is_plain = head & 0x80ff_80ff == 0x000a_000a
+                && window[key_len + 4] == 0x12
+                && entry_len == key_len + value_len + 4;
+            if !is_plain || value_len == 0 || next > end {
+                break;
+            }
+            let slot = match keys.find(Print::of_padded(&window[4..], key_len), &window[4..]) {
+                Some(slot) => slot,
+                None if stop_at_unknown => break,
+                None => spans.len() - 1,
+            };
+            spans[slot][row] = Span { start: (next - value_len) as u32, len: value_len as u32 };
+            if let Some(layout) = &mut learn {
+                layout.push(Expected::new(window, slot));
+            }
+            (at, taken) = (next, taken + 1);
+        }
+        self.left.start = at;
+        taken
+    }
+}

@@ -1,0 +1,182 @@
+//! The first half of decoding: where each wanted Feature lies, in a few records at a time.
+//!
+//! The second half then works down one column of the tile, so its branches on the column's type are
+//! taken once and its branches on the data see like values.
+
+use super::keys::Print;
+use super::plain::{Entries, Expected};
+use super::{Padded, Schema};
+use crate::cpu;
+use crate::error::{ErrorKind, Result};
+use crate::example::message::{self, Parts, Visitor};
+
+/// Few enough that tabular records are still in the first-level cache for the second half.
+pub(super) const ROWS: usize = 16;
+/// Every so many records the order of keys is learnt anew, in case it has changed.
+const RELEARN_EVERY: usize = 256;
+
+/// Where a Feature or FeatureList lies in its record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Span {
+    pub start: u32,
+    pub len: u32,
+}
+
+impl Span {
+    pub(super) const ABSENT: Self = Self { start: 0, len: u32::MAX };
+    /// The length that makes `start` an index into [`Tile::scattered`].
+    const SCATTERED: u32 = u32::MAX - 1;
+}
+
+pub(super) struct Tile<'a> {
+    schema: &'a Schema,
+    /// Each record, with whatever follows it in memory.
+    pub records: Vec<&'a [u8]>,
+    /// By slot and row. The context's keys have the first slots, the lists' keys the next, and all others the last.
+    spans: Vec<[Span; ROWS]>,
+    /// Values that do not lie in one piece.
+    scattered: Vec<Parts<'a>>,
+    /// Context slots whose keys the current record has as lists.
+    misplaced: Vec<usize>,
+    /// The context's entries in an earlier record, and how many the current one has had.
+    layout: Vec<Expected>,
+    place: usize,
+    added: usize,
+}
+
+impl<'a> Tile<'a> {
+    pub(super) fn new(schema: &'a Schema) -> Self {
+        let spans = vec![[Span::ABSENT; ROWS]; schema.context.len() + schema.lists.len() + 1];
+        Self {
+            schema,
+            records: Vec::with_capacity(ROWS),
+            spans,
+            scattered: Vec::new(),
+            misplaced: Vec::new(),
+            layout: Vec::new(),
+            place: 0,
+            added: 0,
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.records.clear();
+        self.spans.fill([Span::ABSENT; ROWS]);
+        self.scattered.clear();
+    }
+
+    /// Adds a record. After an error it is not part of the tile.
+    pub(super) fn add(&mut self, record: Padded<'a>) -> Result<()> {
+        if record.len >= Span::SCATTERED as usize {
+            return Err(message::not_an_example(&[], "it is larger than protobuf allows"));
+        }
+        // Another core has likely read these bytes, so ask early for those of the records to come.
+        cpu::prefetch(record.bytes, 0..record.len);
+        self.records.push(record.bytes);
+        self.misplaced.clear();
+        (self.place, self.added) = (0, self.added + 1);
+        let added = message::walk(&record.bytes[..record.len], self).and_then(|()| self.check_places());
+        if added.is_err() {
+            self.records.pop();
+        }
+        added
+    }
+
+    #[inline]
+    pub(super) fn spans(&self, slot: usize) -> &[Span] {
+        &self.spans[slot][..self.records.len()]
+    }
+
+    #[inline]
+    pub(super) fn value(&self, slot: usize, row: usize) -> Option<Parts<'a>> {
+        match self.spans[slot][row] {
+            Span::ABSENT => None,
+            Span { start, len: Span::SCATTERED } => Some(self.scattered[start as usize].clone()),
+            Span { start, len } => Some(Parts::one(&self.records[row][start as usize..][..len as usize])),
+        }
+    }
+
+    fn check_places(&self) -> Result<()> {
+        let row = self.records.len() - 1;
+        let Some(slot) = self.misplaced.iter().find(|slot| self.spans[**slot][row] == Span::ABSENT) else {
+            return Ok(());
+        };
+        let spec = self.schema.slots.iter().position(|own| own == slot).expect("every slot has a spec");
+        let reason = "it is a feature list in this record; wrap its spec in FeatureList".to_owned();
+        Err(self.schema.unfit(&self.schema.specs[spec], reason))
+    }
+
+    /// Where part of the current record starts in it.
+    #[inline]
+    fn offset_of(&self, part: &[u8]) -> usize {
+        part.as_ptr().addr() - self.records[self.records.len() - 1].as_ptr().addr()
+    }
+}
+
+#[expect(clippy::cast_possible_truncation, reason = "a record's length was checked")]
+impl<'a> Visitor<'a> for Tile<'a> {
+    fn wants_lists(&self) -> bool {
+        self.schema.lists.len() > 0 || self.schema.is_exhaustive
+    }
+
+    #[inline]
+    fn take_plain_entries(&mut self, map: &mut &'a [u8]) {
+        let (row, start) = (self.records.len() - 1, self.offset_of(map));
+        let (keys, is_exhaustive) = (&self.schema.context, self.schema.is_exhaustive);
+        let mut entries = Entries {
+            record: self.records[row],
+            left: start..start + map.len(),
+            spans: &mut self.spans,
+            row,
+        };
+        let (layout, place) = (&mut self.layout, &mut self.place);
+        *place += cpu::vectorized(
+            #[inline(always)]
+            || entries.follow(layout.get(*place..).unwrap_or_default()),
+        );
+        if self.added % RELEARN_EVERY == 1 && !entries.left.is_empty() {
+            layout.resize(*place, Expected::NOTHING);
+            *place += entries.look_up(keys, is_exhaustive, Some(layout));
+        } else if !entries.left.is_empty() {
+            *place += cpu::vectorized(
+                #[inline(always)]
+                || entries.look_up(keys, is_exhaustive, None),
+            );
+        }
+        *map = &map[entries.left.start - start..];
+    }
+
+    fn entry(&mut self, key: &'a [u8], is_list: bool, value: Parts<'a>) -> Result<()> {
+        let (schema, print) = (self.schema, Print::of(key));
+        self.place += usize::from(!is_list);
+        let in_context = schema.context.find(print, key);
+        let found = if is_list {
+            schema.lists.find(print, key).map(|index| schema.context.len() + index)
+        } else {
+            in_context
+        };
+        let Some(slot) = found else {
+            self.misplaced.extend(in_context);
+            if !schema.is_exhaustive {
+                return Ok(());
+            }
+            let feature = str::from_utf8(key)
+                .map_err(|_| message::not_an_example(&[], "a key is not UTF-8"))?
+                .to_owned();
+            return Err(ErrorKind::Conversion {
+                feature,
+                reason: format!("this key is new; {}", super::INFERRED),
+            }
+            .into());
+        };
+        let span = match value.whole() {
+            Some(bytes) => Span { start: self.offset_of(bytes) as u32, len: bytes.len() as u32 },
+            None => {
+                self.scattered.push(value);
+                Span { start: self.scattered.len() as u32 - 1, len: Span::SCATTERED }
+            }
+        };
+        self.spans[slot][self.records.len() - 1] = span;
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! Checks a column against its spec, if it has one, and brings its values into the wire's types.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::cast::Target;
+use super::input::{Bounds, Input, Leaves, Refusal, Shapes};
+use super::record::Strings;
+use crate::example::dtype::DType;
+use crate::example::spec::{Extent, Place, Spec, Storage};
+use crate::example::{Kind, tensor};
+
+/// Afterwards any numbers are 64-bit integers or 32-bit floats, and encoding cannot fail.
+pub(super) fn conform(mut input: Input, spec: Option<&Spec>) -> Result<Input, Refusal> {
+    let Some(spec) = spec else {
+        if let Leaves::Numbers(from, _) = input.leaves {
+            let stored = wire_dtype(from);
+            input.leaves = convert(&input, Target { meant: stored, stored, is_chosen: false })?;
+        }
+        return Ok(input);
+    };
+    let dtype = spec.dtype;
+    // Bytes under a raw spec are taken to be the array's already.
+    let is_packed = spec.storage == Storage::Raw && matches!(input.leaves, Leaves::Strings(_));
+    check_cells(&mut input, spec, is_packed)?;
+    input.leaves = match (&input.leaves, dtype.kind()) {
+        _ if is_packed => return Ok(input),
+        (Leaves::Untyped, Kind::Bytes) => Leaves::Strings(Arc::new(Vec::<Vec<u8>>::new())),
+        (Leaves::Untyped, _) if spec.storage == Storage::List => {
+            Leaves::Numbers(wire_dtype(dtype), Arc::new([]))
+        }
+        (Leaves::Untyped, _) => Leaves::Numbers(dtype, Arc::new([])),
+        (Leaves::Strings(strings), Kind::Bytes) => {
+            let leaves = if dtype == DType::Str { 0..input.cells.start(input.cells.len) } else { 0..0 };
+            let broken = leaves.filter(|leaf| str::from_utf8(strings.get(*leaf)).is_err());
+            if let Some(row) = broken.into_iter().find_map(|leaf| input.row_of_leaf(leaf)) {
+                return Err((Some(row), "its spec says str, but the bytes are not UTF-8".to_owned()));
+            }
+            input.leaves.clone()
+        }
+        (Leaves::Strings(_), _) => {
+            return Err((None, format!("its spec says {dtype}, but it holds bytes or text")));
+        }
+        (Leaves::Numbers(from, _), Kind::Bytes) => {
+            return Err((None, format!("its spec says {dtype}, but it holds {from}")));
+        }
+        (Leaves::Numbers(..), _) => {
+            let stored = if spec.storage == Storage::List { wire_dtype(dtype) } else { dtype };
+            convert(&input, Target { meant: dtype, stored, is_chosen: true })?
+        }
+    };
+    if spec.storage == Storage::List { Ok(input) } else { pack(input, spec) }
+}
+
+fn wire_dtype(dtype: DType) -> DType {
+    if dtype.kind() == Kind::Float { DType::F32 } else { DType::I64 }
+}
+
+fn convert(input: &Input, target: Target) -> Result<Leaves, Refusal> {
+    let Leaves::Numbers(from, bytes) = &input.leaves else { return Ok(input.leaves.clone()) };
+    let is_complex = |dtype: DType| dtype.component() != dtype;
+    if is_complex(*from) != is_complex(target.stored) {
+        let advice = if is_complex(*from) { "; give it a Raw or Tensor spec of a complex dtype" } else { "" };
+        return Err((None, format!("{from} values cannot be stored as {}{advice}", target.stored)));
+    }
+    if target.takes_as_is(*from) {
+        return Ok(Leaves::Numbers(target.stored, Arc::clone(bytes)));
+    }
+    let halves = 1 + usize::from(is_complex(*from));
+    let refuse = |index: usize, reason| {
+        input.row_of_leaf(index / halves).map_or(Ok(()), |row| Err((Some(row), reason)))
+    };
+    Ok(Leaves::Numbers(target.stored, Arc::new(target.convert(*from, (**bytes).as_ref(), refuse)?)))
+}
+
+/// Checks that each cell could be read back by the spec.
+fn check_cells(input: &mut Input, spec: &Spec, is_packed: bool) -> Result<(), Refusal> {
+    if let (Some(lists), Place::List { required: true }) = (&input.lists, spec.place)
+        && let Some(row) = (0..lists.len).find(|row| !lists.has(*row))
+    {
+        return Err((Some(row), "it is missing, which its spec does not allow".to_owned()));
+    }
+    let is_uniform = matches!((&input.cells.bounds, &input.shapes), (Bounds::Stride(_), Shapes::Alike(_)))
+        && input.cells.present.is_none()
+        && input.lists.is_none()
+        && !is_packed;
+    for cell in 0..if is_uniform { input.cells.len.min(1) } else { input.cells.len } {
+        let leaves = input.cells.range(cell);
+        let checked = match &input.leaves {
+            _ if !input.cells.has(cell) && spec.is_optional() => Ok(()),
+            _ if !input.cells.has(cell) => {
+                Err("it is missing or null, and its spec has no default and is not nullable".to_owned())
+            }
+            _ if leaves.is_empty() && spec.nullable => Ok(()),
+            Leaves::Strings(strings) if is_packed => check_packed(&**strings, leaves, spec),
+            _ => spec.check_count(leaves.len()).and_then(|()| {
+                // A flat list fits any shape of its size, but an array of another shape is a mistake.
+                let shape = (spec.shape.len() + usize::from(spec.extent == Extent::Many) > 1)
+                    .then(|| input.shape_of(cell));
+                shape
+                    .flatten()
+                    .filter(|shape| shape.len() > 1)
+                    .map_or(Ok(()), |shape| spec.check_shape(&shape))
+            }),
+        };
+        if let Err(reason) = checked
+            && let Some(row) = input.row_around(cell)
+        {
+            return Err((Some(row), reason));
+        }
+    }
+    Ok(())
+}
+
+fn check_packed(strings: &dyn Strings, leaves: Range<usize>, spec: &Spec) -> Result<(), String> {
+    match (leaves.len() == 1).then(|| strings.get(leaves.start).len()) {
+        Some(len) if len.is_multiple_of(spec.dtype.size()) => spec.check_count(len / spec.dtype.size()),
+        _ => Err(format!("it is neither an array of {0} nor the bytes of one", spec.dtype)),
+    }
+}
+
+/// Turns each cell's values into one bytes value.
+fn pack(mut input: Input, spec: &Spec) -> Result<Input, Refusal> {
+    let mut packed = Vec::with_capacity(input.cells.len);
+    for cell in 0..input.cells.len {
+        let (leaves, mut out) = (input.cells.range(cell), Vec::new());
+        let Some(row) = input.row_of_cell(cell) else {
+            packed.push(out);
+            continue;
+        };
+        if spec.storage == Storage::Tensor {
+            let shape = match spec.extent {
+                Extent::One => Some(spec.shape.clone()),
+                Extent::Many => Some([&[leaves.len() / spec.width()], &spec.shape[..]].concat()),
+                Extent::Any => input.shape_of(cell),
+            };
+            let shape = shape
+                .ok_or_else(|| (Some(row), "lists of lists have no shape; give the spec one".to_owned()))?;
+            tensor::put_head(&mut out, spec.dtype, &shape);
+        }
+        match &input.leaves {
+            Leaves::Numbers(dtype, bytes) => {
+                let content = &(**bytes).as_ref()[leaves.start * dtype.size()..leaves.end * dtype.size()];
+                if spec.storage == Storage::Raw {
+                    out.extend_from_slice(content)
+                } else {
+                    tensor::put_content(&mut out, content)
+                }
+            }
+            Leaves::Strings(strings) => {
+                leaves.for_each(|leaf| tensor::put_string(&mut out, strings.get(leaf)))
+            }
+            Leaves::Untyped => {}
+        }
+        packed.push(out);
+    }
+    input.leaves = Leaves::Strings(Arc::new(packed));
+    input.cells.bounds = Bounds::Stride(1);
+    Ok(input)
+}

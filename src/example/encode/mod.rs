@@ -1,0 +1,226 @@
+//! Encodes columns as records. Every value is checked first, so a refusal writes nothing.
+
+mod cast;
+mod conform;
+mod input;
+mod record;
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::dtype::DType;
+use super::spec::{Place, Spec};
+use crate::checksum::MaskedCrc;
+use crate::error::{Error, ErrorKind, Result};
+use crate::{frame, proto};
+pub(crate) use cast::join;
+pub(crate) use input::{Bounds, Input, Leaves, Level, Refusal, Shapes};
+use record::ScalarHead;
+pub(crate) use record::{Payload, Record, Strings};
+
+/// Where a SequenceExample's list is named when a context feature has the same key.
+pub(crate) const LIST_PREFIX: &str = "feature_lists/";
+
+/// Columns that are ready to encode, sorted by key so that equal data gives equal bytes.
+#[derive(Default)]
+pub(crate) struct Table {
+    columns: Vec<(String, Input)>,
+    rows: usize,
+}
+
+/// Gathers a [`Table`].
+#[derive(Default)]
+pub(crate) struct TableBuilder {
+    table: Table,
+    /// The names that had specs.
+    specified: HashSet<String>,
+    first_name: Option<String>,
+    is_one_record: bool,
+}
+
+#[cold]
+pub(crate) fn refuse(name: &str, (row, reason): Refusal) -> Error {
+    let error = Error::from(ErrorKind::ExampleEncode { feature: Some(name.to_owned()), reason });
+    match row {
+        Some(row) => error.in_record(row as u64),
+        None => error,
+    }
+}
+
+impl TableBuilder {
+    /// For one record, whose errors then name no row, and which exists even with no feature.
+    pub(crate) fn for_one_record() -> Self {
+        Self { table: Table { columns: Vec::new(), rows: 1 }, is_one_record: true, ..Self::default() }
+    }
+
+    pub(crate) fn refuse(&self, name: &str, (row, reason): Refusal) -> Error {
+        refuse(name, (row.filter(|_| !self.is_one_record), reason))
+    }
+
+    pub(crate) fn add(&mut self, name: &str, input: Input, spec: Option<&Spec>) -> Result<()> {
+        let first_name = self.first_name.get_or_insert_with(|| {
+            self.table.rows = input.rows();
+            name.to_owned()
+        });
+        if input.rows() != self.table.rows {
+            let other = crate::error::Printable(first_name);
+            return Err(refuse(
+                name,
+                (None, format!("it has {} rows, but \"{other}\" has {}", input.rows(), self.table.rows)),
+            ));
+        }
+        let key = match spec {
+            Some(spec) => &spec.key,
+            None => name.strip_prefix(LIST_PREFIX).filter(|_| input.lists.is_some()).unwrap_or(name),
+        };
+        let input = conform::conform(input, spec).map_err(|refusal| self.refuse(name, refusal))?;
+        self.specified.extend(spec.map(|spec| spec.name.clone()));
+        self.table.columns.push((key.to_owned(), input));
+        Ok(())
+    }
+
+    /// Checks that every spec that needs a column has one.
+    pub(crate) fn finish(self, specs: &[Spec]) -> Result<Table> {
+        let mut table = self.table;
+        let is_needed = |spec: &&Spec| match spec.place {
+            Place::Context => !spec.is_optional(),
+            Place::List { required } => required,
+        };
+        if let Some(spec) =
+            specs.iter().filter(is_needed).find(|spec| table.rows > 0 && !self.specified.contains(&spec.name))
+        {
+            return Err(refuse(
+                &spec.name,
+                (None, "it is missing, and its spec has no default and is not nullable".to_owned()),
+            ));
+        }
+        fn identity((key, input): &(String, Input)) -> (&str, bool) {
+            (key, input.lists.is_some())
+        }
+        table.columns.sort_unstable_by(|a, b| identity(a).cmp(&identity(b)));
+        match table.columns.windows(2).find(|pair| identity(&pair[0]) == identity(&pair[1])) {
+            Some(pair) => {
+                Err(refuse(&pair[0].0, (None, "two values have this key, and one would be lost".to_owned())))
+            }
+            None => Ok(table),
+        }
+    }
+}
+
+/// One column, with its choices made once for many rows.
+enum Encoder<'a> {
+    Int(ScalarHead, &'a [[u8; 8]]),
+    Float(ScalarHead, &'a [[u8; 4]]),
+    Any(&'a [u8], &'a Input, Payload<'a>),
+}
+
+impl Table {
+    pub(crate) fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// About how many bytes a row gives.
+    fn estimate(&self, row: usize) -> usize {
+        let size = |(key, input): &(String, Input)| {
+            let cells = input.lists.as_ref().map_or(row..row + 1, |lists| lists.range(row));
+            let leaves = input.cells.start(cells.start)..input.cells.start(cells.end);
+            let values = match &input.leaves {
+                Leaves::Strings(strings) => leaves.map(|leaf| 2 + strings.get(leaf).len()).sum(),
+                _ => 3 * leaves.len(),
+            };
+            key.len() + 6 + 4 * cells.len() + values
+        };
+        frame::OVERHEAD + self.columns.iter().map(size).sum::<usize>()
+    }
+
+    /// The end of the rows from `start` on that give about `bytes`, judging by a few of them.
+    pub(crate) fn span(&self, start: usize, bytes: usize) -> usize {
+        let (mut end, mut total) = (start, 0);
+        while total < bytes && end < self.rows {
+            let size = self.estimate(end);
+            let alike = ((32 << 10) / size).clamp(1, 64);
+            (end, total) = (end + alike, total + alike * size);
+        }
+        end.min(self.rows)
+    }
+
+    /// Encodes one row, unframed.
+    pub(crate) fn record(&self, row: usize) -> Vec<u8> {
+        let (mut record, mut out) = (Record::default(), Vec::new());
+        self.columns.iter().for_each(|(key, input)| Encoder::any(key, input).put(&mut record, row));
+        record.finish(&mut out);
+        out
+    }
+
+    /// Appends some rows as framed records.
+    pub(crate) fn put_frames(&self, rows: Range<usize>, out: &mut Vec<u8>) {
+        let encoders: Vec<_> = self.columns.iter().map(|(key, input)| Encoder::fastest(key, input)).collect();
+        let mut record = Record::default();
+        for row in rows {
+            encoders.iter().for_each(|encoder| encoder.put(&mut record, row));
+            frame::put_header(out, record.len() as u64);
+            let start = out.len();
+            record.finish(out);
+            out.extend_from_slice(&MaskedCrc::of(&out[start..]).to_bytes());
+        }
+    }
+}
+
+impl<'a> Encoder<'a> {
+    fn any(key: &'a str, input: &'a Input) -> Self {
+        let all = match &input.leaves {
+            Leaves::Untyped => Payload::NoKind,
+            Leaves::Strings(strings) => Payload::Strings(&**strings, 0..0),
+            Leaves::Numbers(DType::F32, bytes) => Payload::Floats((**bytes).as_ref().as_chunks().0),
+            Leaves::Numbers(_, bytes) => Payload::Ints((**bytes).as_ref().as_chunks().0),
+        };
+        Self::Any(key.as_bytes(), input, all)
+    }
+
+    fn fastest(key: &'a str, input: &'a Input) -> Self {
+        let is_scalar = input.lists.is_none()
+            && input.cells.present.is_none()
+            && matches!(input.cells.bounds, Bounds::Stride(1));
+        let any = Self::any(key, input);
+        let scalar = match (&any, is_scalar) {
+            (Self::Any(key, _, Payload::Ints(ints)), true) => {
+                ScalarHead::new(key, super::Kind::Int64).map(|head| Self::Int(head, ints))
+            }
+            (Self::Any(key, _, Payload::Floats(floats)), true) => {
+                ScalarHead::new(key, super::Kind::Float).map(|head| Self::Float(head, floats))
+            }
+            _ => None,
+        };
+        scalar.unwrap_or(any)
+    }
+
+    #[inline(always)]
+    #[expect(clippy::cast_possible_truncation, reason = "a varint has at most ten bytes")]
+    fn put(&self, record: &mut Record, row: usize) {
+        match self {
+            Self::Int(head, ints) => {
+                let (bytes, len) = proto::spread_varint(u64::from_ne_bytes(ints[row]));
+                record.put_scalar(head, bytes, len as u8);
+            }
+            Self::Float(head, floats) => {
+                record.put_scalar(head, u128::from(u32::from_ne_bytes(floats[row])).to_le_bytes(), 4)
+            }
+            Self::Any(key, input, all) => put_any(record, key, input, all, row),
+        }
+    }
+}
+
+fn put_any(record: &mut Record, key: &[u8], input: &Input, all: &Payload<'_>, row: usize) {
+    let payload = |cell: usize| match all {
+        _ if !input.cells.has(cell) => Payload::NoKind,
+        Payload::NoKind => Payload::NoKind,
+        Payload::Strings(strings, _) => Payload::Strings(*strings, input.cells.range(cell)),
+        Payload::Floats(floats) => Payload::Floats(&floats[input.cells.range(cell)]),
+        Payload::Ints(ints) => Payload::Ints(&ints[input.cells.range(cell)]),
+    };
+    match &input.lists {
+        Some(lists) if lists.has(row) => record.put_list(key, lists.range(row).map(payload)),
+        None if input.cells.has(row) => record.put_feature(key, payload(row)),
+        _ => {}
+    }
+}

@@ -1,0 +1,264 @@
+//! The structure of Example and SequenceExample, in every form that protobuf allows.
+//!
+//! An Example is a SequenceExample with no feature lists, so one walk serves both.
+
+use std::fmt;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::foreign;
+use crate::proto::{self, Malformed, Parsed, Value};
+
+/// What a Feature holds, as its field number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Bytes = 1,
+    Float = 2,
+    Int64 = 3,
+}
+
+impl Kind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Bytes => "bytes",
+            Self::Float => "float32",
+            Self::Int64 => "int64",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// One message. Protobuf lets it come in several parts, which merge.
+#[derive(Clone, Default)]
+pub(super) struct Parts<'a> {
+    first: Option<&'a [u8]>,
+    more: Vec<&'a [u8]>,
+}
+
+impl<'a> Parts<'a> {
+    #[inline]
+    pub(super) fn one(bytes: &'a [u8]) -> Self {
+        Self { first: Some(bytes), more: Vec::new() }
+    }
+
+    /// The bytes, if they come in one part.
+    #[inline]
+    pub(super) fn whole(&self) -> Option<&'a [u8]> {
+        self.first.filter(|_| self.more.is_empty())
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.first.iter().chain(&self.more).map(|part| part.len()).sum()
+    }
+
+    #[inline]
+    fn push(&mut self, bytes: &'a [u8]) {
+        match self.first {
+            None => self.first = Some(bytes),
+            Some(_) => self.more.push(bytes),
+        }
+    }
+
+    #[inline(always)]
+    fn fields<E: From<Malformed>>(
+        &self,
+        mut visit: impl FnMut(u64, Value<'a>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let (mut part, mut more) = (self.first, self.more.iter());
+        while let Some(bytes) = part {
+            proto::fields(bytes, &mut visit)?;
+            part = more.next().copied();
+        }
+        Ok(())
+    }
+
+    /// Takes this as a FeatureList, and calls `visit` with each step's Feature.
+    pub(super) fn steps<E: From<Malformed>>(
+        &self,
+        mut visit: impl FnMut(Parts<'a>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        self.fields(|number, value| match (number, value) {
+            (1, Value::Bytes(step)) => visit(Parts::one(step)),
+            _ => Ok(()),
+        })
+    }
+
+    /// Takes this as a Feature. Of several kinds the last wins, and lists of one kind join.
+    #[inline]
+    pub(super) fn list(&self) -> Parsed<List<'a>> {
+        let mut list = List { kind: None, parts: Parts::default() };
+        self.fields(|number, value| {
+            let (kind, Value::Bytes(body)) = (number, value) else { return Ok(()) };
+            let kind = match kind {
+                1 => Kind::Bytes,
+                2 => Kind::Float,
+                3 => Kind::Int64,
+                _ => return Ok(()),
+            };
+            if list.kind.replace(kind) != Some(kind) {
+                list.parts = Parts::default();
+            }
+            list.parts.push(body);
+            Ok::<_, Malformed>(())
+        })?;
+        Ok(list)
+    }
+}
+
+/// A Feature's values, not yet decoded.
+pub(super) struct List<'a> {
+    pub kind: Option<Kind>,
+    parts: Parts<'a>,
+}
+
+/// Values of each kind. Numbers are kept as their bits, so that every NaN stays as it is.
+#[derive(Default)]
+pub(crate) struct WireValues<'a> {
+    pub ints: Vec<u64>,
+    pub floats: Vec<u32>,
+    pub strings: Vec<&'a [u8]>,
+}
+
+impl WireValues<'_> {
+    #[inline]
+    pub(super) fn len(&self, kind: Kind) -> usize {
+        match kind {
+            Kind::Bytes => self.strings.len(),
+            Kind::Float => self.floats.len(),
+            Kind::Int64 => self.ints.len(),
+        }
+    }
+}
+
+impl<'a> List<'a> {
+    /// Appends the values, packed or not, to those of their kind.
+    #[inline]
+    pub(super) fn decode(&self, out: &mut WireValues<'a>) -> Parsed<()> {
+        self.parts.fields(|number, value| {
+            match (number, self.kind, value) {
+                (1, Some(Kind::Int64), Value::Bytes(packed)) => proto::varints(packed, &mut out.ints)?,
+                (1, Some(Kind::Int64), Value::Varint(value)) => out.ints.push(value),
+                (1, Some(Kind::Float), Value::Bytes(packed)) => {
+                    out.floats
+                        .extend(proto::packed_fixed(packed)?.iter().map(|bits| u32::from_le_bytes(*bits)));
+                }
+                (1, Some(Kind::Float), Value::Fixed32(bits)) => out.floats.push(u32::from_le_bytes(*bits)),
+                (1, Some(Kind::Bytes), Value::Bytes(bytes)) => out.strings.push(bytes),
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Receives the map entries of one record. A later entry replaces an earlier one of the same key.
+pub(super) trait Visitor<'a> {
+    /// Whether the feature lists matter. If not, a field 2 that is malformed counts as unknown.
+    fn wants_lists(&self) -> bool;
+
+    /// A fast path: takes any entries that it can off the front of the context's map.
+    fn take_plain_entries(&mut self, _map: &mut &'a [u8]) {}
+
+    fn entry(&mut self, key: &'a [u8], is_list: bool, value: Parts<'a>) -> Result<()>;
+}
+
+enum Stop {
+    Malformed(Malformed),
+    Refused(Error),
+}
+
+impl From<Malformed> for Stop {
+    fn from(malformed: Malformed) -> Self {
+        Self::Malformed(malformed)
+    }
+}
+
+/// Walks a record.
+///
+/// Protobuf would read many other messages as an empty Example, or as one with garbage for keys.
+/// Both are errors here.
+#[inline(always)]
+pub(super) fn walk<'a>(record: &'a [u8], visitor: &mut impl Visitor<'a>) -> Result<()> {
+    let (mut has_entries, mut has_unknown) = (false, false);
+    let walked = proto::fields(record, |number, value| {
+        let (1 | 2, Value::Bytes(map)) = (number, value) else {
+            has_unknown = true;
+            return Ok(());
+        };
+        match walk_map(map, number == 2, visitor, &mut has_unknown) {
+            Ok(found) => has_entries |= found,
+            Err(Stop::Malformed(_)) if number == 2 && !visitor.wants_lists() => has_unknown = true,
+            Err(stop) => return Err(stop),
+        }
+        Ok(())
+    });
+    match walked {
+        Ok(()) if has_unknown && !has_entries => {
+            Err(not_an_example(record, "it has other fields and no features"))
+        }
+        Ok(()) => Ok(()),
+        Err(Stop::Malformed(Malformed(why))) => Err(not_an_example(record, why)),
+        Err(Stop::Refused(error)) => Err(error),
+    }
+}
+
+/// Returns whether the map has an entry.
+#[inline(always)]
+fn walk_map<'a>(
+    mut map: &'a [u8],
+    is_list: bool,
+    visitor: &mut impl Visitor<'a>,
+    has_unknown: &mut bool,
+) -> std::result::Result<bool, Stop> {
+    let mut has_entries = false;
+    loop {
+        if !is_list {
+            let before = map.len();
+            visitor.take_plain_entries(&mut map);
+            has_entries |= map.len() < before;
+        }
+        if map.is_empty() {
+            return Ok(has_entries);
+        }
+        let (1, Value::Bytes(entry)) = proto::field(&mut map)? else {
+            *has_unknown = true;
+            continue;
+        };
+        let (mut key, mut value, mut is_foreign) = (None, Parts::default(), false);
+        proto::fields(entry, |number, field| {
+            match (number, field) {
+                (1, Value::Bytes(bytes)) => key = Some(bytes),
+                (2, Value::Bytes(bytes)) => value.push(bytes),
+                _ => is_foreign = true,
+            }
+            Ok::<_, Malformed>(())
+        })?;
+        if is_foreign && key.is_none() && value.first.is_none() {
+            *has_unknown = true;
+            continue;
+        }
+        let key = key.unwrap_or_default();
+        if value.len() == 0 && key.iter().any(u8::is_ascii_control) {
+            return Err(Malformed("a key without a value holds binary data").into());
+        }
+        has_entries = true;
+        visitor.entry(key, is_list, value).map_err(Stop::Refused)?;
+    }
+}
+
+#[cold]
+pub(super) fn not_an_example(record: &[u8], why: &str) -> Error {
+    let why = foreign::kind_of_text(record).map_or_else(|| why.to_owned(), |text| format!("it is {text}"));
+    let reason = format!("it is not an Example or SequenceExample ({why}); read such records as bytes");
+    ErrorKind::ExampleDecode { feature: None, reason }.into()
+}
+
+#[cold]
+pub(super) fn malformed_feature(feature: &str, Malformed(why): Malformed) -> Error {
+    let reason = format!("its value is malformed ({why}), so the record is damaged or is not an Example");
+    ErrorKind::ExampleDecode { feature: Some(feature.to_owned()), reason }.into()
+}

@@ -1,0 +1,63 @@
+//! What some records hold under each key, from which specs are inferred.
+
+use std::collections::HashMap;
+
+use super::untyped::Untyped;
+
+/// What was seen under one key, in the context or among the feature lists.
+pub(crate) struct Seen {
+    pub key: String,
+    pub is_list: bool,
+    /// Bit `kind` is set for each [`Kind`](super::Kind) seen.
+    pub kinds: u8,
+    /// The records that have the key.
+    pub records: u64,
+    /// The fewest and the most values in one Feature.
+    pub shortest: usize,
+    pub longest: usize,
+    pub bytes: u64,
+    last_record: Option<usize>,
+}
+
+pub(crate) fn survey(records: &Untyped<'_>) -> Vec<Seen> {
+    let mut found: Vec<Seen> = Vec::new();
+    let mut places = HashMap::new();
+    for record in 0..records.len() {
+        let mut guess = 0;
+        // From the back, since the last of two entries is the one that counts.
+        for entry in records.entries(record).iter().rev() {
+            let (key, is_list) = (entry.key, entry.is_list);
+            // Keys mostly come in the same order, and comparing is cheaper than hashing.
+            if found.get(guess).is_none_or(|seen| (&*seen.key, seen.is_list) != (key, is_list)) {
+                guess = *places.entry((key, is_list)).or_insert_with(|| {
+                    let (key, shortest) = (key.to_owned(), usize::MAX);
+                    found.push(Seen {
+                        key,
+                        is_list,
+                        kinds: 0,
+                        records: 0,
+                        shortest,
+                        longest: 0,
+                        bytes: 0,
+                        last_record: None,
+                    });
+                    found.len() - 1
+                });
+            }
+            let seen = &mut found[guess];
+            guess += 1;
+            if seen.last_record.replace(record) == Some(record) {
+                continue;
+            }
+            seen.records += 1;
+            seen.bytes += entry.size as u64;
+            for cell in records.cells(entry) {
+                let (kinds, len) =
+                    cell.as_ref().map_or((0, 0), |(kind, values)| (1 << *kind as u8, values.len()));
+                seen.kinds |= kinds;
+                (seen.shortest, seen.longest) = (seen.shortest.min(len), seen.longest.max(len));
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,201 @@
+//! Packed lists of varints, such as token ids.
+//!
+//! A byte-at-a-time loop mispredicts at nearly every value. Instead, the ends of all the varints in
+//! 64 bytes are found at once, and their bits are then gathered several values to an instruction.
+//! This avoids `pext`, which is very slow on AMD before Zen 3 and which ARM lacks.
+#![allow(unsafe_code)]
+
+use super::{Parsed, gather_varint, padded_varint, put_varint, spread_varint, varint};
+use crate::cpu;
+
+const BLOCK: usize = 64;
+/// A block, and room to load a word from anywhere in it.
+const WINDOW: usize = BLOCK + 8;
+/// How many words are lined up before their bits are gathered.
+const STAGE: usize = 256;
+
+/// Appends the values of a packed list.
+#[inline]
+pub(crate) fn varints(mut bytes: &[u8], out: &mut Vec<u64>) -> Parsed<()> {
+    if bytes.len() >= 2 * WINDOW {
+        bytes = by_blocks(bytes, out);
+    }
+    while !bytes.is_empty() {
+        out.push(one(&mut bytes)?);
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn one(bytes: &mut &[u8]) -> Parsed<u64> {
+    match bytes.first_chunk().and_then(padded_varint) {
+        Some((value, len)) => {
+            *bytes = &bytes[len..];
+            Ok(value)
+        }
+        None => varint(bytes),
+    }
+}
+
+/// Decodes most of `bytes` and returns the rest, which holds any error.
+fn by_blocks<'a>(bytes: &'a [u8], out: &mut Vec<u64>) -> &'a [u8] {
+    #[cfg(target_arch = "x86_64")]
+    if cpu::has_avx2() {
+        // SAFETY: the features have just been detected.
+        return unsafe { x86::by_blocks(bytes, out) };
+    }
+    blocks(bytes, out, portable_continuations)
+}
+
+/// One bit for each byte that is not the last of its varint.
+fn portable_continuations(block: &[u8; BLOCK]) -> u64 {
+    block.as_chunks().0.iter().rev().fold(0, |mask, word| {
+        let high_bits = u64::from_le_bytes(*word) & 0x8080_8080_8080_8080;
+        mask << 8 | high_bits.wrapping_mul(0x0002_0408_1020_4081) >> 56
+    })
+}
+
+#[inline(always)]
+fn blocks<'a>(
+    mut bytes: &'a [u8],
+    out: &mut Vec<u64>,
+    continuations: impl Fn(&[u8; BLOCK]) -> u64,
+) -> &'a [u8] {
+    let mut stage = [0; STAGE + BLOCK];
+    let mut staged = 0;
+    while let Some(window) = bytes.first_chunk::<WINDOW>() {
+        let more = continuations(window.first_chunk().expect("a window holds a block"));
+        let has_long_varint = [1, 2, 4].iter().fold(more, |run, shift| run & run >> shift) != 0;
+        if has_long_varint || staged >= STAGE {
+            out.extend(stage[..staged].iter().map(|word| gather_varint(*word)));
+            staged = 0;
+        }
+        if has_long_varint {
+            let stop = bytes.len() - BLOCK;
+            while bytes.len() > stop {
+                let Ok(value) = one(&mut bytes) else { return bytes };
+                out.push(value);
+            }
+            continue;
+        }
+        let ends = !more;
+        let count = ends.count_ones() as usize;
+        let mut starts = ends << 1 | 1;
+        // Whole groups of eight make the loop's length predictable. Surplus words are overwritten.
+        for group in &mut stage[staged..staged + BLOCK].as_chunks_mut::<8>().0[..count.div_ceil(8)] {
+            for word in group {
+                *word = u64::from_le_bytes(
+                    *window[starts.trailing_zeros() as usize..].first_chunk().expect("within the window"),
+                );
+                starts &= starts.wrapping_sub(1);
+            }
+        }
+        staged += count;
+        bytes = &bytes[BLOCK - ends.leading_zeros() as usize..];
+    }
+    out.extend(stage[..staged].iter().map(|word| gather_varint(*word)));
+    bytes
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::_mm256_movemask_epi8;
+
+    #[target_feature(enable = "avx2,bmi1,lzcnt,popcnt")]
+    pub(super) fn by_blocks<'a>(bytes: &'a [u8], out: &mut Vec<u64>) -> &'a [u8] {
+        super::blocks(bytes, out, |block| {
+            let halves: [[u8; 32]; 2] = bytemuck::cast(*block);
+            let mask = |half| u64::from(_mm256_movemask_epi8(bytemuck::cast(half)).cast_unsigned());
+            mask(halves[0]) | mask(halves[1]) << 32
+        })
+    }
+}
+
+/// Appends native-endian 64-bit integers as varints.
+pub(crate) fn put_varints(out: &mut Vec<u8>, values: &[[u8; 8]]) {
+    if values.len() < 8 {
+        return values.iter().for_each(|value| put_varint(out, u64::from_ne_bytes(*value)));
+    }
+    cpu::vectorized(
+        #[inline(always)]
+        || put_groups(out, values),
+    );
+}
+
+#[inline(always)]
+fn put_groups(out: &mut Vec<u8>, values: &[[u8; 8]]) {
+    const GROUP: usize = 32;
+    let mut stage = [0; 10 * GROUP + 16];
+    for group in values.chunks(GROUP) {
+        let mut staged = 0;
+        if group.iter().fold(0, |bits, value| bits | u64::from_ne_bytes(*value)) < 1 << 28 {
+            // Values that fit four bytes are spread several to an instruction.
+            let (mut words, mut lens) = ([0; GROUP], [0; GROUP]);
+            for ((word, len), value) in words.iter_mut().zip(&mut lens).zip(group) {
+                #[expect(clippy::cast_possible_truncation, reason = "checked above")]
+                let value = i64::from_ne_bytes(*value) as i32;
+                let more = [7, 14, 21].map(|bits| i32::from(value >= 1 << bits));
+                let bits = (value & 0x3fff) | (value << 2 & 0x3fff_0000);
+                *word = (bits & 0x007f_007f)
+                    | (bits << 1 & 0x7f00_7f00)
+                    | more[0] << 7
+                    | more[1] << 15
+                    | more[2] << 23;
+                *len = (1 + more[0] + more[1] + more[2]).cast_unsigned();
+            }
+            for (word, len) in words.iter().zip(lens).take(group.len()) {
+                stage[staged % 256..][..4].copy_from_slice(&word.to_le_bytes());
+                staged += len as usize;
+            }
+        } else {
+            for value in group {
+                let (bytes, len) = spread_varint(u64::from_ne_bytes(*value));
+                stage[staged..staged + 16].copy_from_slice(&bytes);
+                staged += len;
+            }
+        }
+        out.extend_from_slice(&stage[..staged]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plain(mut bytes: &[u8]) -> Parsed<Vec<u64>> {
+        std::iter::from_fn(|| (!bytes.is_empty()).then(|| varint(&mut bytes))).collect()
+    }
+
+    fn assert_all_paths_agree(bytes: &[u8]) {
+        let mut out = Vec::new();
+        assert_eq!(varints(bytes, &mut out).map(|()| out), plain(bytes));
+        let mut out = Vec::new();
+        let rest = blocks(bytes, &mut out, portable_continuations);
+        assert_eq!(plain(rest).map(|rest| [out, rest].concat()), plain(bytes));
+    }
+
+    #[test]
+    fn fast_paths_equal_the_plain_loops() {
+        let mut state = 1u64;
+        let mut random = move || {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            state.rotate_left(32)
+        };
+        for widest in 1..=64 {
+            for count in [0, 1, 15, 70, 150, 1500] {
+                let values: Vec<u64> = (0..count).map(|_| random() >> (63 - random() % widest)).collect();
+                let (mut bytes, mut fast) = (Vec::new(), Vec::new());
+                values.iter().for_each(|value| put_varint(&mut bytes, *value));
+                put_varints(&mut fast, bytemuck::cast_slice(&values));
+                assert_eq!(fast, bytes);
+                assert_eq!(plain(&bytes), Ok(values));
+                assert_all_paths_agree(&bytes);
+
+                for run in [1, 8, 9, 10, 70] {
+                    let at = usize::try_from(random() % (bytes.len() as u64 + 1)).unwrap();
+                    assert_all_paths_agree(&[&bytes[..at], &vec![0xff; run], &bytes[at..]].concat());
+                }
+            }
+        }
+    }
+}

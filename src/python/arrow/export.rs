@@ -1,0 +1,121 @@
+//! Decoded columns as Arrow arrays. Numbers and offsets move in without a copy.
+
+use std::sync::Arc;
+
+use arrow_array::builder::LargeBinaryBuilder;
+use arrow_array::types::Int64Type;
+use arrow_array::{
+    ArrayRef, BooleanArray, FixedSizeListArray, LargeListArray, LargeStringArray, RecordBatch,
+    RecordBatchOptions, StructArray, make_array,
+};
+use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow_data::ArrayData;
+use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
+
+use super::{IS_LIST, PLAIN_TYPES};
+use crate::error::{Error, Printable, Result};
+use crate::example::decode::{self, Column, Values};
+use crate::example::dtype::{DType, Numbers, with_vector};
+use crate::example::spec::{Extent, Spec};
+
+/// The Arrow schema, found by converting a batch of no records.
+pub(in crate::python) fn schema_of(schema: &decode::Schema) -> Result<SchemaRef> {
+    let columns = schema.decode(std::iter::empty(), 0).map_err(|(_, error)| error)?;
+    let field = |(spec, column): (&Spec, Column<'_>)| {
+        let refuse = |why: &dyn std::fmt::Display| {
+            Error::invalid(format!("feature \"{}\": {why}", Printable(&spec.name)))
+        };
+        if spec.name.contains('\0') {
+            return Err(refuse(&"Arrow cannot have this name; choose another and give the spec key="));
+        }
+        let field = Field::new(
+            &spec.name,
+            array(spec, column).map_err(|error| refuse(&error))?.data_type().clone(),
+            true,
+        );
+        let depth = spec.shape.len() + usize::from(spec.extent == Extent::Many);
+        let is_misleading =
+            if spec.is_list() { depth == 0 } else { depth > 1 && spec.extent == Extent::Many };
+        Ok(if is_misleading { field.with_metadata([(IS_LIST, spec.is_list().to_string())]) } else { field })
+    };
+    Ok(Arc::new(Schema::new(schema.specs.iter().zip(columns).map(field).collect::<Result<Vec<_>>>()?)))
+}
+
+pub(in crate::python) fn record_batch(
+    schema: &SchemaRef,
+    specs: &[Spec],
+    columns: Vec<Column<'_>>,
+    rows: usize,
+) -> RecordBatch {
+    let arrays = specs
+        .iter()
+        .zip(columns)
+        .map(|(spec, column)| array(spec, column))
+        .collect::<std::result::Result<_, _>>();
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    let batch =
+        arrays.and_then(|arrays| RecordBatch::try_new_with_options(Arc::clone(schema), arrays, &options));
+    batch.expect("the schema was made the same way")
+}
+
+fn array(spec: &Spec, column: Column<'_>) -> std::result::Result<ArrayRef, ArrowError> {
+    let mut nulls = (!column.nulls.is_empty()).then(|| {
+        let mut present = vec![true; column.cells];
+        column.nulls.iter().for_each(|cell| present[*cell] = false);
+        NullBuffer::from(present)
+    });
+    let mut array = leaves(spec.dtype, column.values, nulls.take_if(|_| spec.shape.is_empty()))?;
+    for (axis, size) in spec.shape.iter().enumerate().rev() {
+        let size = i32::try_from(*size).map_err(|error| ArrowError::ExternalError(error.into()))?;
+        array =
+            Arc::new(FixedSizeListArray::try_new(item(&array), size, array, nulls.take_if(|_| axis == 0))?);
+    }
+    if let Some(offsets) = column.offsets {
+        array = list(array, offsets)?;
+    }
+    if spec.extent == Extent::Any {
+        let shapes = column.shapes.iter().map(|shape| Some(shape.iter().map(|size| Some(*size as i64))));
+        let shapes: ArrayRef = Arc::new(LargeListArray::from_iter_primitive::<Int64Type, _, _>(shapes));
+        array = Arc::new(StructArray::try_from(vec![("data", array), ("shape", shapes)])?);
+    }
+    column.steps.map_or(Ok(Arc::clone(&array)), |steps| list(array, steps))
+}
+
+fn leaves(
+    dtype: DType,
+    values: Values<'_>,
+    nulls: Option<NullBuffer>,
+) -> std::result::Result<ArrayRef, ArrowError> {
+    match values {
+        Values::Numbers(Numbers::Of8(bytes)) if dtype == DType::Bool => {
+            Ok(Arc::new(BooleanArray::new(bytes.iter().map(|byte| *byte != 0).collect(), nulls)))
+        }
+        Values::Numbers(numbers) => {
+            let Some((_, data_type)) = PLAIN_TYPES.into_iter().find(|(plain, _)| *plain == dtype) else {
+                return Err(ArrowError::NotYetImplemented(format!("Arrow has no {dtype}")));
+            };
+            let (len, buffer) = with_vector!(numbers, vector => (vector.len(), Buffer::from_vec(vector)));
+            ArrayData::builder(data_type).len(len).add_buffer(buffer).nulls(nulls).build().map(make_array)
+        }
+        Values::Strings(strings) => {
+            let mut builder = LargeBinaryBuilder::with_capacity(
+                strings.len(),
+                strings.iter().map(|string| string.len()).sum(),
+            );
+            strings.iter().for_each(|string| builder.append_value(string));
+            let (offsets, data, _) = builder.finish().into_parts();
+            Ok(match dtype {
+                DType::Str => Arc::new(LargeStringArray::try_new(offsets, data, nulls)?),
+                _ => Arc::new(arrow_array::LargeBinaryArray::try_new(offsets, data, nulls)?),
+            })
+        }
+    }
+}
+
+fn list(items: ArrayRef, offsets: Vec<i64>) -> std::result::Result<ArrayRef, ArrowError> {
+    Ok(Arc::new(LargeListArray::try_new(item(&items), OffsetBuffer::new(offsets.into()), items, None)?))
+}
+
+fn item(items: &ArrayRef) -> Arc<Field> {
+    Arc::new(Field::new_list_field(items.data_type().clone(), true))
+}

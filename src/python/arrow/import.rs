@@ -1,0 +1,175 @@
+//! Arrow arrays as columns to encode. Numbers and strings are used where they lie.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, GenericListArray, OffsetSizeTrait};
+use arrow_buffer::{Buffer, NullBuffer};
+use arrow_schema::{DataType, Field};
+
+use super::{IS_LIST, PLAIN_TYPES};
+use crate::error::Result;
+use crate::example::dtype::DType;
+use crate::example::encode::{Bounds, Input, Leaves, Level, Strings, refuse};
+use crate::example::spec::Spec;
+
+/// Calls `add` with each column in an array: itself, or for a struct each field, as `outer/inner`.
+pub(in crate::python) fn columns_of<'a>(
+    name: Option<&str>,
+    field: &Field,
+    array: &ArrayRef,
+    spec_of: &impl Fn(&str) -> Option<&'a Spec>,
+    add: &mut impl FnMut(&str, Input) -> Result<()>,
+) -> Result<()> {
+    let mut found = Vec::new();
+    descend(name.map(str::to_owned), hint(field), array, Vec::new(), None, &mut found)?;
+    found.into_iter().try_for_each(|(name, hint, leaves, levels)| {
+        let is_list = spec_of(&name).map(Spec::is_list).or(hint);
+        add(&name, Input::from_levels(leaves, levels, is_list).map_err(|refusal| refuse(&name, refusal))?)
+    })
+}
+
+fn hint(field: &Field) -> Option<bool> {
+    field.metadata().get(IS_LIST)?.parse().ok()
+}
+
+/// `inherited` are the nulls of the structs around the array.
+fn descend(
+    name: Option<String>,
+    is_list: Option<bool>,
+    array: &ArrayRef,
+    mut levels: Vec<Level>,
+    inherited: Option<&NullBuffer>,
+    found: &mut Vec<(String, Option<bool>, Leaves, Vec<Level>)>,
+) -> Result<()> {
+    let nulls = NullBuffer::union(inherited, array.logical_nulls().as_ref());
+    if let Some(fields) = array.as_struct_opt() {
+        return fields.fields().iter().zip(fields.columns()).try_for_each(|(field, column)| {
+            let name = name
+                .as_ref()
+                .map_or_else(|| field.name().clone(), |outer| format!("{outer}/{}", field.name()));
+            descend(Some(name), hint(field).or(is_list), column, levels.clone(), nulls.as_ref(), found)
+        });
+    }
+    let (bounds, items) = match array.data_type() {
+        DataType::List(_) => items_of(array.as_list::<i32>()),
+        DataType::LargeList(_) => items_of(array.as_list::<i64>()),
+        DataType::FixedSizeList(_, size) => (
+            Bounds::Stride(size.unsigned_abs() as usize),
+            Some(Arc::clone(array.as_fixed_size_list().values())),
+        ),
+        _ => (Bounds::Stride(1), None),
+    };
+    let present = nulls.filter(|nulls| nulls.null_count() > 0).map(|nulls| nulls.iter().collect());
+    levels.push(Level { len: array.len(), bounds, present });
+    if let Some(items) = items {
+        return descend(name, is_list, &items, levels, None, found);
+    }
+    let name = name.ok_or_else(|| {
+        crate::Error::invalid("an Arrow batch must have named columns; put a single array in a dict")
+    })?;
+    let leaves = leaves(array).ok_or_else(|| {
+        refuse(
+            &name,
+            (
+                None,
+                format!("an Example cannot hold the Arrow type {}; cast the column first", array.data_type()),
+            ),
+        )
+    })?;
+    found.push((name, is_list, leaves, levels));
+    Ok(())
+}
+
+/// Only the items that the list uses, since it may be a small slice of a large one.
+fn items_of<O: OffsetSizeTrait>(list: &GenericListArray<O>) -> (Bounds, Option<ArrayRef>) {
+    let first = list.value_offsets()[0].as_usize();
+    let offsets: Vec<_> = list.value_offsets().iter().map(|offset| offset.as_usize() - first).collect();
+    let items = list.values().slice(first, offsets[list.len()]);
+    (Bounds::Offsets(offsets), Some(items))
+}
+
+fn leaves(array: &ArrayRef) -> Option<Leaves> {
+    let strings = |strings: Arc<dyn Strings>| Some(Leaves::Strings(strings));
+    let dtype = match array.data_type() {
+        DataType::Null => return Some(Leaves::Untyped),
+        DataType::Boolean => {
+            return Some(Leaves::Numbers(
+                DType::Bool,
+                Arc::new(array.as_boolean().values().iter().map(u8::from).collect::<Vec<_>>()),
+            ));
+        }
+        DataType::Binary => return strings(Arc::new(array.as_binary::<i32>().clone())),
+        DataType::LargeBinary => return strings(Arc::new(array.as_binary::<i64>().clone())),
+        DataType::BinaryView => return strings(Arc::new(array.as_binary_view().clone())),
+        DataType::FixedSizeBinary(_) => return strings(Arc::new(array.as_fixed_size_binary().clone())),
+        DataType::Utf8 => return strings(Arc::new(array.as_string::<i32>().clone())),
+        DataType::LargeUtf8 => return strings(Arc::new(array.as_string::<i64>().clone())),
+        DataType::Utf8View => return strings(Arc::new(array.as_string_view().clone())),
+        DataType::Dictionary(..) => return categories(array),
+        DataType::Timestamp(..) => DType::I64,
+        other => PLAIN_TYPES.into_iter().find(|(_, plain)| plain == other)?.0,
+    };
+    let data = array.to_data();
+    let values = data.buffers()[0].slice_with_length(data.offset() * dtype.size(), data.len() * dtype.size());
+    Some(Leaves::Numbers(dtype, Arc::new(Memory(values))))
+}
+
+fn categories(array: &ArrayRef) -> Option<Leaves> {
+    let dictionary = array.as_any_dictionary();
+    let values = leaves(dictionary.values())?;
+    if dictionary.values().is_empty() {
+        // Every row is null, and there is no value for their keys to point at.
+        return Some(Leaves::Untyped);
+    }
+    let keys = dictionary.normalized_keys();
+    Some(match values {
+        Leaves::Untyped => Leaves::Untyped,
+        Leaves::Strings(values) => Leaves::Strings(Arc::new(Categories { keys, values })),
+        Leaves::Numbers(dtype, values) => {
+            let values = (*values).as_ref();
+            let taken = keys.iter().flat_map(|key| &values[key * dtype.size()..][..dtype.size()]);
+            Leaves::Numbers(dtype, Arc::new(taken.copied().collect::<Vec<_>>()))
+        }
+    })
+}
+
+struct Memory(Buffer);
+
+impl AsRef<[u8]> for Memory {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+struct Categories {
+    keys: Vec<usize>,
+    values: Arc<dyn Strings>,
+}
+
+impl Strings for Categories {
+    fn get(&self, index: usize) -> &[u8] {
+        self.values.get(self.keys[index])
+    }
+}
+
+macro_rules! arrays_of_strings {
+    ($($array:ident),*) => {$(
+        impl Strings for arrow_array::$array {
+            fn get(&self, index: usize) -> &[u8] {
+                // What a null points at is undefined.
+                if self.is_null(index) { &[] } else { self.value(index).as_ref() }
+            }
+        }
+    )*};
+}
+
+arrays_of_strings!(
+    BinaryArray,
+    LargeBinaryArray,
+    BinaryViewArray,
+    FixedSizeBinaryArray,
+    StringArray,
+    LargeStringArray,
+    StringViewArray
+);

@@ -1,0 +1,229 @@
+//! What each kind of reader makes of a job, on the workers, and then of that, with the GIL.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use self_cell::self_cell;
+
+use super::arrow::{self, ArrowBatch};
+use super::framing::as_bytes;
+use super::schema::Schema;
+use super::values::{KeyCache, batch_dict, record_dict, untyped_dict};
+use crate::example::decode::{self, Column, Padded};
+use crate::example::survey::{Seen, survey};
+use crate::example::untyped::Untyped;
+use crate::framer::Run;
+use crate::read::{Cut, Shape, Step, Stepped};
+
+type Columns<'a> = Vec<Column<'a>>;
+
+self_cell!(
+    /// Columns, with the records that their strings point into.
+    pub(super) struct Decoded {
+        owner: (Arc<decode::Schema>, Vec<Run>),
+        #[covariant]
+        dependent: Columns,
+    }
+);
+
+self_cell!(
+    pub(super) struct DecodedUntyped {
+        owner: Vec<Run>,
+        #[covariant]
+        dependent: Untyped,
+    }
+);
+
+/// A step's output.
+pub(super) enum Product {
+    Batch(Decoded),
+    Arrow(RecordBatch),
+    Survey {
+        records: usize,
+        bytes: usize,
+        keys: Vec<Seen>,
+    },
+    /// These two are delivered one record at a time.
+    Records(Arc<Decoded>),
+    Untyped(Arc<DecodedUntyped>),
+}
+
+enum Work {
+    Batch(Arc<decode::Schema>),
+    Arrow(Arc<decode::Schema>, SchemaRef),
+    Survey,
+    Records(Arc<decode::Schema>),
+    Untyped,
+}
+
+fn padded(runs: &[Run]) -> impl Iterator<Item = Padded<'_>> {
+    runs.iter().flat_map(Run::padded_payloads).map(|(bytes, len)| Padded { bytes, len })
+}
+
+fn untyped(runs: &[Run]) -> Stepped<Untyped<'_>> {
+    Untyped::decode(padded(runs).map(|record| &record.bytes[..record.len]))
+}
+
+impl Step<Product> for Work {
+    fn run(&self, runs: Vec<Run>) -> Stepped<Product> {
+        let rows = runs.iter().map(Run::len).sum();
+        let decoded = |schema, runs| {
+            Decoded::try_new((Arc::clone(schema), runs), |(schema, runs)| schema.decode(padded(runs), rows))
+        };
+        Ok(match self {
+            Self::Batch(schema) => Product::Batch(decoded(schema, runs)?),
+            Self::Records(schema) => Product::Records(Arc::new(decoded(schema, runs)?)),
+            Self::Untyped => Product::Untyped(Arc::new(DecodedUntyped::try_new(runs, |runs| untyped(runs))?)),
+            Self::Arrow(schema, arrow_schema) => Product::Arrow(arrow::record_batch(
+                arrow_schema,
+                &schema.specs,
+                schema.decode(padded(&runs), rows)?,
+                rows,
+            )),
+            Self::Survey => Product::Survey {
+                records: rows,
+                bytes: runs.iter().map(Run::framed_len).sum(),
+                keys: survey(&untyped(&runs)?),
+            },
+        })
+    }
+}
+
+impl Product {
+    /// Another handle on a product that is delivered one record at a time.
+    pub(super) fn share(&self) -> Option<Self> {
+        match self {
+            Self::Records(decoded) => Some(Self::Records(Arc::clone(decoded))),
+            Self::Untyped(decoded) => Some(Self::Untyped(Arc::clone(decoded))),
+            _ => None,
+        }
+    }
+}
+
+/// What a reader delivers.
+#[pyclass(frozen, module = "tfrecord_rs._native")]
+pub(super) struct Delivery {
+    pub shape: Shape<Product>,
+    schema: Option<Py<Schema>>,
+    keys: Mutex<KeyCache>,
+}
+
+impl Delivery {
+    fn new(cut: Cut, work: Work, schema: Option<Py<Schema>>) -> Self {
+        Self { shape: Shape { cut, step: Some(Arc::new(work)) }, schema, keys: Mutex::default() }
+    }
+
+    /// Makes the Python value of a product, or of record `row` of it.
+    pub(super) fn convert<'py>(
+        &self,
+        py: Python<'py>,
+        product: Product,
+        row: usize,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let schema = || self.schema.as_ref().expect("typed products come from a schema").get();
+        match product {
+            Product::Batch(mut decoded) => decoded.with_dependent_mut(|_, columns| {
+                batch_dict(
+                    py,
+                    schema(),
+                    std::mem::take(columns),
+                    &Arc::downgrade(&schema().compiled.recycler),
+                )
+            }),
+            Product::Records(decoded) => record_dict(py, schema(), decoded.borrow_dependent(), row),
+            Product::Untyped(decoded) => {
+                // The cache is out of its lock while Python runs, in case that switches threads.
+                let lock = || self.keys.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut keys = std::mem::take(&mut *lock());
+                let dict = untyped_dict(py, decoded.borrow_dependent(), row, &mut keys);
+                *lock() = keys;
+                dict
+            }
+            Product::Arrow(batch) => Bound::new(py, ArrowBatch(batch)).map(Bound::into_any),
+            Product::Survey { records, bytes, keys } => {
+                let fields = |seen: Seen| {
+                    (
+                        seen.key,
+                        seen.is_list,
+                        seen.kinds,
+                        seen.records,
+                        seen.shortest,
+                        seen.longest,
+                        seen.bytes,
+                    )
+                };
+                (records, bytes, keys.into_iter().map(fields).collect::<Vec<_>>())
+                    .into_pyobject(py)
+                    .map(Bound::into_any)
+            }
+        }
+    }
+}
+
+#[pymethods]
+impl Delivery {
+    /// Each record as a dict.
+    #[staticmethod]
+    fn examples(schema: Option<Py<Schema>>) -> Self {
+        let work =
+            schema.as_ref().map_or(Work::Untyped, |schema| Work::Records(Arc::clone(&schema.get().compiled)));
+        Self::new(Cut::Loose, work, schema)
+    }
+
+    #[staticmethod]
+    fn batches(schema: Py<Schema>, size: usize, drop_remainder: bool, as_arrow: bool) -> PyResult<Self> {
+        let compiled = Arc::clone(&schema.get().compiled);
+        let work = if as_arrow {
+            Work::Arrow(Arc::clone(&compiled), arrow::schema_of(&compiled)?)
+        } else {
+            Work::Batch(compiled)
+        };
+        Ok(Self::new(Cut::Batch { size, drop_remainder }, work, Some(schema)))
+    }
+
+    /// What each stretch of about `bytes` holds, or with `None` each that is ready, within one file.
+    #[staticmethod]
+    fn surveys(bytes: Option<usize>) -> Self {
+        Self::new(bytes.map_or(Cut::Loose, Cut::Bytes), Work::Survey, None)
+    }
+}
+
+/// Decodes one record as a dict.
+#[pyfunction]
+pub(super) fn parse_example<'py>(
+    py: Python<'py>,
+    record: &Bound<'py, PyAny>,
+    schema: Option<&Schema>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let record = as_bytes(record)?;
+    let bytes = record.as_bytes();
+    let Some(schema) = schema else {
+        let untyped = Untyped::decode([bytes]).map_err(|(_, error)| error)?;
+        return untyped_dict(py, &untyped, 0, &mut KeyCache::disabled());
+    };
+    let columns = schema
+        .compiled
+        .decode([Padded { bytes, len: bytes.len() }].into_iter(), 1)
+        .map_err(|(_, error)| error)?;
+    record_dict(py, schema, &columns, 0)
+}
+
+/// Decodes records as one batch.
+#[pyfunction]
+pub(super) fn parse_batch<'py>(
+    py: Python<'py>,
+    records: &Bound<'py, PyAny>,
+    schema: &Schema,
+) -> PyResult<Bound<'py, PyAny>> {
+    let records: Vec<Bound<'py, PyBytes>> =
+        records.try_iter()?.map(|record| as_bytes(&record?)).collect::<PyResult<_>>()?;
+    let records: Vec<_> = records
+        .iter()
+        .map(|record| Padded { bytes: record.as_bytes(), len: record.as_bytes().len() })
+        .collect();
+    let columns = py.detach(|| schema.compiled.decode(records.iter().copied(), records.len()));
+    batch_dict(py, schema, columns.map_err(|(index, error)| error.in_record(index as u64))?, &Weak::new())
+}

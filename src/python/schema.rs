@@ -1,0 +1,82 @@
+//! A `features` dict, compiled.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+
+use crate::example::decode;
+use crate::example::spec::{Extent, Place, Spec, Storage};
+
+/// One spec, as the package hands it over once it has checked it.
+#[derive(FromPyObject)]
+struct SpecArg {
+    name: String,
+    key: String,
+    dtype: String,
+    storage: String,
+    extent: String,
+    shape: Vec<usize>,
+    is_list: bool,
+    allow_missing: bool,
+    default: Option<Vec<Vec<u8>>>,
+    nullable: bool,
+    origin: Option<String>,
+}
+
+impl SpecArg {
+    fn convert(self) -> crate::Result<Spec> {
+        Ok(Spec {
+            dtype: self.dtype.parse()?,
+            storage: match &*self.storage {
+                "raw" => Storage::Raw,
+                "tensor" => Storage::Tensor,
+                _ => Storage::List,
+            },
+            extent: match &*self.extent {
+                "many" => Extent::Many,
+                "any" => Extent::Any,
+                _ => Extent::One,
+            },
+            place: if self.is_list { Place::List { required: !self.allow_missing } } else { Place::Context },
+            name: self.name,
+            key: self.key,
+            shape: self.shape,
+            default: self.default,
+            nullable: self.nullable,
+            origin: self.origin,
+        })
+    }
+}
+
+#[pyclass(frozen, module = "tfrecord_rs._native")]
+pub(super) struct Schema {
+    pub compiled: Arc<decode::Schema>,
+    /// Each spec's name, interned once for all the dicts that it will be a key of.
+    pub names: Vec<Py<PyString>>,
+    by_name: HashMap<String, usize>,
+}
+
+impl Schema {
+    pub(super) fn specs(&self) -> &[Spec] {
+        &self.compiled.specs
+    }
+
+    pub(super) fn spec(&self, name: &str) -> Option<&Spec> {
+        self.by_name.get(name).map(|index| &self.specs()[*index])
+    }
+}
+
+#[pymethods]
+impl Schema {
+    #[new]
+    fn new(py: Python<'_>, specs: Vec<SpecArg>, is_inferred: bool, is_exhaustive: bool) -> PyResult<Self> {
+        let specs = specs.into_iter().map(SpecArg::convert).collect::<crate::Result<Vec<_>>>()?;
+        Ok(Self {
+            names: specs.iter().map(|spec| PyString::intern(py, &spec.name).unbind()).collect(),
+            by_name: specs.iter().map(|spec| spec.name.clone()).zip(0..).collect(),
+            compiled: Arc::new(decode::Schema::new(specs, is_inferred, is_exhaustive)),
+        })
+    }
+}

@@ -1,0 +1,11 @@
+//! Decoded features as Python and NumPy values, and such values as columns to encode.
+
+mod arrays;
+mod gather;
+mod typed;
+mod untyped;
+
+pub(super) use arrays::{ArrayView, bytes};
+pub(super) use gather::gather;
+pub(super) use typed::{batch_dict, record_dict};
+pub(super) use untyped::{KeyCache, untyped_dict};

@@ -1,0 +1,177 @@
+//! Decoded columns as the values that their specs promise.
+
+use std::ops::Range;
+use std::sync::Weak;
+
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyString};
+
+use super::arrays;
+use crate::example::decode::{Column, Recycler, Values};
+use crate::example::dtype::{DType, Numbers};
+use crate::example::spec::{Extent, Spec};
+use crate::python::schema::Schema;
+
+/// A whole batch. Its numbers are handed over without a copy.
+pub(in crate::python) fn batch_dict<'py>(
+    py: Python<'py>,
+    schema: &Schema,
+    columns: Vec<Column<'_>>,
+    recycler: &Weak<Recycler>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let dict = PyDict::new(py);
+    for ((name, spec), mut column) in schema.names.iter().zip(schema.specs()).zip(columns) {
+        let numbers = match &mut column.values {
+            Values::Numbers(numbers) if spec.extent != Extent::Any => {
+                Some((std::mem::replace(numbers, Numbers::Of8(Vec::new())), recycler.clone()))
+            }
+            _ => None,
+        };
+        let view = View { py, spec, column: &column };
+        let mut value = view.cells(0..column.cells, numbers)?;
+        if let Some(steps) = &column.steps {
+            value = ragged(value, steps, true)?;
+        }
+        dict.set_item(name, value)?;
+    }
+    Ok(dict.into_any())
+}
+
+/// One record of a batch. Its values are copied, so that keeping them does not keep the batch.
+pub(in crate::python) fn record_dict<'py>(
+    py: Python<'py>,
+    schema: &Schema,
+    columns: &[Column<'_>],
+    row: usize,
+) -> PyResult<Bound<'py, PyAny>> {
+    let dict = PyDict::new(py);
+    for ((name, spec), column) in schema.names.iter().zip(schema.specs()).zip(columns) {
+        let view = View { py, spec, column };
+        let value = match &column.steps {
+            Some(steps) => view.cells(index(steps[row])..index(steps[row + 1]), None)?,
+            None => view.cell(row)?,
+        };
+        dict.set_item(name, value)?;
+    }
+    Ok(dict.into_any())
+}
+
+struct View<'py, 'a> {
+    py: Python<'py>,
+    spec: &'a Spec,
+    column: &'a Column<'a>,
+}
+
+impl<'py> View<'py, '_> {
+    /// One cell by itself.
+    fn cell(&self, cell: usize) -> PyResult<Bound<'py, PyAny>> {
+        let items = self.items(cell..cell + 1);
+        match self.spec.extent {
+            _ if self.column.nulls.binary_search(&cell).is_ok() => Ok(self.py.None().into_bound(self.py)),
+            Extent::One => self.array(&self.spec.shape, items),
+            Extent::Many => self.array(&self.stacked(items.len()), items),
+            Extent::Any => self.array(&self.column.shapes[cell], items),
+        }
+    }
+
+    /// Some cells as a column. `numbers` are the values of exactly those, if they can be had.
+    fn cells(
+        &self,
+        cells: Range<usize>,
+        numbers: Option<(Numbers, Weak<Recycler>)>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        if self.spec.extent == Extent::Any {
+            let tensors =
+                cells.clone().map(|cell| self.cell(cell).map(Bound::unbind)).collect::<PyResult<_>>()?;
+            return arrays::objects(self.py, &[cells.len()], tensors);
+        }
+        let items = self.items(cells.clone());
+        let shape = self.stacked(items.len());
+        let values = match numbers {
+            Some((numbers, recycler)) => arrays::moved(self.py, self.spec.dtype, &shape, numbers, recycler)?,
+            None => self.array(&shape, items)?,
+        };
+        match &self.column.offsets {
+            Some(offsets) => ragged(values, &offsets[cells.start..=cells.end], false),
+            None if self.spec.nullable => self.masked(values, &shape, cells),
+            None => Ok(values),
+        }
+    }
+
+    fn items(&self, cells: Range<usize>) -> Range<usize> {
+        self.column
+            .offsets
+            .as_ref()
+            .map_or(cells.clone(), |offsets| index(offsets[cells.start])..index(offsets[cells.end]))
+    }
+
+    fn stacked(&self, items: usize) -> Vec<usize> {
+        [&[items], &self.spec.shape[..]].concat()
+    }
+
+    /// A copy of some items. With no dimensions it is a scalar.
+    fn array(&self, shape: &[usize], items: Range<usize>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, dtype, width) = (self.py, self.spec.dtype, self.spec.width());
+        let values = items.start * width..items.end * width;
+        match &self.column.values {
+            Values::Numbers(numbers) => {
+                let bytes = &numbers.bytes()[values.start * dtype.size()..values.end * dtype.size()];
+                if shape.is_empty() {
+                    arrays::scalar(py, dtype, bytes)
+                } else {
+                    arrays::copied(py, dtype, shape, bytes)
+                }
+            }
+            Values::Strings(strings) => {
+                let string = |bytes: &&[u8]| match dtype {
+                    DType::Str => PyString::from_bytes(py, bytes).map(Bound::into_any),
+                    _ => arrays::bytes(py, bytes),
+                };
+                if shape.is_empty() {
+                    return string(&strings[values.start]);
+                }
+                arrays::objects(
+                    py,
+                    shape,
+                    strings[values]
+                        .iter()
+                        .map(|bytes| string(bytes).map(Bound::unbind))
+                        .collect::<PyResult<_>>()?,
+                )
+            }
+        }
+    }
+
+    fn masked(
+        &self,
+        values: Bound<'py, PyAny>,
+        shape: &[usize],
+        cells: Range<usize>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        static MASKED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let (nulls, width) = (&self.column.nulls, self.spec.width());
+        let mut mask = vec![0; cells.len() * width];
+        for cell in nulls[nulls.partition_point(|cell| *cell < cells.start)..]
+            .iter()
+            .take_while(|cell| **cell < cells.end)
+        {
+            mask[(cell - cells.start) * width..][..width].fill(1);
+        }
+        let mask = arrays::moved(self.py, DType::Bool, shape, Numbers::Of8(mask), Weak::new())?;
+        MASKED.import(self.py, "numpy.ma", "MaskedArray")?.call1((values, mask))
+    }
+}
+
+fn ragged<'py>(values: Bound<'py, PyAny>, offsets: &[i64], is_list: bool) -> PyResult<Bound<'py, PyAny>> {
+    static RAGGED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let py = values.py();
+    let from_zero =
+        Numbers::Of64(offsets.iter().map(|offset| (offset - offsets[0]).cast_unsigned()).collect());
+    let offsets = arrays::moved(py, DType::I64, &[offsets.len()], from_zero, Weak::new())?;
+    RAGGED.import(py, "tfrecord_rs._ragged", "unchecked")?.call1((values, offsets, is_list))
+}
+
+fn index(offset: i64) -> usize {
+    usize::try_from(offset).expect("an offset counts values in memory")
+}

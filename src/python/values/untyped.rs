@@ -1,0 +1,91 @@
+//! Records without a spec, as dicts.
+
+use std::collections::HashMap;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyString};
+
+use super::arrays;
+use crate::example::Kind;
+use crate::example::dtype::DType;
+use crate::example::encode::LIST_PREFIX;
+use crate::example::untyped::{Cell, Untyped};
+
+/// Beyond this many keys, they are more likely data than names.
+const MOST_KEYS: usize = 1 << 14;
+
+/// Reuses the keys of earlier dicts, which saves making and hashing each.
+#[derive(Default)]
+pub(in crate::python) struct KeyCache {
+    keys: Vec<(Box<str>, Py<PyString>)>,
+    places: HashMap<Box<str>, usize>,
+    is_disabled: bool,
+}
+
+impl KeyCache {
+    /// For a single record, where remembering keys would only cost.
+    pub(in crate::python) fn disabled() -> Self {
+        Self { is_disabled: true, ..Self::default() }
+    }
+
+    /// `guess` is where the key would be if the keys came in their usual order. It moves on.
+    #[inline]
+    fn get<'py>(&mut self, py: Python<'py>, key: &str, guess: &mut usize) -> Bound<'py, PyString> {
+        if self.is_disabled {
+            return PyString::new(py, key);
+        }
+        if self.keys.get(*guess).is_none_or(|(known, _)| **known != *key) {
+            if self.keys.len() == MOST_KEYS {
+                *self = Self::default();
+            }
+            *guess = self.places.get(key).copied().unwrap_or_else(|| {
+                self.places.insert(key.into(), self.keys.len());
+                self.keys.push((key.into(), PyString::new(py, key).unbind()));
+                self.keys.len() - 1
+            });
+        }
+        *guess += 1;
+        self.keys[*guess - 1].1.bind(py).clone()
+    }
+}
+
+pub(in crate::python) fn untyped_dict<'py>(
+    py: Python<'py>,
+    records: &Untyped<'_>,
+    row: usize,
+    keys: &mut KeyCache,
+) -> PyResult<Bound<'py, PyAny>> {
+    let values = &records.values;
+    let feature = |cell: &Cell| match cell.clone() {
+        None => Ok(py.None().into_bound(py)),
+        Some((Kind::Bytes, range)) => {
+            let strings = values.strings[range].iter().map(|bytes| arrays::bytes(py, bytes));
+            PyList::new(py, strings.collect::<PyResult<Vec<_>>>()?).map(Bound::into_any)
+        }
+        Some((Kind::Float, range)) => {
+            arrays::copied(py, DType::F32, &[range.len()], bytemuck::cast_slice(&values.floats[range]))
+        }
+        Some((Kind::Int64, range)) => {
+            arrays::copied(py, DType::I64, &[range.len()], bytemuck::cast_slice(&values.ints[range]))
+        }
+    };
+    let (dict, entries) = (PyDict::new(py), records.entries(row));
+    let mut guess = 0;
+    for entry in entries.iter().filter(|entry| !entry.is_list) {
+        dict.set_item(keys.get(py, entry.key, &mut guess), feature(&records.cells(entry)[0])?)?;
+    }
+    if entries.iter().any(|entry| entry.is_list) {
+        let lists = PyDict::new(py);
+        for entry in entries.iter().filter(|entry| entry.is_list) {
+            let steps = records.cells(entry).iter().map(feature).collect::<PyResult<Vec<_>>>()?;
+            lists.set_item(keys.get(py, entry.key, &mut guess), steps)?;
+        }
+        for (mut name, steps) in lists {
+            while dict.contains(&name)? {
+                name = PyString::new(py, LIST_PREFIX).add(name)?;
+            }
+            dict.set_item(name, steps)?;
+        }
+    }
+    Ok(dict.into_any())
+}

@@ -1,0 +1,94 @@
+import polars as pl
+import pyarrow as pa
+import pytest
+from oracles import by_protobuf, example, floats, ints, strings
+from reference import flip, frame, put, python
+
+import tfrecord_rs as tfr
+from tfrecord_rs import FeatureList, Fixed, Tensor, VarLen
+
+TENSOR = tfr.parse_example(tfr.encode_example({"t": [[1, 2]]}, {"t": Tensor("int8")}))["t"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "record", "kind", "value"),
+    [
+        (Fixed("bool"), example({"k": ints(1)}), pa.bool_(), True),
+        (Fixed("float16"), example({"k": floats(0.5)}), pa.float16(), 0.5),
+        (Fixed("str"), example({"k": strings(b"a")}), pa.large_string(), "a"),
+        (Fixed("bytes", nullable=True), b"\n\0", pa.large_binary(), None),
+        (Fixed("int8", (1, 2)), example({"k": ints(1, 2)}), pa.list_(pa.list_(pa.int8(), 2), 1), [[1, 2]]),
+        (Fixed("int8", 2, nullable=True), b"\n\0", pa.list_(pa.int8(), 2), None),
+        (VarLen("uint16", 2), example({"k": ints(1, 2)}), pa.large_list(pa.list_(pa.uint16(), 2)), [[1, 2]]),
+        (
+            FeatureList(Fixed("int64")),
+            example({}, {"k": [ints(1), ints(2)]}),
+            pa.large_list(pa.int64()),
+            [1, 2],
+        ),
+        (
+            FeatureList(VarLen("int64")),
+            example({}, {"k": [ints(1), ints()]}),
+            pa.large_list(pa.large_list(pa.int64())),
+            [[1], []],
+        ),
+    ],
+)
+def test_each_spec_there_and_back(tmp_path, spec, record, kind, value):
+    table = pa.table(tfr.read_arrow(put(tmp_path / "f", [record] * 3), {"k": spec}, batch_size=2))
+    table.validate(full=True)
+    assert (table.schema.field("k").type, table.schema.field("k").nullable, table["k"].to_pylist()) == (
+        kind,
+        True,
+        [value] * 3,
+    )
+    with tfr.RecordWriter(tmp_path / "back") as writer:
+        writer.write_batch(table)
+    assert list(map(by_protobuf, tfr.read_records(tmp_path / "back"))) == [by_protobuf(record)] * 3
+
+
+def test_tensors_of_any_shape(tmp_path):
+    table = pa.table(
+        tfr.read_arrow(put(tmp_path / "f", [example({"t": strings(*TENSOR)})]), {"t": Tensor("int8")})
+    )
+    assert table.to_pylist() == [{"t": {"data": [1, 2], "shape": [1, 2]}}]
+
+
+def test_what_arrow_cannot_hold_fails_at_the_call(tmp_path):
+    for features in ({"t": Tensor("complex64")}, {"a\0": Fixed("int64")}):
+        with pytest.raises(tfr.InvalidArgumentsError, match="Arrow"):
+            tfr.read_arrow(put(tmp_path / "f", []), features)
+
+
+def test_batches_schema_and_a_second_read(tmp_path):
+    path = put(tmp_path / "f", [example({"a": ints(n)}) for n in range(5)])
+    assert [pa.record_batch(batch)["a"].to_pylist() for batch in tfr.read_arrow(path, batch_size=3)] == [
+        [0, 1, 2],
+        [3, 4],
+    ]
+    stream = tfr.read_arrow(path)
+    assert pa.schema(stream) == pa.schema({"a": pa.int64()})
+    assert pl.DataFrame(stream.skip(3))["a"].to_list() == [3, 4]
+    with pytest.raises(tfr.InvalidArgumentsError, match="read to its end"):
+        pa.table(stream)
+
+
+def test_the_typed_error_stays_on_the_stream(tmp_path):
+    (tmp_path / "f").write_bytes(flip(frame(*[example({"a": ints(1)})] * 2), 45))
+    stream = tfr.read_arrow(tmp_path / "f")
+    with pytest.raises(pa.ArrowException, match="record 1 at offset 30"):
+        pa.table(stream)
+    assert type(stream.error) is tfr.ChecksumMismatch
+    stream = tfr.read_arrow(put(tmp_path / "f", [b""]), {"a": Fixed("int64", key="nul\0")})
+    with pytest.raises(pa.ArrowException, match="no such key"):
+        pa.table(stream)
+
+
+def test_no_framework_is_imported(tmp_path):
+    code = """
+        with tfr.RecordWriter(sys.argv[1]) as writer:
+            writer.write_batch({"a": [1, 2]})
+        with tfr.RecordWriter(sys.argv[1]) as writer:
+            writer.write_batch(tfr.read_arrow(sys.argv[1]))
+        print(*{"pyarrow", "pandas", "polars", "tensorflow", "click", "fsspec"} & set(sys.modules))"""
+    assert python(code, tmp_path / "f").stdout.strip() == ""
