@@ -29,6 +29,9 @@ pub mod example;
 mod foreign;
 pub mod frame;
 mod framer;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod pool;
 mod proto;
 #[cfg(feature = "python")]

@@ -1,0 +1,68 @@
+//! Opens the private decoders to the fuzz targets, which compare them with plain references.
+
+use crate::example::decode::{Padded, Schema, Values};
+use crate::example::spec::{Extent, Place, Spec, Storage};
+
+/// Each value as its little-endian bytes, by Feature.
+pub type Cells = Vec<Vec<Vec<u8>>>;
+
+/// How a key is asked for.
+pub enum Form {
+    Scalar,
+    VarLen,
+    FeatureList,
+    Tensor,
+}
+
+/// Decodes keys, each with its dtype, through a compiled schema. A null has no values.
+///
+/// The record goes through twice, so the second time it meets the paths that learnt from the first.
+pub fn decode(record: &[u8], keys: &[(&str, &str, Form)]) -> crate::Result<Vec<(Cells, Vec<Vec<usize>>)>> {
+    let spec = |(key, dtype, form): &(&str, &str, Form)| Spec {
+        name: (*key).to_owned(),
+        key: (*key).to_owned(),
+        dtype: dtype.parse().expect("the target names a dtype"),
+        storage: if matches!(form, Form::Tensor) { Storage::Tensor } else { Storage::List },
+        extent: match form {
+            Form::Scalar => Extent::One,
+            Form::Tensor => Extent::Any,
+            _ => Extent::Many,
+        },
+        shape: Vec::new(),
+        place: if matches!(form, Form::FeatureList) {
+            Place::List { required: true }
+        } else {
+            Place::Context
+        },
+        default: None,
+        nullable: matches!(form, Form::Scalar),
+        origin: None,
+    };
+    let schema = Schema::new(keys.iter().map(spec).collect(), false, false);
+    // What follows a record must not matter, even if it looks like more of the same.
+    let bytes = [record, record.get(2..).unwrap_or_default(), &[0x0a; 200]].concat();
+    let columns = schema
+        .decode([Padded { bytes: &bytes, len: record.len() }; 2].into_iter(), 2)
+        .map_err(|(_, error)| error)?;
+    let plain = columns.into_iter().zip(&schema.specs).map(|(column, spec)| {
+        let values: Vec<&[u8]> = match &column.values {
+            Values::Numbers(numbers) => numbers.bytes().chunks(spec.dtype.size()).collect(),
+            Values::Strings(strings) => strings.clone(),
+        };
+        let start = |cell: usize| {
+            column.offsets.as_ref().map_or(cell, |offsets| offsets[cell].try_into().expect("an index"))
+        };
+        let cell = |cell| {
+            values[start(cell)..start(cell + 1)]
+                .iter()
+                .filter(|_| !column.nulls.contains(&cell))
+                .map(|value| value.to_vec())
+                .collect()
+        };
+        let mut cells: Cells = (0..column.cells).map(cell).collect();
+        let second = cells.split_off(column.cells / 2);
+        assert_eq!(cells, second);
+        (cells, column.shapes)
+    });
+    Ok(plain.collect())
+}
