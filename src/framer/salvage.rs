@@ -239,7 +239,9 @@ impl Salvage {
                 break search.next >= stop;
             }
             let at = search.next;
-            if self.confirms(&mut search, at) {
+            // A header is eight bytes and their checksum, so a nested one passes for a short payload.
+            let follows_nested_header = search.candidate.is_some_and(|nested| nested + HEADER_LEN == at);
+            if !follows_nested_header && self.confirms(&mut search, at) {
                 return Verdict::Lost { error: search.error, end: at, guessed: false };
             }
             if search.candidate.is_none() {
