@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from servers import NO_METADATA
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.update(NO_METADATA)
 
 # Seeded and quick by default. HYPOTHESIS_PROFILE=thorough searches afresh, for much longer.
 settings.register_profile(

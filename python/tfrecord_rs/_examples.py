@@ -119,7 +119,7 @@ def _schema_for(
     if not all(isinstance(name, str) for name in names or ()):
         raise InvalidArgumentsError(f"a list of features holds their names, unlike {names!r}")
     survey, shards = Survey(names), reader._shards
-    if all(shard.size is not None for shard in shards):
+    if not any(shard.is_live or shard.stream for shard in shards):
         sample(survey, shards, reader._options, SAMPLE_BYTES, lenient=True)
     elif stretch := reader._peek(_native.Delivery.surveys(SAMPLE_BYTES)):
         # A pipe cannot be read twice, so the reader keeps its sample and decodes it again.

@@ -16,6 +16,7 @@ SAMPLE_BYTES = 2**26
 LIST_PREFIX = "feature_lists/"
 # Opening a file has a price, above all in a bucket.
 _MOST_FILES = 64
+_MOST_REMOTE_FILES = 8
 _DTYPES = {1 << 1: "bytes", 1 << 2: "float32", 1 << 3: "int64"}
 
 # Records, bytes, and for each key: its name, whether it is a list, and the fields of `Seen`.
@@ -105,7 +106,8 @@ def sample(survey: Survey, shards: list[Shard], options: Options, size: int | No
         lenient: Stop at a file's first error, and leave that for the real reader to raise in its place.
     """
     candidates = [index for index, shard in enumerate(shards) if shard.size != 0]
-    count = len(candidates) if size is None else min(len(candidates), _MOST_FILES)
+    most = _MOST_FILES if all(shard.store is None for shard in shards) else _MOST_REMOTE_FILES
+    count = len(candidates) if size is None else min(len(candidates), most)
     chosen = [candidates[rank * (len(candidates) - 1) // max(count - 1, 1)] for rank in range(count)]
     # Files that look full can be empty once decompressed, so the others stand by.
     for rank, index in enumerate([*chosen, *sorted(set(candidates) - set(chosen))]):
@@ -115,7 +117,9 @@ def sample(survey: Survey, shards: list[Shard], options: Options, size: int | No
         alone.byte_offsets, alone.ordered = options.byte_offsets[index : index + 1], True
         left = None if size is None else size // max(count - rank, 1)
         if left is not None:
-            alone.buffer_size = min(max(left, 4096), 2**19)
+            alone.buffer_size, alone.reads_ahead = min(max(left, 4096), 2**19), False
+            if shards[index].store is not None:
+                alone.buffer_size = max(left, 2**16)
         taken = _sample_file(survey, shards[index], alone, left, lenient)
         size = None if size is None else max(size - taken, 0)
 

@@ -62,6 +62,8 @@ class Options:
         # TensorFlow's 0 (unbuffered) and -1 (automatic) both get the default.
         self.buffer_size = max(optional_count("buffer_size", buffer_size, -1) or 0, 0) or None
         self.storage_options = dict(storage_options or {})
+        self.reads_ahead = True
+        """Whether remote ranges are requested before they are needed."""
 
 
 def codec_name(compression: object) -> str | None:

@@ -4,7 +4,7 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from . import _native
@@ -26,7 +26,34 @@ class Layout:
     sync: bool
 
 
-class LocalOutput:
+class Output:
+    """Where shards go. With no `paths` or `stem`, their bytes come to `write`."""
+
+    paths: Sequence[str] = ()
+    stem: str | None = None
+    keeps_partial_files = True
+
+    def write(self, shard: int, data: bytes | None) -> None:
+        """Take a shard's next bytes, or `None` for its end."""
+
+    def flush(self) -> None:
+        """Make what was written visible, where that can be done."""
+
+    def working_names(self, count: int) -> list[str]:
+        """Where the records are until they are published, if that is elsewhere."""
+        return []
+
+    def publish(self, names: list[str]) -> None:
+        """Give the closed shards their names. After a failure it can be called again."""
+
+    def discard(self, count: int) -> None:
+        """Remove what has not been published."""
+
+    def forget(self) -> None:
+        """In a forked child, leave everything to the parent."""
+
+
+class LocalOutput(Output):
     """Local files, which the writer's own threads fill.
 
     Args:
@@ -35,6 +62,7 @@ class LocalOutput:
 
     def __init__(self, names: list[str], layout: Layout, *, atomic: bool) -> None:
         self._sync = layout.sync
+        self._published = 0
         self._is_hidden = atomic and not layout.append
         self._start_folder = os.getcwd() if not all(map(os.path.isabs, names)) else ""
         self.paths: list[str] = []
@@ -50,13 +78,11 @@ class LocalOutput:
             self._sync_folders(self.paths)
 
     def working_names(self, count: int) -> list[str]:
-        """Where the records are until they are published, if that is elsewhere."""
         if not self._is_hidden:
             return []
         return self.paths if self.stem is None else [f"{self.stem}{shard:05}" for shard in range(count)]
 
     def publish(self, names: list[str]) -> None:
-        """Give the closed shards their names. After a failure it can be called again."""
         working = self.working_names(len(names))
         finals = list(map(self._real, names))
         for index, path in enumerate(working):
@@ -78,8 +104,6 @@ class LocalOutput:
         for path in self.working_names(count):
             with contextlib.suppress(OSError):
                 os.unlink(path)
-
-    _published = 0
 
     def _create(self, name: str, append: bool) -> str:
         path = self._real(name)

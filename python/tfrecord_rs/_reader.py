@@ -7,6 +7,7 @@ from . import _native, _state
 from ._errors import Damage, TFRecordError, warn
 from ._options import Options, ReadOptions, count
 from ._sources import Shard, Source, resolve
+from ._supplier import Supplier
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ class Reader(_native.Reader, Generic[T]):
     ) -> None:
         self._options = options
         self._shards = shards
+        self._supplier = Supplier(shards, options)
         self.damage = []
         self._start(self._shards, options, None)
         if delivery is not None:
@@ -50,6 +52,7 @@ class Reader(_native.Reader, Generic[T]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a state that was saved for files of the same base names and sizes."""
         self._start(self._shards, self._options, _state.load(state, self._shards, self._options))
+        self._release()
 
     def close(self) -> None:
         """Stop the threads and close the files. The state can still be saved."""
@@ -63,7 +66,7 @@ class Reader(_native.Reader, Generic[T]):
         self.close()
 
     def _release(self) -> None:
-        pass
+        self._supplier.close()
 
     def _note_damage(self, error: TFRecordError, length: int | None, guessed: bool) -> None:
         self.damage.append(Damage(error, length, guessed))
@@ -75,7 +78,8 @@ def read_records(source: Source, **options: Unpack[ReadOptions]) -> Reader[bytes
     """Iterate over the records of `source` as `bytes`, with every checksum verified.
 
     Args:
-        source: A path, a glob, a directory, `name@N[.ext]`, or a list of these.
+        source: A path or fsspec URL, a glob, a directory, `name@N[.ext]`, a binary file object, or a
+            list of these.
         **options: `compression` (detected by default), `threads`, `ordered`, `interleave`, `verify`,
             `on_error`, `max_errors`, `byte_offsets`, `max_record_size`, `buffer_size` and
             `storage_options`.

@@ -1,5 +1,6 @@
 """Counts and verifies whole sources."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Unpack
@@ -8,6 +9,7 @@ from . import _native
 from ._errors import Damage
 from ._options import Options, ReadOptions
 from ._sources import Source, resolve
+from ._supplier import Supplier
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ def scan(
         if progress is not None:
             progress(last, total)
 
-    found = _native.scan(listing.shards, checked, None, advance)
+    with contextlib.closing(Supplier(listing.shards, checked)) as supplier:
+        found = _native.scan(listing.shards, checked, supplier, advance)
     advance(total or last)
     files = [
         FileReport(shard.name, codec, records, size, [Damage(*fields) for fields in damage])

@@ -1,20 +1,23 @@
 """Turns a source into the files to read."""
 
 import errno
+import io
 import itertools
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from . import _native
 from ._errors import InvalidArgumentsError, warn
+from ._remote import RemoteStore, is_http, remote_stores
 from ._shard_names import ShardSet, natural_key, shard_sets
 from ._stores import Entry, LocalStore, Store
+from ._streams import Stream
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-Source: TypeAlias = "Path | Iterable[Source]"
+Source: TypeAlias = "Path | Readable | Iterable[Source]"
 
 _SIDECAR_SUFFIXES = (".idx", ".index", ".tfindex", ".tfrindex", ".json", ".txt", ".md", ".crc")
 _HIDDEN = (".", "_")
@@ -23,12 +26,32 @@ _SEPARATORS = re.compile(r"[/\\]+" if os.sep == "\\" else "/+")
 _MOST_MISSING = 100_000
 
 
+@runtime_checkable
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes | None: ...
+
+
 @dataclass(frozen=True)
 class Shard:
+    """One file to read: a regular local one, a remote one, a file object, or else a named pipe."""
+
     name: str
     size: int | None
-    is_local: bool = True
-    is_live: bool = False
+    """`None` unless it is known without reading."""
+    store: RemoteStore | None = None
+    stream: Stream | None = None
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the native threads can read it by themselves."""
+        return self.size is not None and self.store is None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it can be read only once, and may keep a reader waiting."""
+        if self.stream is not None:
+            return not self.stream.is_seekable
+        return self.size is None and self.store is None
 
 
 @dataclass
@@ -41,8 +64,9 @@ class Listing:
 def list_files(source: Source, *, storage_options: Mapping[str, Any] | None = None) -> list[str]:
     """Return the files that `source` stands for, in the order in which they are read.
 
-    A source is a path, a glob, a directory, `name@N[.ext]`, or a list of these. Lists keep their
-    order, and matches sort naturally. Directories and globs leave out hidden files and sidecars.
+    A source is a path or fsspec URL, a glob, a directory, `name@N[.ext]`, a binary file object, or a
+    list of these. Lists keep their order, and matches sort naturally. Directories and globs
+    leave out hidden files and sidecars.
 
     Raises:
         FileNotFoundError: Nothing matches, or a member of `name@N` is missing.
@@ -51,28 +75,47 @@ def list_files(source: Source, *, storage_options: Mapping[str, Any] | None = No
 
 
 def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
-    listing = Listing()
-    _add(listing, source, storage_options)
-    if not listing.shards:
+    items = list(_flatten(source))
+    if not items:
         raise FileNotFoundError(errno.ENOENT, "the list of sources is empty")
+    stores = remote_stores([item for item in items if isinstance(item, str)], storage_options)
+    listing = Listing()
+    for item in items:
+        if isinstance(item, str):
+            store = stores.get(item)
+            entries = _expand(store or LocalStore(), item, listing.missing)
+            listing.shards += [Shard(entry.name, entry.size, store) for entry in entries]
+        else:
+            listing.shards.append(Shard(name_of(item), None, stream=Stream(item)))
     return listing
 
 
-def _add(listing: Listing, source: Source, storage_options: Mapping[str, Any]) -> None:
-    if isinstance(source, str | bytes | os.PathLike):
-        name = os.fsdecode(source)
-        if "\0" in name:
+def as_name(path: Path) -> str:
+    return os.fsdecode(path).removeprefix("file://")
+
+
+def name_of(file: object) -> str:
+    name = getattr(file, "name", None) or getattr(file, "path", None)
+    return os.fsdecode(name) if isinstance(name, str | bytes) else f"<{type(file).__name__}>"
+
+
+def _flatten(source: Source) -> Iterator[str | Readable]:
+    if isinstance(source, str | bytes | os.PathLike) and not isinstance(source, io.IOBase):
+        if "\0" in as_name(source):
             raise InvalidArgumentsError("the source is not a path; to read data in memory, use io.BytesIO")
-        for entry in _expand(LocalStore(), name, listing.missing):
-            listing.shards.append(Shard(entry.name, entry.size))
+        yield as_name(source)
+    elif isinstance(source, io.TextIOBase):
+        raise InvalidArgumentsError(f"{name_of(source)!r} is open as text; open it in binary mode")
+    elif isinstance(source, Readable):
+        yield source
     elif isinstance(source, set | frozenset):
-        _add(listing, sorted(source, key=lambda item: natural_key(str(item))), storage_options)
+        yield from _flatten(sorted(source, key=lambda item: natural_key(str(item))))
     elif isinstance(source, Iterable):
         for item in source:
-            _add(listing, item, storage_options)
+            yield from _flatten(item)
     else:
         raise InvalidArgumentsError(
-            f"a source is a path, a glob, a directory or a list of these, not {type(source).__name__}"
+            f"a source is a path, a URL, a binary file object or a list of these, not {type(source).__name__}"
         )
 
 
@@ -84,8 +127,8 @@ def _expand(store: Store, name: str, missing: list[str]) -> list[Entry]:
         if not isinstance(error, FileNotFoundError) and error.errno != errno.EINVAL:
             raise
         if shard_set := ShardSet.from_shorthand(name):
-            return [store.entry(member) for member in shard_set.names()]
-        if not re.search(r"[*?[]", name):
+            return store.entries(shard_set.names())
+        if not re.search(r"[*[]" if is_http(name) else r"[*?[]", name):
             raise
         found = [entry for entry in store.matches(name) if not _is_hidden_from(name, entry.name)]
         return _select(store, name, found, missing)
@@ -112,7 +155,8 @@ def _select(store: Store, source: str, found: list[Entry], missing: list[str]) -
             missing += holes
             first = f"the first is {base_name(holes[0])}"
             warn(_native.printable(f"{len(holes)} of the shards {shard_set} are missing; {first}"))
-    return [entry if entry.size is not None else store.entry(entry.name) for entry in files]
+    unsized = iter(store.entries(entry.name for entry in files if entry.size is None))
+    return [entry if entry.size is not None else next(unsized) for entry in files]
 
 
 def _holes(store: Store, shard_set: ShardSet, numbers: set[int]) -> list[str]:
@@ -140,4 +184,5 @@ def _is_sidecar(store: Store, entry: Entry) -> bool:
 
 
 def base_name(name: str) -> str:
-    return _SEPARATORS.split(name)[-1]
+    # A signed URL's query changes from one day to the next.
+    return _SEPARATORS.split(name.partition("?")[0] if is_http(name) else name)[-1]

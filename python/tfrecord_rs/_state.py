@@ -50,7 +50,7 @@ def load(state: Mapping[str, Any], shards: list[Shard], options: Options) -> Cur
 
 def describe_files(shards: list[Shard]) -> dict[str, Any]:
     """Knows files by base name and size, so that the data may move."""
-    return {"count": len(shards), "digest": _digest([[base_name(s.name), s.size] for s in shards])}
+    return {"count": len(shards), "digest": _digest([[base_name(s.name), _size(s)] for s in shards])}
 
 
 def check_header(state: Mapping[str, Any], kind: str, version: int, shards: list[Shard]) -> None:
@@ -76,8 +76,12 @@ def _check_resumable(shards: list[Shard], options: Options) -> None:
     if not options.ordered:
         raise InvalidArgumentsError("a reader with ordered=False has no state")
     for shard in shards:
-        if shard.size is None:
+        if shard.is_live:
             raise InvalidArgumentsError(f"a pipe has no state, and {shard.name!r} cannot be read twice")
+
+
+def _size(shard: Shard) -> int | None:
+    return shard.size if shard.stream is None else shard.stream.size()
 
 
 def _offsets_to_come(options: Options, next_file: int) -> str | None:

@@ -3,6 +3,7 @@
 import glob
 import os
 import stat
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -19,6 +20,8 @@ class Store(Protocol):
     def entry(self, name: str) -> Entry:
         """Raises `FileNotFoundError` if nothing has this name."""
 
+    def entries(self, names: Iterable[str]) -> list[Entry]: ...
+
     def children(self, folder: str) -> list[Entry]: ...
 
     def matches(self, pattern: str) -> list[Entry]: ...
@@ -31,6 +34,9 @@ class LocalStore:
         status = os.stat(name)
         size = status.st_size if stat.S_ISREG(status.st_mode) else None
         return Entry(name, stat.S_ISDIR(status.st_mode), size)
+
+    def entries(self, names: Iterable[str]) -> list[Entry]:
+        return list(map(self.entry, names))
 
     def children(self, folder: str) -> list[Entry]:
         return [self._listed(os.path.join(folder, name)) for name in os.listdir(folder)]

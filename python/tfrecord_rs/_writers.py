@@ -2,20 +2,28 @@
 
 import contextlib
 import errno
+import io
 import os
 import threading
 from collections.abc import Mapping
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 from . import _native
 from ._columns import batches_of
 from ._errors import ExampleEncodeError, InvalidArgumentsError, warn
+from ._file_outputs import FileObjectOutput, RemoteOutput
 from ._options import codec_name, optional_count
-from ._outputs import Layout, LocalOutput, codec_to_append_to
+from ._outputs import Layout, LocalOutput, Output, codec_to_append_to
+from ._remote import RemoteStore, is_url
 from ._schema import Features, compile_optional
 from ._shard_names import ShardSet, shard_sets
-from ._sources import Path
+from ._sources import Path, as_name, base_name, name_of
+
+
+@runtime_checkable
+class Writable(Protocol):
+    def write(self, data: bytes, /) -> object: ...
 
 
 class _Writer(_native.Writer):
@@ -23,11 +31,15 @@ class _Writer(_native.Writer):
 
     _is_open = False
     _awaits_publishing = False
+    _failure: BaseException | None = None
+    _shard_count = _record_count = 0
 
     def _open(
         self,
         names: list[str],
         *,
+        store: RemoteStore | None,
+        file: Writable | None = None,
         shards: int | None,
         compression: str | None,
         level: int | None,
@@ -44,14 +56,18 @@ class _Writer(_native.Writer):
         level = optional_count("level", level, -7)
         level = level and min(level, 100)
         threads = optional_count("threads", threads, 1)
-        present = codec_to_append_to(names) if append else None
-        codec = _native.writing_codec(present if codec is None else codec, level, names[0])
+        present = codec_to_append_to(names) if append and file is None else None
+        # Any other file object may compress by itself, whatever its name says.
+        is_named = file is None or isinstance(file, io.BufferedWriter | io.BufferedRandom | io.FileIO)
+        codec = _native.writing_codec(
+            present if codec is None else codec, level, names[0] if is_named else ""
+        )
         if present not in (None, codec):
             raise InvalidArgumentsError(f"cannot append with compression {codec!r} to a {present!r} file")
         layout = Layout(codec, level, threads, shards, max_records, max_bytes, bool(append), bool(sync))
         self._name = names[0]
-        self._closing = threading.RLock()
-        self._output = LocalOutput(names, layout, atomic=atomic)
+        self._lock = threading.RLock()
+        self._output = _open_output(file, names, layout, store, atomic=atomic)
         self._start(layout, self._output.paths, self._output.stem, self._schema)
         self._is_open = True
 
@@ -74,6 +90,7 @@ class _Writer(_native.Writer):
     def flush(self) -> None:
         """Wait until another process can read every record so far. With `sync=True`, until it is on disk."""
         self._flush()
+        self._output.flush()
 
     def close(self) -> None:
         """Finish the files and give them their final names.
@@ -82,16 +99,19 @@ class _Writer(_native.Writer):
         """
         if self._is_inherited():
             self._flush()  # Raises, as every other call does in a forked child.
-        with self._closing:
+        with self._lock:
             try:
                 if self._is_open:
                     self._end_streams()
+                    self._deliver()
                     self._awaits_publishing = True
                 if self._awaits_publishing:
                     self._output.publish(self._final_names(self._shard_count))
                     self._awaits_publishing = False
             except BaseException as error:
                 error.add_note(self._whereabouts())
+                if not self._awaits_publishing and not self._output.keeps_partial_files:
+                    self._output.discard(self._shard_count)
                 raise
 
     def __enter__(self) -> Self:
@@ -118,24 +138,61 @@ class _Writer(_native.Writer):
         if failure is not None:
             raise failure
 
+    def _deliver(self) -> None:
+        """Pass the bytes that are ready to a file object. After a failure there is a gap, so it is final."""
+        with self._lock:
+            if self._failure is not None:
+                raise self._failure
+            try:
+                while parcel := self._next_parcel():
+                    self._output.write(*parcel)
+            except Exception as error:
+                self._failure = error
+                raise
+            except BaseException:
+                self._failure = OSError(errno.EINTR, "an earlier write was interrupted", self._name)
+                raise
+
     def _abandon(self) -> str | None:
         """Leave the records so far readable but unpublished, and say where they are."""
-        if not self._is_open or self._is_inherited():
+        if not self._is_open:
             return None
+        if self._is_inherited():
+            self._output.forget()
+            return None
+        keeps = self._output.keeps_partial_files
         # The caller is already dealing with a failure, most likely this same one.
-        with self._closing, contextlib.suppress(OSError):
+        with self._lock, contextlib.suppress(Exception):
             self._end_streams()
-        if self._record_count == 0:
+            if keeps:
+                self._deliver()
+        if self._record_count == 0 or not keeps:
             self._output.discard(self._shard_count)
-            return _native.printable(f"nothing was written to {self._name}")
         return self._whereabouts()
 
     def _whereabouts(self) -> str:
         working = self._output.working_names(self._shard_count)
-        if not working:
-            return _native.printable(f"the records so far are in {self._name}")
-        others = f" and {len(working) - 1} more such files" if len(working) > 1 else ""
-        return _native.printable(f"{self._name} is unchanged; the records so far are in {working[0]}{others}")
+        if self._record_count == 0 or not self._output.keeps_partial_files:
+            note = f"the writer has not finished {self._name}"
+        elif working:
+            others = f" and {len(working) - 1} more such files" if len(working) > 1 else ""
+            note = f"{self._name} is unchanged; the records so far are in {working[0]}{others}"
+        else:
+            note = f"the records so far are in {self._name}"
+        return _native.printable(note)
+
+
+def _open_output(
+    file: Any, names: list[str], layout: Layout, store: RemoteStore | None, *, atomic: bool
+) -> Output:
+    if file is not None:
+        return FileObjectOutput(file, layout, is_ours=False)
+    if store is not None:
+        return RemoteOutput(store, names, layout, atomic=atomic)
+    if len(names) == 1 and os.path.exists(names[0]) and not os.path.isfile(names[0]):
+        # A pipe or a device, which must not be renamed over.
+        return FileObjectOutput(open(names[0], "wb", buffering=0), layout, is_ours=True)
+    return LocalOutput(names, layout, atomic=atomic)
 
 
 class RecordWriter(_Writer):
@@ -146,7 +203,7 @@ class RecordWriter(_Writer):
     the exception or a warning says where the records so far are.
 
     Args:
-        target: The file's path.
+        target: A path, an fsspec URL, or a binary file object, which is flushed but not closed.
         compression: `"none"`, `"gzip"`, `"zlib"`, `"snappy"` or `"zstd"`. By default it follows the name.
         level: 0 to 9 for gzip and zlib (default 6), -7 to 22 for zstd (default 3).
         features: Specs for some or all names, which `write_example` and `write_batch` follow.
@@ -154,11 +211,12 @@ class RecordWriter(_Writer):
         atomic: With `False`, write in place.
         sync: Make `flush()` and `close()` wait for the disk.
         threads: How many threads may work, the caller's included. By default, one for each core.
+        storage_options: Passed to fsspec.
     """
 
     def __init__(
         self,
-        target: Path,
+        target: Path | Writable,
         *,
         compression: str | None = "auto",
         level: int | None = None,
@@ -169,8 +227,18 @@ class RecordWriter(_Writer):
         threads: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
+        if isinstance(target, str | bytes | os.PathLike) and not isinstance(target, io.IOBase):
+            name, file = as_name(target), None
+        elif isinstance(target, Writable) and not isinstance(target, io.TextIOBase):
+            name, file = name_of(target), target
+        else:
+            raise InvalidArgumentsError(
+                f"a target is a path, a URL or a binary file object, not {type(target).__name__}"
+            )
         self._open(
-            [os.fsdecode(target)],
+            [name],
+            file=file,
+            store=RemoteStore(name, storage_options or {}) if file is None and is_url(name) else None,
             shards=1,
             compression=compression,
             level=level,
@@ -189,7 +257,7 @@ class ShardedWriter(_Writer):
     """Writes the files `prefix-00000-of-0000N.tfrecord` and so on, which get their names at `close()`.
 
     Args:
-        prefix: The start of each path.
+        prefix: The start of each path or URL.
         shards: Deal the records out to this many files, one each in turn.
         max_bytes: Instead, start a new file before one would pass this uncompressed size.
         max_records: Instead, or as well, start a new file after this many records.
@@ -226,11 +294,14 @@ class ShardedWriter(_Writer):
             raise InvalidArgumentsError("give either shards, or max_bytes or max_records")
         if shards is None and (append or not atomic):
             raise InvalidArgumentsError("writing in place needs shards, because their count is in each name")
-        self._prefix, self._suffix = os.fsdecode(prefix), suffix
-        self._folder = os.path.abspath(os.path.dirname(self._prefix))
+        self._prefix, self._suffix = as_name(prefix), suffix
+        self._store = RemoteStore(self._prefix, storage_options or {}) if is_url(self._prefix) else None
+        folder = os.path.dirname(self._prefix)
+        self._folder = folder if self._store else os.path.abspath(folder)
         self.paths = []
         self._open(
             self._final_names(shards) if shards else [f"{self._prefix}-shards{suffix}"],
+            store=self._store,
             shards=shards,
             max_records=optional_count("max_records", max_records, 1),
             max_bytes=optional_count("max_bytes", max_bytes, 1),
@@ -245,7 +316,7 @@ class ShardedWriter(_Writer):
         self._name = f"{self._prefix}-*{suffix}"
 
     def _final_names(self, count: int) -> list[str]:
-        for other in shard_sets(os.listdir(self._folder)):
+        for other in shard_sets(self._neighbours()):
             if (
                 other.prefix == os.path.basename(self._prefix)
                 and other.count != count
@@ -257,3 +328,13 @@ class ShardedWriter(_Writer):
                 raise FileExistsError(errno.EEXIST, problem, os.path.join(self._folder, str(other)))
         self.paths = list(ShardSet.standard(self._prefix, count, self._suffix).names())
         return self.paths
+
+    def _neighbours(self) -> list[str]:
+        if self._store is None:
+            return os.listdir(self._folder)
+        self._store.fs.invalidate_cache()
+        try:
+            return [base_name(entry.name) for entry in self._store.children(self._folder)]
+        except FileNotFoundError:
+            # A folder in a bucket exists only once something is in it.
+            return []

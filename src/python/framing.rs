@@ -9,7 +9,7 @@ use crate::error::Printable;
 use crate::{Codec, MaskedCrc, ReadOptions, frame};
 
 /// Shorter work is not worth letting go of the GIL for.
-const DETACH_FROM: usize = 1 << 20;
+pub(super) const DETACH_FROM: usize = 1 << 20;
 
 /// Any bytes-like object as `bytes`. Others are copied, since they could change while being read.
 #[inline]

@@ -7,7 +7,7 @@ use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
 use super::errors::carry;
-use super::framing::as_bytes;
+use super::framing::{DETACH_FROM, as_bytes};
 use crate::read::{Request, Shard};
 use crate::{OnError, ReadOptions};
 
@@ -58,9 +58,19 @@ impl OptionsArg {
 /// Asks the package's supplier for bytes, on the caller's thread.
 ///
 /// An exception is the shard's failure. An interrupt is not: the request is made again next time.
-pub(super) fn fetch(supplier: &Bound<'_, PyAny>, request: Request) -> PyResult<std::io::Result<Vec<u8>>> {
-    match supplier.call_method1("read", (request.shard, request.offset)).and_then(|bytes| as_bytes(&bytes)) {
-        Ok(bytes) => Ok(Ok(bytes.as_bytes().to_vec())),
+pub(super) fn fetch(supplier: &Bound<'_, PyAny>, request: &Request) -> PyResult<std::io::Result<Vec<u8>>> {
+    match supplier
+        .call_method1("read", (request.shard, request.offset, &request.active))
+        .and_then(|bytes| as_bytes(&bytes))
+    {
+        Ok(bytes) => {
+            let bytes = bytes.as_bytes();
+            Ok(Ok(if bytes.len() <= DETACH_FROM {
+                bytes.to_vec()
+            } else {
+                supplier.py().detach(|| bytes.to_vec())
+            }))
+        }
         Err(error) if error.is_instance_of::<PyException>(supplier.py()) => Ok(Err(carry(error))),
         Err(interrupt) => Err(interrupt),
     }

@@ -171,7 +171,7 @@ impl Reader {
                     return value.map(Some);
                 }
                 Turn::Fetch(request) => {
-                    let fetched = slf.getattr("_supplier").and_then(|supplier| fetch(&supplier, request));
+                    let fetched = slf.getattr("_supplier").and_then(|supplier| fetch(&supplier, &request));
                     if let (Some(pipeline), bytes) = (guarded.lock(py)?.come_back(), fetched?) {
                         pipeline.supply(request.shard, bytes);
                     }

@@ -24,7 +24,7 @@ pub(super) fn scan<'py>(
         match py.detach(|| scanner.poll(PATIENCE)) {
             Poll::End => break,
             Poll::Failed(_, damage) => return Err(damage.error.into()),
-            Poll::Hungry(request) => scanner.pipeline.supply(request.shard, fetch(supplier, request)?),
+            Poll::Hungry(request) => scanner.pipeline.supply(request.shard, fetch(supplier, &request)?),
             Poll::Ready | Poll::Pending => {}
         }
         py.check_signals()?;

@@ -40,10 +40,11 @@ pub(super) enum Done<T> {
 }
 
 /// A call for a shard's stored bytes from an offset on.
-#[derive(Clone, Copy, Debug)]
 pub(crate) struct Request {
     pub shard: usize,
     pub offset: u64,
+    /// All the shards that are being read, in order. Earlier ones are done with.
+    pub active: Vec<usize>,
 }
 
 impl<T> ReadPlan<T> {
@@ -62,7 +63,11 @@ impl<T> ReadPlan<T> {
             let offset = lane.hunger()?;
             let is_cheap = self.context.shards[lane.shard].access == Access::Fetched;
             let is_due = stalled || (is_cheap && lane.backlog(&self.context) < self.window(true, true));
-            is_due.then_some(Request { shard: lane.shard, offset })
+            is_due.then(|| Request {
+                shard: lane.shard,
+                offset,
+                active: active.iter().map(|lane| lane.shard).collect(),
+            })
         })
     }
 

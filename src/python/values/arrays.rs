@@ -39,6 +39,12 @@ fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<&Bound<'_, PyArrayDescr>
     Ok(all[dtype as usize].bind(py))
 }
 
+/// Loads NumPy's C interface. Done on first use instead, a Ctrl-C at that moment would be a panic.
+pub(in crate::python) fn load_numpy(py: Python<'_>) -> PyResult<()> {
+    py.import("numpy")?;
+    descriptor(py, DType::Bool).map(drop)
+}
+
 /// A new array over `data`, or over memory of its own if that is null. It checks that `len` bytes fit the shape.
 ///
 /// # Safety

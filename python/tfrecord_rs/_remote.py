@@ -1,0 +1,183 @@
+"""Stores that fsspec reaches. It is imported only when a URL turns up."""
+
+import contextlib
+import errno
+import functools
+import itertools
+import os
+import re
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
+
+from ._errors import InvalidArgumentsError
+from ._stores import Entry
+
+T = TypeVar("T")
+
+ATTEMPTS = 6
+FIRST_PAUSE = 0.1
+_MOST_LOOKUPS = 16
+_URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+# A request that goes on from a short answer asks for its end again, to see that the two fit.
+_OVERLAP = 32
+_FINAL = (FileNotFoundError, PermissionError, IsADirectoryError, NotImplementedError, TypeError, ImportError)
+
+
+def is_url(name: str) -> bool:
+    return _URL.match(name) is not None
+
+
+def is_http(name: str) -> bool:
+    return name.lower().startswith(("http://", "https://"))
+
+
+class RemoteStore:
+    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+        try:
+            import fsspec
+        except ImportError:
+            raise ImportError("URLs need fsspec: install tfrecord_rs[remote]") from None
+        try:
+            self.fs: Any = fsspec.core.url_to_fs(url, **options)[0]
+        except ValueError as error:
+            raise InvalidArgumentsError(f"cannot use {url!r}: {error}") from error
+        self._is_chained = "::" in url and not is_http(url)
+        self._serves_ranges: bool | None = None if is_http(url) else True
+        self._options = options
+        self._entries: dict[str, Entry] = {}
+        # fsspec shares instances and remembers listings. A stale size would cut a file short.
+        self.fs.invalidate_cache()
+
+    def path(self, name: str) -> str:
+        """What the file system itself calls a URL."""
+        if not self._is_chained:
+            return name
+        import fsspec
+
+        path: str = fsspec.core.url_to_fs(name, **self._options)[1] if "::" in name else name
+        return path
+
+    def entry(self, name: str) -> Entry:
+        if is_http(name) and name.endswith("/"):
+            return Entry(name, is_folder=True, size=None)
+        if name not in self._entries:
+            info = retrying(name, lambda: self.fs.info(self.path(name)))
+            # Some web servers give a length of zero for whatever they would have to make first.
+            size = (info.get("size") or None) if is_http(name) else info.get("size")
+            self._entries[name] = Entry(name, info["type"] == "directory", size)
+        return self._entries[name]
+
+    def entries(self, names: Iterable[str]) -> list[Entry]:
+        """Asks about many at once, since each answer is a round trip away."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        found: list[Entry] = []
+        names = iter(names)
+        with ThreadPoolExecutor(_MOST_LOOKUPS) as pool:
+            while some := list(itertools.islice(names, 8 * _MOST_LOOKUPS)):
+                found += pool.map(self.entry, some)
+        return found
+
+    def children(self, folder: str) -> list[Entry]:
+        listed = retrying(folder, lambda: self.fs.ls(self.path(folder), detail=True))
+        return [self._listed(info["name"], info) for info in listed]
+
+    def matches(self, pattern: str) -> list[Entry]:
+        found = retrying(pattern, lambda: self.fs.glob(self.path(pattern), detail=True))
+        return [self._listed(name, info) for name, info in found.items()]
+
+    def head(self, name: str, size: int) -> bytes:
+        data: bytes = retrying(name, lambda: self.fs.cat_file(self.path(name), start=0, end=size))
+        return data[:size]
+
+    def serves_ranges(self, name: str) -> bool:
+        """Whether asking for part of an object gives that part. Simple web servers send it all."""
+
+        def probe() -> bool:
+            headers = {**self.fs.kwargs.get("headers", {}), "Range": "bytes=1-1"}
+            with self.fs.open(name, block_size=0, headers=headers) as reply:
+                return len(reply.read(2)) == 1 and not reply.read(1)
+
+        if self._serves_ranges is None:
+            self._serves_ranges = retrying(name, probe)
+        return self._serves_ranges
+
+    def read_range(self, name: str, start: int, end: int, size: int) -> bytes:
+        """Exactly the bytes `start:end` of an object that is listed with `size`."""
+        pieces: list[bytes] = []
+        at, misfits = start, 0
+
+        def ask(first: int, least: int) -> bytes:
+            # One byte past the end shows whether the listed size is the true one.
+            data: bytes = self.fs.cat_file(self.path(name), start=first, end=end + (end == size))
+            if len(data) > end - first and len(data) != size:
+                problem = (
+                    f"the server sends more than the {size} bytes that it lists; it may unzip the object"
+                )
+                raise _WrongSize(errno.EIO, problem, name)
+            if len(data) < least:
+                raise ConnectionError(f"the answer stops short of the {size} bytes listed")
+            # A server that ignores ranges sends it all.
+            return data[first:end] if len(data) > end - first else data
+
+        while at < end:
+            known = pieces[-1][-_OVERLAP:] if pieces else b""
+            data = retrying(name, functools.partial(ask, at - len(known), len(known) + 1))
+            if data.startswith(known):
+                pieces.append(data[len(known) :])
+                at += len(pieces[-1])
+            elif (misfits := misfits + 1) < ATTEMPTS:
+                pieces, at = [], start
+            else:
+                raise OSError(errno.EIO, "the answers to range requests do not fit together", name)
+        return b"".join(pieces)
+
+    def _listed(self, path: str, info: Mapping[str, Any]) -> Entry:
+        name = path if is_url(path) else self.fs.unstrip_protocol(path)
+        return Entry(name, info["type"] == "directory", info.get("size"))
+
+
+def remote_stores(names: list[str], options: Mapping[str, Any]) -> dict[str, RemoteStore]:
+    """The store of each of `names` that is a URL. Those of one host share it."""
+    by_host: dict[str, list[str]] = {}
+    for url in filter(is_url, names):
+        by_host.setdefault(url if "::" in url else "/".join(url.split("/")[:3]), []).append(url)
+    stores: dict[str, RemoteStore] = {}
+    for urls in by_host.values():
+        store = RemoteStore(urls[0], options)
+        stores |= dict.fromkeys(urls, store)
+        if len(urls) > 1:
+            # This only saves time. Whatever it cannot find is looked for again in its turn.
+            with contextlib.suppress(FileNotFoundError):
+                store.entries(url for url in urls if "*" not in url)
+    return stores
+
+
+class _WrongSize(OSError):
+    """No retry will help."""
+
+
+def retrying(name: str, action: Callable[[], T]) -> T:
+    """Call `action` until it works, a few times at most. Then raise an `OSError` that names the object."""
+    for attempt in range(ATTEMPTS):
+        try:
+            return action()
+        except Exception as error:
+            # fsspec's HTTP client reports every failure to reach a server as a missing file.
+            is_masked = isinstance(error, FileNotFoundError) and is_http(name) and error.__cause__ is not None
+            cause = error.__cause__ if is_masked else error
+            status = getattr(cause, "status", None)
+            if status in (404, 410) or isinstance(cause, FileNotFoundError):
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name) from error
+            if status in (401, 403):
+                raise PermissionError(errno.EACCES, f"the server answered {status}", name) from error
+            if isinstance(cause, (*_FINAL, _WrongSize)):
+                raise
+            if attempt == ATTEMPTS - 1 or (
+                isinstance(status, int) and status < 500 and status not in (408, 429)
+            ):
+                problem = f"the transfer failed ({type(cause).__name__}: {cause})"
+                raise OSError(errno.EIO, problem, name) from error
+            time.sleep(FIRST_PAUSE * 2**attempt)
+    raise AssertionError("the last attempt raises")

@@ -1,0 +1,120 @@
+"""Bytes that can only be read from front to back: file objects, pipes and whole downloads."""
+
+import contextlib
+import errno
+import io
+import os
+import select
+from collections.abc import Callable
+from typing import Any
+
+from ._errors import InvalidArgumentsError
+from ._remote import RemoteStore, retrying
+
+_READ_SIZE = 1 << 20
+
+
+class Stream:
+    """A binary file object, read by offset from where it stood when it was given. It is never closed."""
+
+    def __init__(self, file: Any, *, may_seek: bool = True) -> None:
+        self._file = file
+        self._start: int | None = None
+        with contextlib.suppress(AttributeError, OSError):
+            self._start = file.tell() if may_seek and file.seekable() else None
+        # `read` would wait to fill its buffer, holding back records that a pipe has already delivered.
+        is_buffered = getattr(type(file), "read", None) is io.BufferedReader.read
+        self._read = file.read1 if is_buffered and self._start is None else file.read
+        # What was read last, and its offset. It is kept until a later offset is asked for.
+        self._held: list[Any] = []
+        self._offset = 0 if self._start is None else -1
+        self._size: int | None = None
+
+    @property
+    def is_seekable(self) -> bool:
+        return self._start is not None
+
+    def size(self) -> int | None:
+        """Finding the end may mean decompressing everything, so it is done only on demand."""
+        if self._start is not None and self._size is None:
+            here = self._file.tell()
+            try:
+                self._file.seek(0, os.SEEK_END)
+                self._size = self._file.tell() - self._start
+            finally:
+                self._file.seek(here)
+        return self._size
+
+    def read(self, offset: int) -> bytes:
+        while True:
+            if self._held:
+                data = self._bytes_held()
+                if self._offset <= offset and (not data or offset < self._offset + len(data)):
+                    return data[offset - self._offset :]
+                self._offset, self._held = self._offset + len(data), []
+            if self._start is not None and offset != self._offset:
+                self._file.seek(self._start + offset)
+                self._offset = offset
+            # Ctrl-C strikes right after a call returns. This stores the bytes before it can.
+            self._held.extend(map(self._read, [_READ_SIZE]))
+
+    def _bytes_held(self) -> bytes:
+        if not self._held[0] and self._is_non_blocking():
+            # No bytes mean the end only once there is something to read.
+            self._held.clear()
+            select.select([self._file], [], [])
+            self._held.extend(map(self._read, [_READ_SIZE]))
+        data = self._held[0]
+        if isinstance(data, bytes | bytearray | memoryview):
+            return bytes(data)
+        self._held.clear()
+        if data is None:
+            raise BlockingIOError(errno.EAGAIN, "the file object has no data yet, and cannot be waited on")
+        raise InvalidArgumentsError(f"the file object gives {type(data).__name__}; open it in binary mode")
+
+    def _is_non_blocking(self) -> bool:
+        try:
+            return not os.get_blocking(self._file.fileno())
+        except (AttributeError, OSError, ValueError):
+            return False
+
+
+class OpenedStream:
+    """A stream that is opened when it is first read, and closed when it is done with."""
+
+    def __init__(self, open_file: Callable[[], Any]) -> None:
+        self._open_file = open_file
+        self._file: Any = None
+
+    def read(self, offset: int) -> bytes:
+        if self._file is None:
+            file = self._open_file()
+            self._stream, self._file = Stream(file, may_seek=False), file
+        return self._stream.read(offset)
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
+
+
+class Download(OpenedStream):
+    """An object in one request, for servers without ranges or sizes. A retry reads up to where it was."""
+
+    def __init__(self, store: RemoteStore, name: str, size: int | None) -> None:
+        super().__init__(lambda: store.fs.open(store.path(name), block_size=0))
+        self._name, self._listed_size = name, size
+
+    def read(self, offset: int) -> bytes:
+        def attempt() -> bytes:
+            try:
+                data = OpenedStream.read(self, offset)
+                if not data and offset < (self._listed_size or 0):
+                    raise ConnectionError(f"the answer stops short of the {self._listed_size} bytes listed")
+            except BaseException:
+                # A read that was interrupted may have taken bytes with it.
+                self.close()
+                raise
+            return data
+
+        return retrying(self._name, attempt)

@@ -1,0 +1,126 @@
+"""Supplies the native reader with the bytes of shards that its own threads cannot read."""
+
+import functools
+import threading
+from collections import deque
+from concurrent.futures import Future
+
+from ._options import Options
+from ._remote import RemoteStore
+from ._sources import Shard
+from ._streams import Download, OpenedStream
+
+RANGE_SIZE = 8 << 20
+# What may be under way or waiting, beyond one range for each shard that is being read.
+_MOST_BYTES = 96 << 20
+_MOST_REQUESTS = 16
+
+
+class Ranges:
+    """One remote object, as consecutive ranges that are fetched ahead of the reader."""
+
+    def __init__(self, store: RemoteStore, name: str, size: int) -> None:
+        self._store, self._name, self._size = store, name, size
+        self.pending: deque[tuple[int, int, Future[bytes]]] = deque()
+        self._next = 0
+
+    @property
+    def has_more(self) -> bool:
+        return self._next < self._size
+
+    def go_to(self, offset: int) -> None:
+        while self.pending and not self.pending[0][0] <= offset < self.pending[0][1]:
+            self.pending.popleft()
+        if not self.pending:
+            self._next = offset
+
+    def request(self, size: int) -> int:
+        start, end = self._next, min(self._next + size, self._size)
+        future: Future[bytes] = Future()
+
+        def fetch() -> None:
+            try:
+                future.set_result(self._store.read_range(self._name, start, end, self._size))
+            except BaseException as error:
+                future.set_exception(error)
+
+        # An executor's threads are joined at exit, where a stalled server would hold the process up.
+        threading.Thread(target=fetch, name="tfrecord-fetch", daemon=True).start()
+        self.pending.append((start, end, future))
+        self._next = end
+        return end - start
+
+    def read(self, offset: int) -> bytes:
+        if not self.pending:
+            return b""
+        start, _, future = self.pending[0]
+        return future.result()[offset - start :]
+
+    def close(self) -> None:
+        self.pending.clear()
+
+
+class Supplier:
+    def __init__(self, shards: list[Shard], options: Options) -> None:
+        self._shards = shards
+        self._range_size = options.buffer_size or RANGE_SIZE
+        self._most_requests = _MOST_REQUESTS if options.reads_ahead else 0
+        self._open: dict[int, Ranges | OpenedStream] = {}
+
+    def read(self, index: int, offset: int, active: list[int]) -> bytes:
+        """The bytes of a shard from `offset` on, or none at its end. `active` are the shards being read."""
+        if (stream := self._shards[index].stream) is not None:
+            return stream.read(offset)
+        for done in [other for other in self._open if other < max(active) and other not in active]:
+            self._open.pop(done).close()
+        source = self._source(index)
+        if isinstance(source, Ranges):
+            size = min(self._range_size, max(_MOST_BYTES // (2 * len(active)), 1 << 18))
+            source.go_to(offset)
+            if source.has_more and not source.pending:
+                source.request(size)
+            self._read_ahead(active, size)
+        return source.read(offset)
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].close()
+
+    def _source(self, index: int) -> Ranges | OpenedStream:
+        if index not in self._open:
+            name, size, store = self._shards[index].name, self._shards[index].size, self._shards[index].store
+            if store is None:
+                self._open[index] = OpenedStream(functools.partial(open, name, "rb", buffering=0))
+            elif size is not None and (size <= self._range_size or store.serves_ranges(name)):
+                self._open[index] = Ranges(store, name, size)
+            else:
+                self._open[index] = Download(store, name, size)
+        return self._open[index]
+
+    def _read_ahead(self, active: list[int], size: int) -> None:
+        """Request evenly for the shards being read, and then for those that follow, while there is room."""
+        pending = [
+            span for source in self._open.values() if isinstance(source, Ranges) for span in source.pending
+        ]
+        room, requests = (
+            _MOST_BYTES - sum(end - start for start, end, _ in pending),
+            self._most_requests - len(pending),
+        )
+        following = range(max(active) + 1, min(max(active) + 1 + _MOST_REQUESTS, len(self._shards)))
+        for group in (active, *([index] for index in following)):
+            while room >= size and requests > 0:
+                sources = [
+                    ranges for index in group if (ranges := self._ranges_ahead(index)) and ranges.has_more
+                ]
+                if not sources:
+                    break
+                room -= min(sources, key=lambda source: len(source.pending)).request(size)
+                requests -= 1
+
+    def _ranges_ahead(self, index: int) -> Ranges | None:
+        try:
+            source = self._source(index) if self._shards[index].store is not None else None
+        except OSError:
+            # It is that shard's failure, and will come again in its turn.
+            return None
+        return source if isinstance(source, Ranges) else None

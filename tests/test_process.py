@@ -1,0 +1,203 @@
+"""Life in a real process: forks, exits, signals, threads, and a machine that runs out."""
+
+import errno
+import os
+import signal
+import threading
+import time
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from reference import frame, header, put, python, until_error
+
+import tfrecord_rs as tfr
+
+COUNT = 200_000
+
+
+@pytest.fixture(scope="module")
+def numbers(tmp_path_factory):
+    path = tmp_path_factory.mktemp("numbers") / "f"
+    with tfr.RecordWriter(path) as writer:
+        writer.write_batch({"n": np.arange(COUNT), "pad": [bytes(100)] * COUNT})
+    return path
+
+
+def test_fork_with_readers_and_writers_open(numbers, tmp_path):
+    code = """
+        reader = tfr.read_batches(sys.argv[1], threads=3).skip(50_000)
+        first = next(reader)
+        with tfr.RecordWriter(sys.argv[2], threads=3) as writer:
+            writer.write_many([b"parent" * 100] * 5000)
+            for _ in range(10):
+                if (child := os.fork()) == 0:
+                    for call in (reader.__next__, reader.state_dict, lambda: writer.write(b""), writer.close):
+                        try:
+                            call()
+                            os._exit(9)
+                        except RuntimeError as error:
+                            assert "fork" in str(error)
+                    reader.close()
+                    del first
+                    assert tfr.scan(sys.argv[1], threads=3).ok
+                    sys.exit(0)
+                assert os.waitpid(child, 0)[1] == 0
+        print(len(first["n"]) + sum(len(batch["n"]) for batch in reader))"""
+    done = python(code, numbers, tmp_path / "out.gz")
+    assert (done.stdout, done.stderr, os.listdir(tmp_path)) == ("150000\n", "", ["out.gz"])
+    assert list(tfr.read_records(tmp_path / "out.gz")) == [b"parent" * 100] * 5000
+
+
+def test_exit_with_readers_half_read(numbers):
+    code = """
+        import collections, threading, time
+        held = tfr.read_batches(sys.argv[1], threads=3).skip(50_000)
+        stream = tfr.read_arrow(sys.argv[1]).__arrow_c_stream__()
+        sources = [[sys.argv[1]] * 5000, open(os.pipe()[0], "rb", buffering=0)]
+        for reader in map(tfr.read_records, sources):
+            threading.Thread(target=collections.deque, args=(reader, 0), daemon=True).start()
+        time.sleep(0.2)"""
+    assert python(code, numbers).stderr == ""
+
+
+@pytest.mark.parametrize("source", ["path", "pipe"])
+@pytest.mark.parametrize("read", ["read_records", "read_examples", "read_batches"])
+def test_interrupts_lose_no_record(numbers, source, read):
+    code = f"""
+        import numpy.ma, signal, subprocess
+        def interrupt(*_):
+            global armed
+            if armed:
+                armed = False
+                raise KeyboardInterrupt
+        source = sys.argv[1]
+        if {source == "pipe"}:
+            source = subprocess.Popen(["cat", source], stdout=subprocess.PIPE).stdout
+        features = [{{"n": tfr.Fixed("int64", nullable=True)}}] * {read != "read_records"}
+        reader, items, interrupts, armed = tfr.{read}(source, *features), [], 0, False
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+        while True:
+            try:
+                armed = True
+                items.extend(reader)
+                armed = False
+                break
+            except KeyboardInterrupt:
+                interrupts += 1
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        import numpy as np
+        found = np.hstack([(tfr.parse_example(item) if type(item) is bytes else item)["n"] for item in items])
+        print(np.array_equal(found, np.arange({COUNT})), interrupts > 0)"""
+    assert python(code, numbers).stdout == "True True\n"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "tfr.scan([sys.argv[1]] * 50_000)",
+        "tfr.read_records([sys.argv[1]] * 50_000).skip(10**15)",
+        "next(tfr.read_records(open(os.pipe()[0], 'rb')))",
+        "tfr.RecordWriter('/dev/null', compression='gzip').write_many(itertools.repeat(bytes(999)))",
+    ],
+)
+def test_ctrl_c_ends_long_calls(numbers, call):
+    code = f"import itertools, threading\nthreading.Timer(1, os.kill, (os.getpid(), 2)).start()\n{call}"
+    assert "KeyboardInterrupt" in python(code, numbers, check=False).stderr
+
+
+def test_a_signal_handler_can_save_the_state(numbers):
+    reader, states = tfr.read_batches([numbers] * 20, {"n": tfr.Fixed("int64")}, batch_size=COUNT), []
+    before = signal.signal(signal.SIGUSR1, lambda *_: states.append(reader.state_dict()))
+    try:
+        threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+        assert len(list(reader)) == 20
+        time.sleep(0.1)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert all(slot["record"] in (0, COUNT) for slot in states[0]["open"])
+
+
+@pytest.mark.parametrize("as_object", [False, True])
+def test_threads_share_readers_and_writers(numbers, tmp_path, as_object):
+    with open(numbers, "rb") as a, open(numbers, "rb") as b, open(tmp_path / "f", "wb") as out:
+        records = tfr.read_records(a if as_object else numbers)
+        batches = tfr.read_batches(b if as_object else numbers, batch_size=100)
+        with tfr.RecordWriter(out if as_object else tmp_path / "f") as writer, ThreadPoolExecutor(4) as pool:
+            list(pool.map(writer.write_many, [records] * 4))
+            list(pool.map(lambda _: [writer.write_batch(batch) for batch in batches], range(4)))
+    found = np.concatenate([batch["n"] for batch in tfr.read_batches(tmp_path / "f")])
+    np.testing.assert_array_equal(np.sort(found), np.arange(COUNT).repeat(2))
+
+
+@pytest.mark.parametrize("on_a_boundary", [False, True])
+def test_a_file_that_shrinks(tmp_path, on_a_boundary):
+    record = frame(bytes(984))
+    (tmp_path / "f").write_bytes(record * 30_000)
+    reader = tfr.read_records(tmp_path / "f", threads=2).skip(10)
+    os.truncate(tmp_path / "f", 20_000_000 + (0 if on_a_boundary else 500))
+    records, error = until_error(reader)
+    assert (len(records), type(error), error.record) == (19_990, tfr.UnexpectedEof, 20_000)
+
+
+@pytest.mark.parametrize("name", ["f", "f.gz"])
+def test_a_full_disk(tmp_path, name):
+    code = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+        writer = tfr.RecordWriter(sys.argv[1])
+        for call in (lambda: writer.write_many(os.urandom(1000) for _ in range(20_000)), writer.close):
+            try:
+                call()
+            except OSError as error:
+                print(error.errno, sys.argv[2] in error.filename)"""
+    assert python(code, put(tmp_path / name, [b"old"]), name).stdout == f"{errno.EFBIG} True\n" * 2
+    assert list(tfr.read_records(tmp_path)) == [b"old"]
+    with pytest.raises(OSError, match="No space left"), tfr.RecordWriter("/dev/full") as writer:
+        writer.write(b"a")
+
+
+def test_kill_9_during_a_write(tmp_path):
+    code = """
+        with tfr.RecordWriter(sys.argv[1]) as writer:
+            writer.write_many([b"flushed"] * 1000)
+            writer.flush()
+            writer.write_many([b"later" * 100] * 5000)
+            os.kill(os.getpid(), 9)"""
+    assert python(code, put(tmp_path / "f.gz", [b"old"]), check=False).returncode == -9
+    assert list(tfr.read_records(tmp_path)) == [b"old"]
+    records, error = until_error(tfr.read_records(tmp_path / ".*.partial"))
+    assert (records[:1000], type(error)) == ([b"flushed"] * 1000, tfr.UnexpectedEof)
+
+
+def bomb(start):
+    """Two gigabytes of zeros after `start`, as joined gzip members."""
+    return zlib.compress(start, wbits=31) + zlib.compress(bytes(64 << 20), wbits=31) * 32
+
+
+@pytest.mark.parametrize(
+    ("make", "error"),
+    [
+        (lambda: header(2**60), "RecordTooLarge"),
+        (lambda: header(2**31) + bytes(100), "UnexpectedEof"),
+        (lambda: zlib.compress(header(2**31) + bytes(100)), "UnexpectedEof"),
+        (lambda: bomb(header(2**31)), "RecordTooLarge"),
+        (lambda: bomb(b""), "ChecksumMismatch"),
+        (lambda: b"\0\0\0\x12\xff\xff\xff\xff\x0f\x2c" + header(5), "DecompressionError"),
+        (lambda: b"\x28\xb5\x2f\xfd\x00\xa8\x01\0\0" + bytes(9), "DecompressionError"),
+    ],
+    ids=["2^60", "2^31", "2^31 in zlib", "record bomb", "zero bomb", "snappy length", "zstd window"],
+)
+def test_lies_and_bombs_under_an_address_space_cap(tmp_path, make, error):
+    (tmp_path / "f").write_bytes(make())
+    code = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_AS, (1_500_000_000, 1_500_000_000))
+        for on_error in ("raise", "skip"):
+            print(type(tfr.scan(sys.argv[1], on_error=on_error, threads=2).damage[0].error).__name__)
+        next(tfr.read_records(sys.argv[1], threads=2))"""
+    done = python(code, tmp_path / "f", check=False, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+    assert (done.stdout.split(), done.returncode) == ([error] * 2, 1)
+    assert done.stderr.splitlines()[-1].startswith(f"tfrecord_rs.{error}:")
