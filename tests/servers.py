@@ -46,7 +46,7 @@ def s3_server():
 class WebServer(http.server.ThreadingHTTPServer):
     """Serves `files`. `fault(number)` says what goes wrong with a GET, and `requests` has their ranges."""
 
-    request_queue_size = 128
+    request_queue_size = 256
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)

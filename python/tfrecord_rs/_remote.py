@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 ATTEMPTS = 6
 FIRST_PAUSE = 0.1
-_MOST_LOOKUPS = 16
+_MOST_LOOKUPS = 96
 _URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 # A request that goes on from a short answer asks for its end again, to see that the two fit.
 _OVERLAP = 32

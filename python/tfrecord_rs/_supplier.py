@@ -1,6 +1,7 @@
 """Supplies the native reader with the bytes of shards that its own threads cannot read."""
 
 import functools
+import itertools
 import threading
 from collections import deque
 from concurrent.futures import Future
@@ -13,7 +14,7 @@ from ._streams import Download, OpenedStream
 RANGE_SIZE = 8 << 20
 # What may be under way or waiting, beyond one range for each shard that is being read.
 _MOST_BYTES = 96 << 20
-_MOST_REQUESTS = 16
+_MOST_REQUESTS = 96
 
 
 class Ranges:
@@ -99,21 +100,17 @@ class Supplier:
 
     def _read_ahead(self, active: list[int], size: int) -> None:
         """Request evenly for the shards being read, and then for those that follow, while there is room."""
-        pending = [
-            span for source in self._open.values() if isinstance(source, Ranges) for span in source.pending
-        ]
-        room, requests = (
-            _MOST_BYTES - sum(end - start for start, end, _ in pending),
-            self._most_requests - len(pending),
-        )
-        following = range(max(active) + 1, min(max(active) + 1 + _MOST_REQUESTS, len(self._shards)))
-        for group in (active, *([index] for index in following)):
-            while room >= size and requests > 0:
-                sources = [
-                    ranges for index in group if (ranges := self._ranges_ahead(index)) and ranges.has_more
-                ]
-                if not sources:
-                    break
+        sources = [source for source in self._open.values() if isinstance(source, Ranges)]
+        spans = [end - start for source in sources for start, end, _ in source.pending]
+        room, requests = _MOST_BYTES - sum(spans), self._most_requests - len(spans)
+        # Shards are taken up in order, so none before the last one opened has more to request.
+        first = max(max(active) + 1, max(self._open))
+        following = range(first, min(max(active) + 1 + _MOST_REQUESTS, len(self._shards)))
+        for group in itertools.chain([active], ([index] for index in following)):
+            if room < size or requests <= 0:
+                return
+            sources = [ranges for index in group if (ranges := self._ranges_ahead(index))]
+            while room >= size and requests > 0 and (sources := [each for each in sources if each.has_more]):
                 room -= min(sources, key=lambda source: len(source.pending)).request(size)
                 requests -= 1
 
