@@ -79,6 +79,8 @@ def test_the_typed_error_stays_on_the_stream(tmp_path):
     with pytest.raises(pa.ArrowException, match="record 1 at offset 30"):
         pa.table(stream)
     assert type(stream.error) is tfr.ChecksumMismatch
+    with pytest.raises(tfr.InvalidArgumentsError, match="to an error"):
+        pa.table(stream)
     stream = tfr.read_arrow(put(tmp_path / "f", [b""]), {"a": Fixed("int64", key="nul\0")})
     with pytest.raises(pa.ArrowException, match="no such key"):
         pa.table(stream)

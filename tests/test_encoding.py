@@ -274,3 +274,74 @@ def test_refused_batches_write_nothing(tmp_path, columns, message):
     ):
         writer.write_batch(columns)
     assert (caught.value.feature, (tmp_path / "f").read_bytes()) == ("k", b"")
+
+
+TENSORS = pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(6).reshape(1, 2, 3))
+PERMUTED = pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(6).reshape(1, 2, 3).transpose(0, 2, 1))
+
+
+@pytest.mark.parametrize(
+    ("columns", "spec", "message"),
+    [
+        (pl.DataFrame({"k": [object()]}), None, "addresses"),
+        ({"k": pl.Series([object()])}, None, "addresses"),
+        ({"k": PERMUTED}, None, "row-major"),
+        ({"k": TENSORS}, Fixed("int64", (3, 2)), r"has \[2, 3\]"),
+        ({"k": pa.array([[[1, 2, 3], [4]]])}, Fixed("int64", (2, 2)), "differ in length"),
+        ({"k": pa.array([[[1, 2, 3], [4, 5, 6]]])}, Raw("int8", (3, 2)), r"has \[2, 3\]"),
+        ({"k": [pa.array([1, None])]}, None, "null"),
+        ({"k": [pl.Series([1, None])]}, None, "null"),
+        ({"k": [pd.Series([1, None], dtype="Int64")]}, None, "null"),
+        ({"k": [np.datetime64("2020-01-01"), np.datetime64("2020-01-01T00")]}, None, "different units"),
+        (pd.DataFrame({"k": [1]}, pd.Index([7], name="k")), None, "two values"),
+        (pd.DataFrame({"k": [1, "x"]}), None, "mixes"),
+        (pd.DataFrame({"k": pd.arrays.SparseArray([1])}), None, "(?i)sparse"),
+    ],
+)
+def test_what_would_be_stored_as_something_else(written, columns, spec, message):
+    with pytest.raises(tfr.ExampleEncodeError, match=message) as caught:
+        written(columns, features=spec and {"k": spec})
+    assert caught.value.feature == "k"
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows"),
+    [
+        ({"k": pd.array([1, None], dtype="Int64")}, [{"k": [1]}, {}]),
+        ({"k": pd.Categorical([1, None])}, [{"k": [1]}, {}]),
+        ({"k": pd.Series(["x", None]).array}, [{"k": [b"x"]}, {}]),
+        ({"k": pd.date_range("1970-01-02", periods=1, unit="s")}, [{"k": [86400]}]),
+        ({"k": [pd.Timestamp(5, unit="us").as_unit("us"), pd.NA, pd.NaT]}, [{"k": [5]}, {}, {}]),
+        ({"k": [datetime.datetime.fromisoformat("1970-01-01T01:00:01+01:00")]}, [{"k": [10**6]}]),
+        ({"k": [{"a": 1}, None, {"b": 2}]}, [{"k/a": [1]}, {}, {"k/b": [2]}]),
+        (pd.DataFrame({"k": [np.array([[1, np.nan]]), None]}), [{"k": [1.0, np.nan]}, {}]),
+        (pd.DataFrame({"k": np.array([1], ">i4")}), [{"k": [1]}]),
+        (pd.DataFrame({"k": [1]}).set_index("k", drop=False), [{"k": [1]}]),
+        (pa.Table.from_pandas(pd.DataFrame({"k": [1]}, ["unnamed"])), [{"k": [1]}]),
+    ],
+)
+def test_pandas_as_people_use_it(written, columns, rows):
+    assert list(map(by_protobuf, written(columns))) == exact(rows)
+
+
+@pytest.mark.parametrize("column", [TENSORS, pa.array([[[0, 1, 2], [3, 4, 5]]])])
+def test_arrow_tensors_keep_their_shape(written, column):
+    features = {"k": Tensor("int64")}
+    assert tfr.parse_example(written({"k": column}, features=features)[0], features)["k"].tolist() == [
+        [0, 1, 2],
+        [3, 4, 5],
+    ]
+
+
+def test_what_the_decoder_would_reject_is_not_written():
+    with pytest.raises(tfr.ExampleEncodeError, match="control characters"):
+        tfr.encode_example({"a\n": []})
+
+
+def test_a_failing_arrow_stream_is_no_fault_of_the_values(written):
+    def batches():
+        raise OSError("the disk is gone")
+        yield
+
+    with pytest.raises(OSError, match="the disk is gone"):
+        written(pa.RecordBatchReader.from_batches(pa.schema({"k": pa.int64()}), batches()))

@@ -148,3 +148,11 @@ def test_a_compressing_file_object_is_not_compressed_again(tmp_path):
         with open_file(tmp_path / "f.gz", "wb") as file, tfr.RecordWriter(file) as writer:
             writer.write_many(RECORDS)
         assert gzip.decompress((tmp_path / "f.gz").read_bytes()) == DATA
+
+
+def test_appending_needs_a_path(tmp_path):
+    with (
+        open(put(tmp_path / "f", [b"a"]), "r+b") as file,
+        pytest.raises(tfr.InvalidArgumentsError, match="path"),
+    ):
+        tfr.RecordWriter(file, append=True)

@@ -87,3 +87,14 @@ def test_a_later_record_contradicts_the_sample(tmp_path, monkeypatch, late, feat
         assert pa.table(tfr.read_arrow(paths))["a"].null_count == 1
     if "float32" not in message:
         assert len(rows_of(tfr.read_batches(paths, tfr.infer_features(paths, sample_bytes=None)))) == 6001
+
+
+def test_a_bad_record_does_not_end_the_sample(tmp_path):
+    reader = tfr.read_batches(put(tmp_path / "f", [b'{"a": 1}', example({"a": ints(1)})]))
+    assert type(until_error(reader)[1]) is tfr.ExampleDecodeError
+    assert rows_of(reader) == [{"a": 1}]
+
+
+def test_a_file_object_is_put_back(tmp_path):
+    with open(put(tmp_path / "f", [example({"a": ints(1)})]), "rb") as file:
+        assert rows_of(tfr.read_batches(file, tfr.infer_features(file))) == [{"a": 1}]

@@ -87,6 +87,14 @@ class TestBuckets:
         gc.collect()
         assert (len(fs.find(url)), list(tfr.read_records(url, **keys))) == (1, [b"old"])
 
+    @pytest.mark.parametrize("name", ["a[1]", "a?", "run [2]/f"])
+    def test_names_that_look_like_patterns(self, bucket, name):
+        url, keys, fs = bucket
+        with tfr.RecordWriter(f"{url}/{name}", **keys) as writer:
+            writer.write(b"a")
+        assert [path.endswith(name) for path in fs.find(url)] == [True]
+        assert list(tfr.read_records(f"{url}/{name}", **keys)) == [b"a"]
+
     def test_a_large_upload(self, bucket):
         url, keys, _ = bucket
         with tfr.RecordWriter(f"{url}/f", **keys) as writer:
@@ -101,11 +109,18 @@ def test_an_upload_that_the_store_refuses(s3):
         writer.close()
 
 
+def test_a_folder_is_no_target(tmp_path):
+    fsspec.filesystem("memory").pipe("/taken/f", b"")
+    for target in ("memory://taken", f"{tmp_path}/new/"):
+        with pytest.raises(IsADirectoryError), tfr.RecordWriter(target) as writer:
+            writer.write(b"a")
+
+
 def test_chained_and_file_urls(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("inner", DATA)
-    (tmp_path / "f").write_bytes(DATA)
-    for url in (f"zip://inner::{tmp_path}/a.zip", f"zip://*::{tmp_path}/a.zip", f"file://{tmp_path}/f"):
+    (tmp_path / "a b").write_bytes(DATA)
+    for url in (f"zip://inner::{tmp_path}/a.zip", f"zip://*::{tmp_path}/a.zip", (tmp_path / "a b").as_uri()):
         assert list(tfr.read_records(url)) == RECORDS
 
 

@@ -1,5 +1,6 @@
 """Brings arrays of any library and layout into the one layout that the native module reads."""
 
+import datetime
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,9 +32,29 @@ def plain_array(value: Any) -> tuple[Array, npt.NDArray[np.bool_] | None]:
     return array, nulls if nulls.any() else None
 
 
-def plain_value(value: Any) -> Array | None:
-    """One record's value as such an array, or `None` if all of it is null."""
+def plain_value(value: Any) -> tuple[Array | None, str | None]:
+    """One record's value as such an array, or `None` if all of it is null, and the unit if it is a time."""
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None, None
+    if hasattr(value, "to_datetime64"):
+        value = value.to_datetime64()
+    elif isinstance(value, datetime.datetime):
+        value = np.datetime64(
+            value.astimezone(datetime.UTC).replace(tzinfo=None) if value.tzinfo else value, "us"
+        )
     array, nulls = plain_array(value)
-    if nulls is not None and not nulls.all():
+    if nulls is not None and nulls.all():
+        return None, None
+    if nulls is not None or _hides_nulls(value):
         raise ValueError("a list holds a null, for which an Example has no place")
-    return array if nulls is None else None
+    dtype = getattr(value, "dtype", None)
+    return array, str(dtype) if isinstance(dtype, np.dtype) and dtype.kind == "M" else None
+
+
+def _hides_nulls(value: Any) -> bool:
+    """Whether it is an Arrow, Polars or pandas array with nulls, which NumPy would turn into NaN."""
+    if hasattr(value, "isna"):
+        return not isinstance(getattr(value, "dtype", np.dtype(float)), np.dtype) and bool(value.isna().any())
+    nulls = getattr(value, "null_count", 0)
+    count = nulls() if callable(nulls) else nulls
+    return isinstance(count, int) and count > 0

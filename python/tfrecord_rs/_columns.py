@@ -1,5 +1,6 @@
 """Sorts what `write_batch` is given into arrays, Arrow data and lists of Python values."""
 
+import contextlib
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,7 +16,7 @@ from ._reader import Reader
 
 def batches_of(source: Any, schema: _native.Schema | None) -> Iterator[_native.Columns]:
     """The batches in a dict of columns, which is one, or in anything that speaks Arrow."""
-    if isinstance(source, Mapping):
+    if _is_table_of_columns(source):
         columns = _native.Columns(schema)
         _add_all(columns, None, source)
         yield columns
@@ -26,10 +27,16 @@ def batches_of(source: Any, schema: _native.Schema | None) -> Iterator[_native.C
         yield columns
 
 
+def _is_table_of_columns(source: Any) -> bool:
+    # pandas' own way to Arrow needs pyarrow, and takes a NaN inside an array for a null.
+    return isinstance(source, Mapping) or _is_instance(source, "pandas", "DataFrame")
+
+
 def _arrow_batches(source: Any) -> Iterator[_native.ForeignArray]:
-    if _is_pandas(source, "DataFrame"):
-        named = [name for name in source.index.names if name is not None and name not in source.columns]
-        source = (source.reset_index(named) if named else source).reset_index(drop=True)
+    if _is_instance(source, "polars", "DataFrame"):
+        for column in source:
+            with _blaming(column.name):
+                _refuse_polars_objects(column)
     if isinstance(source, Reader) and hasattr(source, "__arrow_c_stream__"):
         # Its own exceptions are typed, and those of a C stream are not.
         return map(_native.ForeignArray, source)
@@ -42,35 +49,69 @@ def _arrow_batches(source: Any) -> Iterator[_native.ForeignArray]:
     )
 
 
-def _add_all(columns: _native.Columns, outer: str | None, source: Mapping[str, Any]) -> None:
-    for key, column in source.items():
+def _add_all(columns: _native.Columns, outer: str | None, source: Any) -> None:
+    for key, column in source.items() if isinstance(source, Mapping) else _frame_columns(source):
         name = key if outer is None or not isinstance(key, str) else f"{outer}/{key}"
-        if isinstance(column, Mapping):
+        if _is_table_of_columns(column):
             _add_all(columns, name, column)
-            continue
-        try:
-            _add(columns, name, column)
-        except TypeError as problem:
-            error = ExampleEncodeError(_native.printable(f'feature "{name}": {problem}'))
-            error.feature = name
-            raise error from None
+        else:
+            with _blaming(name):
+                _add(columns, name, column)
+
+
+def _frame_columns(frame: Any) -> Iterator[tuple[str, Any]]:
+    """A pandas frame's columns, and the named levels of its index that do not just repeat one."""
+    for level, name in enumerate(frame.index.names):
+        values = frame.index.get_level_values(level)
+        if name is not None and not (name in frame.columns and list(values) == list(frame[name])):
+            yield str(name), values
+    yield from ((str(name), column) for name, column in frame.items())
+
+
+@contextlib.contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except TypeError as problem:
+        error = ExampleEncodeError(_native.printable(f'feature "{name}": {problem}'))
+        error.feature = name
+        raise error from None
 
 
 def _add(columns: _native.Columns, name: str, column: Any) -> None:
+    if _is_instance(column, "pandas", "Index") or _is_instance(
+        column, "pandas.api.extensions", "ExtensionArray"
+    ):
+        column = sys.modules["pandas"].Series(column)
+    _refuse_polars_objects(column)
     if isinstance(column, list | tuple | range):
-        columns.add_objects(name, list(column), None)
+        _add_objects(columns, name, list(column), None)
     elif (arrow := _as_arrow_array(column)) is not None:
         columns.add_arrow(name, arrow)
-    elif hasattr(column, "to_list") and not _is_pandas(column, "Series"):
-        columns.add_objects(name, column.to_list(), None)
+    elif hasattr(column, "to_list") and not _is_instance(column, "pandas", "Series"):
+        _add_objects(columns, name, column.to_list(), None)
     elif (
         isinstance(column, Ragged)
-        or (hasattr(column, "__array__") and np.ndim(column))
         or hasattr(column, "typecode")
+        or (hasattr(column, "__array__") and np.ndim(column))
     ):
         _add_array(columns, name, column)
     else:
         raise TypeError(f"a column needs a value for each row, and a {type(column).__name__} is one value")
+
+
+def _add_objects(columns: _native.Columns, name: str, rows: list[Any], is_list: bool | None) -> None:
+    if not isinstance(next((row for row in rows if row is not None), None), Mapping):
+        return columns.add_objects(name, rows, is_list)
+    if not all(isinstance(row, Mapping | None) for row in rows):
+        raise TypeError("it mixes dicts with other values")
+    keys = dict.fromkeys(key for row in rows for key in row or ())
+    _add_all(columns, name, {key: [(row or {}).get(key) for row in rows] for key in keys})
+
+
+def _refuse_polars_objects(column: Any) -> None:
+    if _is_instance(column, "polars", "Series") and column.dtype.is_object():
+        raise TypeError("Polars hands a column of Objects over as their addresses; convert them first")
 
 
 def _add_array(columns: _native.Columns, name: str, column: Any) -> None:
@@ -80,7 +121,7 @@ def _add_array(columns: _native.Columns, name: str, column: Any) -> None:
         offsets.append(Ragged(values.values, values.offsets).offsets.tolist())
         values = values.values
     array, nulls = plain_array(values)
-    if _is_pandas(column, "Series"):
+    if _is_instance(column, "pandas", "Series"):
         nulls = column.isna().to_numpy()
     is_list = isinstance(column, Ragged) and column._is_list
     if array.dtype != object:
@@ -88,18 +129,22 @@ def _add_array(columns: _native.Columns, name: str, column: Any) -> None:
     elif isinstance(column, Ragged):
         columns.add_objects(name, list(column), is_list)
     else:
-        rows = list(array if nulls is None else np.ma.MaskedArray(array, nulls))
-        columns.add_objects(name, rows, None if array.ndim == 1 else False)
+        if nulls is not None:
+            array = np.where(nulls, np.array(None), array)
+        _add_objects(columns, name, list(array), None if array.ndim == 1 else False)
 
 
 def _as_arrow_array(column: Any) -> _native.ForeignArray | None:
     """The column as one Arrow array, if it is Arrow's in the first place."""
-    if _is_pandas(column, "Series"):
-        if isinstance(column.dtype, np.dtype):
+    if _is_instance(column, "pandas", "Series"):
+        if isinstance(column.dtype, np.dtype) or getattr(column.dtype, "storage", None) == "python":
             return None
         import pyarrow
 
-        column = pyarrow.array(column)
+        try:
+            column = pyarrow.array(column)
+        except pyarrow.ArrowException:
+            raise TypeError(f"an Example cannot hold the dtype {column.dtype}; cast it first") from None
     # These are pyarrow's and Polars' ways to join a column's chunks.
     for join in ("combine_chunks", "rechunk"):
         column = getattr(column, join, lambda same=column: same)()
@@ -109,5 +154,6 @@ def _as_arrow_array(column: Any) -> _native.ForeignArray | None:
     return chunks[0] if len(chunks) == 1 else None
 
 
-def _is_pandas(value: object, kind: str) -> bool:
-    return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
+def _is_instance(value: object, module: str, kind: str) -> bool:
+    """Asks without importing the library, since none of its values can exist before that."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], kind))

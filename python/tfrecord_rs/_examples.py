@@ -33,7 +33,9 @@ class ArrowReader(Reader[_native.ArrowBatch]):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         if self._is_spent:
             # A second query would otherwise find no rows, and say nothing.
-            raise InvalidArgumentsError("this stream has been read to its end; call read_arrow again")
+            raise InvalidArgumentsError(
+                "this stream has been read to its end, or to an error; call read_arrow again"
+            )
         return _native.export_stream(self._schema, self._next_batch)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -44,7 +46,7 @@ class ArrowReader(Reader[_native.ArrowBatch]):
         try:
             batch = next(self, None)
         except BaseException as error:
-            self.error = error
+            self.error, self._is_spent = error, isinstance(error, Exception)
             raise
         self._is_spent = batch is None
         return batch

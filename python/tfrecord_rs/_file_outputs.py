@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import glob
 import os
 from typing import Any
 
@@ -78,10 +79,11 @@ class RemoteOutput(Output):
         while self._published < len(names):
             if self._commits:
                 self._files[self._published].commit()
+            elif self._store.fs.isdir(self._store.path(names[self._published])):
+                # A move would put the file inside it, under its hidden name.
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), names[self._published])
             elif self._hidden_stem is not None:
-                self._store.fs.mv(
-                    self._working_path(self._published), self._store.path(names[self._published])
-                )
+                self._move(self._working_path(self._published), self._store.path(names[self._published]))
             del self._files[self._published]
             self._published += 1
 
@@ -100,6 +102,14 @@ class RemoteOutput(Output):
     def forget(self) -> None:
         for file in self._files.values():
             _disarm(file)
+
+    def _move(self, source: str, target: str) -> None:
+        if glob.has_magic(target):
+            # fsspec's own move would take the names for patterns.
+            self._store.fs.cp_file(source, target)
+            self._store.fs.rm_file(source)
+        else:
+            self._store.fs.mv(source, target)
 
     def _working_path(self, shard: int) -> str:
         return self._store.path(

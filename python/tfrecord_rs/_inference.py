@@ -17,6 +17,7 @@ LIST_PREFIX = "feature_lists/"
 # Opening a file has a price, above all in a bucket.
 _MOST_FILES = 64
 _MOST_REMOTE_FILES = 8
+_MOST_ERRORS = 100
 _DTYPES = {1 << 1: "bytes", 1 << 2: "float32", 1 << 3: "int64"}
 
 # Records, bytes, and for each key: its name, whether it is a list, and the fields of `Seen`.
@@ -103,7 +104,7 @@ def sample(survey: Survey, shards: list[Shard], options: Options, size: int | No
     """Survey the start of files spread over `shards`, or with no size all of them.
 
     Args:
-        lenient: Stop at a file's first error, and leave that for the real reader to raise in its place.
+        lenient: Pass over errors, and leave them for the real reader to raise in their place.
     """
     candidates = [index for index, shard in enumerate(shards) if shard.size != 0]
     most = _MOST_FILES if all(shard.store is None for shard in shards) else _MOST_REMOTE_FILES
@@ -125,7 +126,7 @@ def sample(survey: Survey, shards: list[Shard], options: Options, size: int | No
 
 
 def _sample_file(survey: Survey, shard: Shard, options: Options, size: int | None, lenient: bool) -> int:
-    taken = 0
+    taken = errors = 0
     with _Sampler([shard], options, _native.Delivery.surveys(None)) as reader:
         while size is None or taken < max(size, 1):
             try:
@@ -133,9 +134,11 @@ def _sample_file(survey: Survey, shard: Shard, options: Options, size: int | Non
             except StopIteration:
                 break
             except TFRecordError:
-                if lenient:
+                if not lenient:
+                    raise
+                if (errors := errors + 1) == _MOST_ERRORS:
                     break
-                raise
+                continue
             survey.add(stretch, shard.name)
             taken += stretch[1]
     return taken
@@ -158,6 +161,9 @@ def infer_features(
     checked, survey = Options(**options), Survey()
     shards = resolve(source, checked.storage_options).shards
     sample(survey, shards, checked, optional_count("sample_bytes", sample_bytes, 1), lenient=False)
+    for shard in shards:
+        if shard.stream is not None:
+            shard.stream.rewind()
     return {name: spec for name, spec, _ in survey.specs()}
 
 

@@ -95,7 +95,7 @@ class Ragged:
         length = int(lengths.max(initial=0)) if length is None else count("length", length, 0)
         if values.dtype == object and isinstance(fill, int) and fill == 0:
             fill = "" if values.size and isinstance(values.flat[0], str) else b""
-        elif values.dtype.kind in "biu" and values.dtype.type(fill) != fill:
+        elif values.dtype.kind in "biu" and not _holds(values.dtype, fill):
             raise InvalidArgumentsError(f"{values.dtype} cannot hold the fill {fill!r}")
         dense = np.empty((len(self), length, *values.shape[1:]), values.dtype)
         dense.fill(fill)
@@ -108,6 +108,13 @@ class Ragged:
 
     def __repr__(self) -> str:
         return f"Ragged(values={self._values!r}, offsets={self._offsets!r})"
+
+
+def _holds(dtype: np.dtype[Any], value: Any) -> bool:
+    try:
+        return bool(dtype.type(value) == value)
+    except (OverflowError, ValueError):
+        return False
 
 
 def unchecked(values: Any, offsets: npt.NDArray[np.int64], is_list: bool) -> Ragged:

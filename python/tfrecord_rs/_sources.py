@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import re
+import urllib.parse
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, runtime_checkable
@@ -91,7 +92,12 @@ def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
 
 
 def as_name(path: Path) -> str:
-    return os.fsdecode(path).removeprefix("file://")
+    name = os.fsdecode(path)
+    if not name.startswith("file://"):
+        return name
+    # fsspec's file URLs are plain paths, and pathlib's are percent-encoded.
+    name = name.removeprefix("file://")
+    return name if os.path.exists(name) else urllib.parse.unquote(name, errors="surrogateescape")
 
 
 def name_of(file: object) -> str:

@@ -45,6 +45,12 @@ class Stream:
                 self._file.seek(here)
         return self._size
 
+    def rewind(self) -> None:
+        """Put the file object back where it stood, if it can seek."""
+        if self._start is not None:
+            self._file.seek(self._start)
+            self._offset, self._held = 0, []
+
     def read(self, offset: int) -> bytes:
         while True:
             if self._held:

@@ -15,6 +15,8 @@ RANGE_SIZE = 8 << 20
 # What may be under way or waiting, beyond one range for each shard that is being read.
 _MOST_BYTES = 96 << 20
 _MOST_REQUESTS = 96
+# A reader that resumes reads a shard's start only to learn its codec, and then jumps.
+_MOST_REQUESTS_EACH = 16
 
 
 class Ranges:
@@ -28,6 +30,10 @@ class Ranges:
     @property
     def has_more(self) -> bool:
         return self._next < self._size
+
+    @property
+    def wants_more(self) -> bool:
+        return self.has_more and len(self.pending) < _MOST_REQUESTS_EACH
 
     def go_to(self, offset: int) -> None:
         while self.pending and not self.pending[0][0] <= offset < self.pending[0][1]:
@@ -103,14 +109,16 @@ class Supplier:
         sources = [source for source in self._open.values() if isinstance(source, Ranges)]
         spans = [end - start for source in sources for start, end, _ in source.pending]
         room, requests = _MOST_BYTES - sum(spans), self._most_requests - len(spans)
-        # Shards are taken up in order, so none before the last one opened has more to request.
+        # Shards are taken up in order, so those before the last one opened have had their share.
         first = max(max(active) + 1, max(self._open))
         following = range(first, min(max(active) + 1 + _MOST_REQUESTS, len(self._shards)))
         for group in itertools.chain([active], ([index] for index in following)):
             if room < size or requests <= 0:
                 return
             sources = [ranges for index in group if (ranges := self._ranges_ahead(index))]
-            while room >= size and requests > 0 and (sources := [each for each in sources if each.has_more]):
+            while (
+                room >= size and requests > 0 and (sources := [each for each in sources if each.wants_more])
+            ):
                 room -= min(sources, key=lambda source: len(source.pending)).request(size)
                 requests -= 1
 

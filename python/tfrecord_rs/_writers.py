@@ -185,6 +185,10 @@ class _Writer(_native.Writer):
 def _open_output(
     file: Any, names: list[str], layout: Layout, store: RemoteStore | None, *, atomic: bool
 ) -> Output:
+    if file is not None and layout.append:
+        raise InvalidArgumentsError("append=True needs a path, so that the file can be verified first")
+    if names[0].endswith(("/", os.sep)):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), names[0])
     if file is not None:
         return FileObjectOutput(file, layout, is_ours=False)
     if store is not None:
@@ -294,6 +298,8 @@ class ShardedWriter(_Writer):
             raise InvalidArgumentsError("give either shards, or max_bytes or max_records")
         if shards is None and (append or not atomic):
             raise InvalidArgumentsError("writing in place needs shards, because their count is in each name")
+        if not isinstance(suffix, str):
+            raise InvalidArgumentsError(f'suffix must be text, or "" for none, not {suffix!r}')
         self._prefix, self._suffix = as_name(prefix), suffix
         self._store = RemoteStore(self._prefix, storage_options or {}) if is_url(self._prefix) else None
         folder = os.path.dirname(self._prefix)

@@ -49,7 +49,7 @@ pub(super) fn conform(mut input: Input, spec: Option<&Spec>) -> Result<Input, Re
             convert(&input, Target { meant: dtype, stored, is_chosen: true })?
         }
     };
-    if spec.storage == Storage::List { Ok(input) } else { pack(input, spec) }
+    Ok(if spec.storage == Storage::List { input } else { pack(input, spec) })
 }
 
 fn wire_dtype(dtype: DType) -> DType {
@@ -99,7 +99,7 @@ fn check_cells(input: &mut Input, spec: &Spec, is_packed: bool) -> Result<(), Re
                     .then(|| input.shape_of(cell));
                 shape
                     .flatten()
-                    .filter(|shape| shape.len() > 1)
+                    .filter(|shape| shape.len() > 1 && shape[0] > 0)
                     .map_or(Ok(()), |shape| spec.check_shape(&shape))
             }),
         };
@@ -120,23 +120,21 @@ fn check_packed(strings: &dyn Strings, leaves: Range<usize>, spec: &Spec) -> Res
 }
 
 /// Turns each cell's values into one bytes value.
-fn pack(mut input: Input, spec: &Spec) -> Result<Input, Refusal> {
+fn pack(mut input: Input, spec: &Spec) -> Input {
     let mut packed = Vec::with_capacity(input.cells.len);
     for cell in 0..input.cells.len {
         let (leaves, mut out) = (input.cells.range(cell), Vec::new());
-        let Some(row) = input.row_of_cell(cell) else {
+        if input.row_of_cell(cell).is_none() {
             packed.push(out);
             continue;
-        };
+        }
         if spec.storage == Storage::Tensor {
             let shape = match spec.extent {
                 Extent::One => Some(spec.shape.clone()),
                 Extent::Many => Some([&[leaves.len() / spec.width()], &spec.shape[..]].concat()),
                 Extent::Any => input.shape_of(cell),
             };
-            let shape = shape
-                .ok_or_else(|| (Some(row), "lists of lists have no shape; give the spec one".to_owned()))?;
-            tensor::put_head(&mut out, spec.dtype, &shape);
+            tensor::put_head(&mut out, spec.dtype, &shape.expect("shapes are recorded for tensors"));
         }
         match &input.leaves {
             Leaves::Numbers(dtype, bytes) => {
@@ -156,5 +154,5 @@ fn pack(mut input: Input, spec: &Spec) -> Result<Input, Refusal> {
     }
     input.leaves = Leaves::Strings(Arc::new(packed));
     input.cells.bounds = Bounds::Stride(1);
-    Ok(input)
+    input
 }

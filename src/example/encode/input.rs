@@ -68,7 +68,7 @@ pub(crate) enum Shapes {
     /// With `None` for the one dimension that follows from the count.
     Alike(Vec<Option<usize>>),
     Each(Vec<Vec<usize>>),
-    /// Nested lists of uneven lengths, or not recorded.
+    /// Not recorded, since no spec needs it.
     Unknown,
 }
 
@@ -81,6 +81,9 @@ pub(crate) struct Input {
     pub lists: Option<Level>,
     pub shapes: Shapes,
 }
+
+pub(crate) const UNEVEN: &str = "its nested lists differ in length, so they cannot be flattened";
+pub(crate) const INNER_NULL: &str = "a list holds a null, for which an Example has no place";
 
 /// What is wrong with a column, and in which row if it is one row's fault.
 pub(crate) type Refusal = (Option<usize>, String);
@@ -104,16 +107,13 @@ impl Input {
         let stride =
             |level: &Level| if let Bounds::Stride(stride) = level.bounds { Some(stride) } else { None };
         let dimensions: Vec<_> = levels[..levels.len() - 1].iter().map(stride).collect();
-        let shapes = if dimensions.iter().skip(1).all(Option::is_some) {
-            Shapes::Alike(dimensions)
-        } else {
-            Shapes::Unknown
-        };
-
-        let mut levels = levels.into_iter();
-        let mut input =
-            Self { leaves, cells: levels.next().expect("the leaves have a level"), lists, shapes };
-        levels.try_for_each(|inner| input.flatten(&inner))?;
+        let is_alike = dimensions.iter().skip(1).all(Option::is_some);
+        let mut input = Self { leaves, cells: levels[0].clone(), lists, shapes: Shapes::Alike(dimensions) };
+        if !is_alike {
+            let shape = |cell| input.measure(cell, &levels[1..levels.len() - 1]);
+            input.shapes = Shapes::Each((0..input.cells.len).map(shape).collect::<Result<_, _>>()?);
+        }
+        levels[1..].iter().try_for_each(|inner| input.flatten(inner))?;
         Ok(input)
     }
 
@@ -147,6 +147,22 @@ impl Input {
         }
     }
 
+    /// The shape of a cell of nested lists, which must be even.
+    fn measure(&self, cell: usize, inner: &[Level]) -> Result<Vec<usize>, Refusal> {
+        let Some(row) = self.row_of_cell(cell) else { return Ok(Vec::new()) };
+        let mut items = self.cells.range(cell);
+        let mut shape = vec![items.len()];
+        for level in inner {
+            let len = items.clone().next().map_or(0, |first| level.range(first).len());
+            if items.clone().any(|item| level.range(item).len() != len) {
+                return Err((Some(row), UNEVEN.to_owned()));
+            }
+            shape.push(len);
+            items = level.start(items.start)..level.start(items.end);
+        }
+        Ok(shape)
+    }
+
     /// Makes the cells reach through one more level.
     fn flatten(&mut self, inner: &Level) -> Result<(), Refusal> {
         for cell in inner.present.iter().flat_map(|_| 0..self.cells.len) {
@@ -155,7 +171,7 @@ impl Input {
             let Some(row) = self.row_of_cell(cell).filter(|_| nulls > 0) else { continue };
             // A masked array can only say that a row is null by masking all of it.
             if nulls < items.len() || matches!(self.cells.bounds, Bounds::Offsets(_)) {
-                return Err((Some(row), "a list holds a null, for which an Example has no place".to_owned()));
+                return Err((Some(row), INNER_NULL.to_owned()));
             }
             self.cells.present.get_or_insert_with(|| vec![true; self.cells.len])[cell] = false;
         }

@@ -14,7 +14,7 @@ use crate::checksum::MaskedCrc;
 use crate::error::{Error, ErrorKind, Result};
 use crate::{frame, proto};
 pub(crate) use cast::join;
-pub(crate) use input::{Bounds, Input, Leaves, Level, Refusal, Shapes};
+pub(crate) use input::{Bounds, INNER_NULL, Input, Leaves, Level, Refusal, Shapes, UNEVEN};
 use record::ScalarHead;
 pub(crate) use record::{Payload, Record, Strings};
 
@@ -74,6 +74,12 @@ impl TableBuilder {
             None => name.strip_prefix(LIST_PREFIX).filter(|_| input.lists.is_some()).unwrap_or(name),
         };
         let input = conform::conform(input, spec).map_err(|refusal| self.refuse(name, refusal))?;
+        let may_be_bare = input.lists.is_some() || matches!(input.leaves, Leaves::Untyped);
+        if may_be_bare && key.bytes().any(|byte| byte.is_ascii_control()) {
+            let reason =
+                "with no value, a key that holds control characters would read as another type of record";
+            return Err(refuse(name, (None, reason.to_owned())));
+        }
         self.specified.extend(spec.map(|spec| spec.name.clone()));
         self.table.columns.push((key.to_owned(), input));
         Ok(())

@@ -4,6 +4,7 @@ use arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{Array, RecordBatch, RecordBatchIterator, StructArray};
 use arrow_schema::{ArrowError, SchemaRef};
+use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -11,6 +12,12 @@ use crate::error::{Error, ErrorKind, Printable};
 use crate::python::schema::Schema;
 
 pub(super) fn failed(error: ArrowError) -> PyErr {
+    if let ArrowError::IoError(text, cause) = &error {
+        return PyOSError::new_err((
+            cause.raw_os_error(),
+            format!("the Arrow stream failed: {}", Printable(text)),
+        ));
+    }
     let reason = format!("the Arrow data could not be exchanged: {}", Printable(&error.to_string()));
     Error::from(ErrorKind::ExampleEncode { feature: None, reason }).into()
 }

@@ -96,13 +96,13 @@ fn ask<T>(
         callback.ok_or_else(|| ArrowError::CDataInterface("the stream has been used up".to_owned()))?;
     // SAFETY: the stream is live, and the text of its error stays valid until its next call.
     unsafe {
-        if callback(stream, &raw mut out) == 0 {
+        let code = callback(stream, &raw mut out);
+        if code == 0 {
             return Ok(out);
         }
         let text = stream.get_last_error().map(|describe| describe(stream)).filter(|text| !text.is_null());
-        Err(ArrowError::CDataInterface(
-            text.map_or(c"no reason", |text| CStr::from_ptr(text)).to_string_lossy().into_owned(),
-        ))
+        let text = text.map_or(c"no reason", |text| CStr::from_ptr(text)).to_string_lossy().into_owned();
+        Err(ArrowError::IoError(text, std::io::Error::from_raw_os_error(code)))
     }
 }
 

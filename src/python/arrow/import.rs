@@ -22,7 +22,7 @@ pub(in crate::python) fn columns_of<'a>(
     add: &mut impl FnMut(&str, Input) -> Result<()>,
 ) -> Result<()> {
     let mut found = Vec::new();
-    descend(name.map(str::to_owned), hint(field), array, Vec::new(), None, &mut found)?;
+    descend(name.map(str::to_owned), None, field, array, Vec::new(), None, &mut found)?;
     found.into_iter().try_for_each(|(name, hint, leaves, levels)| {
         let is_list = spec_of(&name).map(Spec::is_list).or(hint);
         add(&name, Input::from_levels(leaves, levels, is_list).map_err(|refusal| refuse(&name, refusal))?)
@@ -37,19 +37,26 @@ fn hint(field: &Field) -> Option<bool> {
 fn descend(
     name: Option<String>,
     is_list: Option<bool>,
+    field: &Field,
     array: &ArrayRef,
     mut levels: Vec<Level>,
     inherited: Option<&NullBuffer>,
     found: &mut Vec<(String, Option<bool>, Leaves, Vec<Level>)>,
 ) -> Result<()> {
+    let is_list = hint(field).or(is_list);
     let nulls = NullBuffer::union(inherited, array.logical_nulls().as_ref());
     if let Some(fields) = array.as_struct_opt() {
-        return fields.fields().iter().zip(fields.columns()).try_for_each(|(field, column)| {
-            let name = name
-                .as_ref()
-                .map_or_else(|| field.name().clone(), |outer| format!("{outer}/{}", field.name()));
-            descend(Some(name), hint(field).or(is_list), column, levels.clone(), nulls.as_ref(), found)
-        });
+        return fields
+            .fields()
+            .iter()
+            .zip(fields.columns())
+            .filter(|(field, _)| !is_unnamed_pandas_index(field))
+            .try_for_each(|(field, column)| {
+                let name = name
+                    .as_ref()
+                    .map_or_else(|| field.name().clone(), |outer| format!("{outer}/{}", field.name()));
+                descend(Some(name), is_list, field, column, levels.clone(), nulls.as_ref(), found)
+            });
     }
     let (bounds, items) = match array.data_type() {
         DataType::List(_) => items_of(array.as_list::<i32>()),
@@ -62,8 +69,16 @@ fn descend(
     };
     let present = nulls.filter(|nulls| nulls.null_count() > 0).map(|nulls| nulls.iter().collect());
     levels.push(Level { len: array.len(), bounds, present });
-    if let Some(items) = items {
-        return descend(name, is_list, &items, levels, None, found);
+    if let (
+        Some(items),
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _),
+    ) = (items, array.data_type())
+    {
+        if field.extension_type_name() == Some("arrow.fixed_shape_tensor") {
+            unfold_tensor(field, &mut levels)
+                .map_err(|reason| refuse(name.as_deref().unwrap_or_default(), (None, reason)))?;
+        }
+        return descend(name, is_list, item, &items, levels, None, found);
     }
     let name = name.ok_or_else(|| {
         crate::Error::invalid("an Arrow batch must have named columns; put a single array in a dict")
@@ -78,6 +93,35 @@ fn descend(
         )
     })?;
     found.push((name, is_list, leaves, levels));
+    Ok(())
+}
+
+fn is_unnamed_pandas_index(field: &Field) -> bool {
+    field.name().starts_with("__index_level_") && field.name().ends_with("__")
+}
+
+/// Gives the flat lists of a tensor column, which are the last level, their dimensions back.
+fn unfold_tensor(field: &Field, levels: &mut Vec<Level>) -> std::result::Result<(), String> {
+    // The library's own type for this misspells `permutation`, and so rejects pyarrow's.
+    #[derive(serde::Deserialize)]
+    struct Layout {
+        shape: Vec<usize>,
+        permutation: Option<Vec<usize>>,
+    }
+    let Layout { shape, permutation } =
+        serde_json::from_str(field.extension_type_metadata().unwrap_or_default())
+            .map_err(|error| format!("its tensor type is malformed ({error})"))?;
+    let flat = levels.pop().expect("the lists have a level");
+    if !permutation.unwrap_or_default().is_sorted() || shape.iter().product::<usize>() != flat.start(1) {
+        return Err(
+            "its tensors are not stored in row-major order; pass the column's to_numpy_ndarray()".to_owned()
+        );
+    }
+    let (mut len, mut present) = (flat.len, flat.present);
+    for size in if shape.is_empty() { vec![1] } else { shape } {
+        levels.push(Level { len, bounds: Bounds::Stride(size), present: present.take() });
+        len *= size;
+    }
     Ok(())
 }
 

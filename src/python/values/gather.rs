@@ -13,7 +13,7 @@ use pyo3::types::{
 
 use super::ArrayView;
 use crate::example::dtype::DType;
-use crate::example::encode::{Bounds, Input, Leaves, Level, Shapes, TableBuilder, join};
+use crate::example::encode::{Bounds, INNER_NULL, Input, Leaves, Level, Shapes, TableBuilder, UNEVEN, join};
 use crate::example::spec::{Spec, Storage};
 use crate::python::framing::as_bytes;
 
@@ -130,6 +130,7 @@ struct Gatherer {
     count: usize,
     cells: Divider,
     shapes: Option<Vec<Vec<usize>>>,
+    time_unit: Option<String>,
 }
 
 impl Gatherer {
@@ -203,13 +204,9 @@ impl Gatherer {
     fn push_items(&mut self, items: &Bound<'_, PyAny>, depth: usize) -> Result<Vec<usize>, Stop> {
         let (mut len, mut inner) = (0, None);
         for item in items.try_iter()? {
-            let shape = self
-                .push(&item?, depth + 1)?
-                .ok_or_else(|| "a list holds a null, for which an Example has no place".to_owned())?;
+            let shape = self.push(&item?, depth + 1)?.ok_or_else(|| INNER_NULL.to_owned())?;
             if *inner.get_or_insert_with(|| shape.clone()) != shape {
-                return Err("its nested lists differ in length, so they cannot be flattened"
-                    .to_owned()
-                    .into());
+                return Err(UNEVEN.to_owned().into());
             }
             len += 1;
         }
@@ -228,6 +225,12 @@ impl Gatherer {
             }
             plain => plain?,
         };
+        let (plain, time_unit): (Bound<'_, PyAny>, Option<String>) = plain.extract()?;
+        if let Some(unit) = time_unit
+            && *self.time_unit.get_or_insert_with(|| unit.clone()) != unit
+        {
+            return Err("its timestamps have different units; cast them to one".to_owned().into());
+        }
         let Some(objects) = plain.cast::<PyUntypedArray>().ok().filter(|_| ArrayView::of(&plain).is_none())
         else {
             return self.push(&plain, depth + 1);
