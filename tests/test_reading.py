@@ -246,3 +246,21 @@ def test_scan_reports_progress(tmp_path):
     total = sum(map(os.path.getsize, paths))
     assert calls == sorted(calls)
     assert calls[-1] == (total, total)
+
+
+def test_a_version_1_state_loads(tmp_path):
+    paths = [put(tmp_path / name, [name.encode() + b"%d" % n for n in range(3)]) for name in "abc"]
+    state = {
+        "format": "tfrecord_rs.reader",
+        "version": 1,
+        "files": {"count": 3, "digest": "7faf6bf073e9df2c896c9c7a82409b46"},
+        "interleave": 2,
+        "byte_offsets": None,
+        "open": [{"file": 0, "record": 2, "offset": 36}, {"file": 1, "record": 1, "offset": 18}],
+        "turn": 1,
+        "next_file": 2,
+        "errors": 0,
+    }
+    reader = tfr.read_records(paths, interleave=2)
+    reader.load_state_dict(state)
+    assert list(reader) == [b"b1", b"a2", b"b2", b"c0", b"c1", b"c2"]

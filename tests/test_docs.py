@@ -1,0 +1,24 @@
+"""The code in the manual and the examples runs."""
+
+import re
+from pathlib import Path
+
+import pytest
+from reference import python
+
+ROOT = Path(__file__).parent.parent
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(tmp_path, page):
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    assert python("\n".join([*blocks, "print('ran')"]), cwd=tmp_path).stdout.endswith("ran\n")
+
+
+def test_the_main_example(tmp_path):
+    output = python((ROOT / "examples/write_scan_read.py").read_text(), cwd=tmp_path).stdout
+    assert "read 1,000,000 records back" in output
+    assert "checksum does not match" in output
