@@ -167,9 +167,7 @@ impl<T> Jobs<T> {
         let (count, weight) = (self.sealed.len(), self.sealed_weight);
         let (most_jobs, most_weight) = match self.threads {
             1 => (MOST_JOBS, self.chunk_len),
-            threads if count < threads => (threads, MOST_WEIGHT),
-            // Beyond a job a thread, reading ahead pays only while the data stays in cache.
-            threads if count < 2 * threads => (2 * threads, MOST_WEIGHT.min(4 * threads * self.chunk_len)),
+            threads if count < 2 * threads => (2 * threads, MOST_WEIGHT),
             threads => (MOST_JOBS, MOST_WEIGHT.min(2 * threads * self.chunk_len)),
         };
         count < most_jobs && weight < most_weight

@@ -45,10 +45,11 @@ pub(super) enum Done {
 }
 
 impl Task {
-    /// Roughly the bytes that it brings in.
+    /// Roughly the bytes that it shows there are to read.
     pub(super) fn effort(&self, context: &Context) -> usize {
         match self {
-            Self::ReadPlain { len, .. } => *len,
+            // All of a plain file can be read in parallel, so a large one starts the threads at once.
+            Self::ReadPlain { file, offset, .. } => file.available(*offset, usize::MAX),
             Self::ReadSequential(source) => {
                 usize::try_from(source.stored_offset()).unwrap_or(usize::MAX).min(context.chunk_len)
             }
