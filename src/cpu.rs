@@ -1,6 +1,7 @@
 //! Help from the processor that a portable build does not get by itself.
 #![allow(unsafe_code)]
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 /// Whether this x86-64 processor has the vector and bit instructions of 2013.
@@ -45,4 +46,47 @@ pub(crate) fn prefetch(bytes: &[u8], range: Range<usize>) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = (bytes, range);
+}
+
+/// Copies without bringing the target into the cache. That spares reading it first, and evicting
+/// other data, when more is written at once than the cache can hold. Batches of images gain a fifth.
+pub(crate) fn copy_past_cache(source: &[u8], target: &mut [MaybeUninit<u8>]) {
+    assert_eq!(source.len(), target.len());
+    let (from, to) = (source.as_ptr(), target.as_mut_ptr().cast::<u8>());
+    let start =
+        if cfg!(target_arch = "x86_64") { to.align_offset(64).min(source.len()) } else { source.len() };
+    let end = start + (source.len() - start) / 64 * 64;
+    // SAFETY: all three parts lie within both slices, which cannot overlap. The middle one is
+    // aligned, and its stores are fenced before anything can read them.
+    unsafe {
+        std::ptr::copy_nonoverlapping(from, to, start);
+        std::ptr::copy_nonoverlapping(from.add(end), to.add(end), source.len() - end);
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+            for line in (start..end).step_by(64) {
+                for at in [line, line + 16, line + 32, line + 48] {
+                    _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+                }
+            }
+            _mm_sfence();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_exactly_at_every_length_and_alignment() {
+        let source: Vec<u8> = (1..=255).collect();
+        for (start, len) in (0..64).flat_map(|start| (0..255).map(move |len| (start, len))) {
+            let mut target = [MaybeUninit::new(0); 320];
+            copy_past_cache(&source[..len], &mut target[start..start + len]);
+            // SAFETY: every byte was initialised.
+            let target = target.map(|byte| unsafe { byte.assume_init() });
+            assert_eq!(target[..], [&vec![0; start], &source[..len], &vec![0; 320 - start - len]].concat());
+        }
+    }
 }

@@ -368,3 +368,11 @@ def test_ragged():
 
 def test_rows_of_an_empty_batch():
     assert rows_of([tfr.parse_batch([], {"a": Fixed("int64", 2), "b": FeatureList(VarLen("str"))})]) == []
+
+
+def test_a_batch_of_large_values():
+    values = [np.random.default_rng(n).bytes(100_000 + n) for n in range(70)] + [b"", b"small"]
+    batch = tfr.parse_batch(
+        [example({"image": strings(value)}) for value in values], {"image": Fixed("bytes")}
+    )
+    assert batch["image"].tolist() == values

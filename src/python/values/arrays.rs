@@ -203,3 +203,16 @@ pub(in crate::python) fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<B
         Bound::from_owned_ptr_or_err(py, object)
     }
 }
+
+/// The same for one of many large values, which together would only flush the cache.
+pub(super) fn bytes_past_cache<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: given no data, Python allocates an object for the caller to fill before it is shared.
+    unsafe {
+        let object = pyo3::ffi::PyBytes_FromStringAndSize(ptr::null(), bytes.len().cast_signed());
+        let object = Bound::from_owned_ptr_or_err(py, object)?;
+        let target =
+            std::slice::from_raw_parts_mut(pyo3::ffi::PyBytes_AsString(object.as_ptr()).cast(), bytes.len());
+        crate::cpu::copy_past_cache(bytes, target);
+        Ok(object)
+    }
+}

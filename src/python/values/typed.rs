@@ -13,6 +13,10 @@ use crate::example::dtype::{DType, Numbers};
 use crate::example::spec::{Extent, Spec};
 use crate::python::schema::Schema;
 
+/// A column of this many bytes, in values of this many, is copied past the cache.
+const BEYOND_CACHE: usize = 4 << 20;
+const LARGE_VALUE: usize = 16 << 10;
+
 /// A whole batch. Its numbers are handed over without a copy.
 pub(in crate::python) fn batch_dict<'py>(
     py: Python<'py>,
@@ -124,8 +128,12 @@ impl<'py> View<'py, '_> {
                 }
             }
             Values::Strings(strings) => {
+                let total: usize = strings[values.clone()].iter().map(|bytes| bytes.len()).sum();
                 let string = |bytes: &&[u8]| match dtype {
                     DType::Str => PyString::from_bytes(py, bytes).map(Bound::into_any),
+                    _ if total >= BEYOND_CACHE && bytes.len() >= LARGE_VALUE => {
+                        arrays::bytes_past_cache(py, bytes)
+                    }
                     _ => arrays::bytes(py, bytes),
                 };
                 if shape.is_empty() {
