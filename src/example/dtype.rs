@@ -63,6 +63,10 @@ impl DType {
         }
     }
 
+    pub(crate) fn is_complex(self) -> bool {
+        self.component() != self
+    }
+
     /// The kind of list that holds it. Nothing is coerced from another kind.
     pub(crate) fn kind(self) -> Kind {
         match self.component() {

@@ -74,7 +74,7 @@ impl<'a> Builder<'a> {
         if is_known != (done == 0) {
             return;
         }
-        let width = self.width * (1 + usize::from(spec.dtype != spec.dtype.component()));
+        let width = self.width * (1 + usize::from(spec.dtype.is_complex()));
         let total = |len: usize| {
             // The scalar path appends a whole tile, however few rows it has.
             let known = width.saturating_mul(rows).saturating_add(ROWS);

@@ -200,10 +200,9 @@ pub(crate) fn join(
     more_dtype: DType,
     more: &[u8],
 ) -> Result<(), String> {
-    let is_complex = |dtype: DType| dtype.component() != dtype;
     let candidates: &[DType] = match [*dtype, more_dtype] {
-        both if both.map(is_complex) == [true; 2] => &[DType::C128],
-        both if both.map(is_complex) != [false; 2] => &[],
+        both if both.map(DType::is_complex) == [true; 2] => &[DType::C128],
+        both if both.map(DType::is_complex) != [false; 2] => &[],
         both if both.map(DType::kind) == [Kind::Int64; 2] && *dtype == DType::U64 => {
             &[DType::U64, DType::I64]
         }

@@ -58,15 +58,14 @@ fn wire_dtype(dtype: DType) -> DType {
 
 fn convert(input: &Input, target: Target) -> Result<Leaves, Refusal> {
     let Leaves::Numbers(from, bytes) = &input.leaves else { return Ok(input.leaves.clone()) };
-    let is_complex = |dtype: DType| dtype.component() != dtype;
-    if is_complex(*from) != is_complex(target.stored) {
-        let advice = if is_complex(*from) { "; give it a Raw or Tensor spec of a complex dtype" } else { "" };
+    if from.is_complex() != target.stored.is_complex() {
+        let advice = if from.is_complex() { "; give it a Raw or Tensor spec of a complex dtype" } else { "" };
         return Err((None, format!("{from} values cannot be stored as {}{advice}", target.stored)));
     }
     if target.takes_as_is(*from) {
         return Ok(Leaves::Numbers(target.stored, Arc::clone(bytes)));
     }
-    let halves = 1 + usize::from(is_complex(*from));
+    let halves = 1 + usize::from(from.is_complex());
     let refuse = |index: usize, reason| {
         input.row_of_leaf(index / halves).map_or(Ok(()), |row| Err((Some(row), reason)))
     };
