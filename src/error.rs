@@ -43,6 +43,8 @@ pub enum ErrorKind {
     Decompression(String),
     /// The file is of another format, which the text names.
     NotTfRecord(String),
+    /// An index is damaged, or does not describe its file. The text says how.
+    InvalidIndex(String),
     /// A record is longer than allowed, or than memory can hold.
     RecordTooLarge {
         /// The length that the record's header declares.
@@ -209,6 +211,7 @@ impl fmt::Display for ErrorKind {
             Self::ExampleDecode { feature: None, reason: message }
             | Self::ExampleEncode { feature: None, reason: message }
             | Self::Decompression(message)
+            | Self::InvalidIndex(message)
             | Self::InvalidArguments(message) => f.write_str(message),
         }
     }

@@ -122,6 +122,12 @@ pub(crate) fn check_payload(frame: &[u8]) -> Result<()> {
     check(Part::Data, payload, MaskedCrc::from_bytes(*stored))
 }
 
+/// Half of a whole frame's stored payload checksum, by which an index recognises the record.
+#[inline]
+pub(crate) fn tag(frame: &[u8]) -> [u8; 2] {
+    *frame.last_chunk().expect("a frame has a footer")
+}
+
 #[inline]
 fn split_header(header: &[u8; HEADER_LEN]) -> ([u8; 8], MaskedCrc) {
     let [length @ .., a, b, c, d] = *header;

@@ -32,11 +32,13 @@ mod framer;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+mod index;
 mod pool;
 mod proto;
 #[cfg(feature = "python")]
 mod python;
 mod read;
+mod shuffle;
 mod sys;
 mod write;
 

@@ -47,3 +47,84 @@ pub(crate) fn close(file: File) -> io::Result<()> {
     drop(file);
     Ok(())
 }
+
+/// Asks for a part of a file to be brought into the page cache, without waiting for it.
+pub(crate) fn read_soon(file: &File, offset: u64, len: u64) {
+    #[cfg(target_os = "linux")]
+    if let (Ok(offset), Ok(len)) = (offset.try_into(), len.try_into()) {
+        // SAFETY: this is only advice, on a descriptor that is open.
+        unsafe {
+            libc::posix_fadvise(std::os::fd::AsRawFd::as_raw_fd(file), offset, len, libc::POSIX_FADV_WILLNEED)
+        };
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = (file, offset, len);
+}
+
+/// Memory with a name, sealed so that it can neither change nor shrink under those who map it.
+pub(crate) struct SealedMemory {
+    map: memmap2::Mmap,
+    /// Where other processes find it, for as long as `_file` is open.
+    pub address: String,
+    _file: File,
+}
+
+impl SealedMemory {
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.map
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl SealedMemory {
+    const SEALS: libc::c_int = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_WRITE;
+
+    pub(crate) fn new(
+        name: &str,
+        write: impl FnOnce(&mut dyn io::Write) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        use std::os::fd::{FromRawFd, RawFd};
+        let (name, flags) = (std::ffi::CString::new(name)?, libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING);
+        // SAFETY: the name is a C string. The call is made directly since older C libraries lack it.
+        let made = unsafe { libc::syscall(libc::SYS_memfd_create, name.as_ptr(), flags) };
+        let descriptor =
+            RawFd::try_from(made).ok().filter(|made| *made >= 0).ok_or_else(io::Error::last_os_error)?;
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        let mut file = unsafe { File::from_raw_fd(descriptor) };
+        write(&mut file)?;
+        // SAFETY: the descriptor is open. `map` checks that this took effect.
+        unsafe { libc::fcntl(descriptor, libc::F_ADD_SEALS, Self::SEALS) };
+        Self::map(file)
+    }
+
+    /// Maps what another process made under `name`. The address may mean anything by now, or nothing.
+    pub(crate) fn attach(name: &str, address: &str) -> io::Result<Self> {
+        if std::fs::read_link(address)?.as_os_str() != &*format!("/memfd:{name} (deleted)") {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        Self::map(File::open(address)?)
+    }
+
+    fn map(file: File) -> io::Result<Self> {
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(&file);
+        // SAFETY: the descriptor is open.
+        if unsafe { libc::fcntl(descriptor, libc::F_GET_SEALS) }.max(0) & Self::SEALS != Self::SEALS {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        // SAFETY: the seals rule out any change. A private mapping that is only read shares its pages.
+        let map = unsafe { memmap2::MmapOptions::new().map_copy_read_only(&file)? };
+        Ok(Self { map, address: format!("/proc/{}/fd/{descriptor}", std::process::id()), _file: file })
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl SealedMemory {
+    pub(crate) fn new(_: &str, _: impl FnOnce(&mut dyn io::Write) -> io::Result<()>) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) fn attach(_: &str, _: &str) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}

@@ -3,6 +3,7 @@
 use zstd::stream::raw::Operation as _;
 
 use super::Codec;
+use super::inflate::{Entrance, Inflate};
 use super::snappy::Snappy;
 
 /// The largest window that a zstd or xz stream may ask for, so that a header cannot exhaust memory.
@@ -19,14 +20,18 @@ pub(super) struct Progress {
 pub(super) trait Decoder: Send {
     /// Decodes what it can. After a stream's end, further input starts the next stream.
     fn decode(&mut self, input: &[u8], output: &mut [u8]) -> Progress;
+
+    /// The seek points noted since the last call.
+    fn take_entrances(&mut self) -> Vec<Entrance> {
+        Vec::new()
+    }
 }
 
 /// The decoder for a codec, or `None` for uncompressed data.
-pub(super) fn decoder(codec: Codec) -> Option<Box<dyn Decoder>> {
+pub(super) fn decoder(codec: Codec, notes_seek_points: bool) -> Option<Box<dyn Decoder>> {
     Some(match codec {
         Codec::None => return None,
-        Codec::Gzip => Box::new(Inflate::new(16 + 15)),
-        Codec::Zlib => Box::new(Inflate::new(15)),
+        Codec::Gzip | Codec::Zlib => Box::new(Inflate::new(codec, notes_seek_points)),
         Codec::Snappy => Box::new(Snappy::tensorflow()),
         Codec::HadoopSnappy => Box::new(Snappy::hadoop()),
         Codec::Zstd => Box::new(Zstd::new()),
@@ -40,34 +45,6 @@ impl Progress {
     fn between(before: (u64, u64), after: (u64, u64), ended: Result<bool, String>) -> Self {
         let step = |from, to: u64| usize::try_from(to - from).expect("bounded by a slice");
         Self { consumed: step(before.0, after.0), produced: step(before.1, after.1), ended }
-    }
-}
-
-struct Inflate {
-    state: zlib_rs::Inflate,
-    window_bits: u8,
-}
-
-impl Inflate {
-    fn new(window_bits: u8) -> Self {
-        Self { state: zlib_rs::Inflate::new(true, window_bits), window_bits }
-    }
-}
-
-impl Decoder for Inflate {
-    fn decode(&mut self, input: &[u8], output: &mut [u8]) -> Progress {
-        let state = &mut self.state;
-        let before = (state.total_in(), state.total_out());
-        let ended = match state.decompress(input, output, zlib_rs::InflateFlush::NoFlush) {
-            Ok(status) => Ok(status == zlib_rs::Status::StreamEnd),
-            Err(error) => Err(state.error_message().unwrap_or(error.as_str()).to_owned()),
-        };
-        let progress = Progress::between(before, (state.total_in(), state.total_out()), ended);
-        if progress.ended == Ok(true) {
-            // `reset` would forget that this is gzip.
-            *self = Self::new(self.window_bits);
-        }
-        progress
     }
 }
 

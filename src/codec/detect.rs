@@ -68,7 +68,7 @@ fn starts_as_zlib(head: &[u8]) -> bool {
 /// The first bytes that `head` inflates to, and whether that went without error.
 fn inflate_start(head: &[u8]) -> (Vec<u8>, bool) {
     let mut start = vec![0; HEAD_LEN];
-    let progress = decoder(Codec::Zlib).expect("zlib has a decoder").decode(head, &mut start);
+    let progress = decoder(Codec::Zlib, false).expect("zlib has a decoder").decode(head, &mut start);
     start.truncate(progress.produced);
     (start, progress.ended.is_ok())
 }

@@ -3,6 +3,7 @@
 mod decode;
 mod detect;
 mod encode;
+mod inflate;
 mod snappy;
 mod stream;
 
@@ -13,6 +14,7 @@ use std::str::FromStr;
 use crate::error::{Error, Printable};
 pub(crate) use detect::{Detected, detect};
 pub(crate) use encode::{Container, Encoding, Packed};
+pub(crate) use inflate::{Entrance, SeekPoint, WINDOW_LEN};
 pub(crate) use stream::{Flow, Stream};
 
 /// How a file is compressed.
@@ -61,6 +63,10 @@ impl Codec {
             Self::Bzip2 => "bzip2",
             Self::Xz => "xz",
         }
+    }
+
+    pub(crate) fn has_seek_points(self) -> bool {
+        matches!(self, Self::Gzip | Self::Zlib)
     }
 
     /// The codec that a file name's extension asks for. Readers ignore names and go by content.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::Codec;
 use super::decode::{Decoder, decoder};
 use super::detect::{Detected, detect};
+use super::inflate::{Entrance, Inflate};
 use crate::error::{Error, ErrorKind, Result};
 use crate::foreign;
 
@@ -31,6 +32,7 @@ pub(crate) struct Stream<R> {
     decoder: Option<Box<dyn Decoder>>,
     /// Whether the last compressed stream ended cleanly and no other has begun.
     is_whole: bool,
+    pub notes_seek_points: bool,
 }
 
 impl<R: Read> Stream<R> {
@@ -45,7 +47,19 @@ impl<R: Read> Stream<R> {
             codec: named.filter(|codec| *codec == Codec::None),
             decoder: None,
             is_whole: false,
+            notes_seek_points: false,
         }
+    }
+
+    /// Starts at a seek point of a gzip or zlib stream. The input must stand at its stored offset.
+    pub(crate) fn enter(&mut self, codec: Codec, entrance: &Entrance) {
+        self.codec = Some(codec);
+        self.decoder = Some(Box::new(Inflate::enter(codec, entrance)));
+    }
+
+    /// The seek points noted since the last call.
+    pub(crate) fn take_entrances(&mut self) -> Vec<Entrance> {
+        self.decoder.as_mut().map(|decoder| decoder.take_entrances()).unwrap_or_default()
     }
 
     pub(crate) fn codec(&self) -> Option<Codec> {
@@ -169,7 +183,7 @@ impl<R: Read> Stream<R> {
             (Detected::Unknown, _) => Codec::None,
         };
         self.codec = Some(codec);
-        self.decoder = decoder(codec);
+        self.decoder = decoder(codec, self.notes_seek_points);
         Ok(())
     }
 

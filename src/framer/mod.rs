@@ -12,7 +12,7 @@ use crate::buffer::{Buffer, Spares, grow};
 use crate::codec::Flow;
 use crate::error::{Damage, Error, ErrorKind};
 use crate::frame::{self, HEADER_LEN, OVERHEAD, Position};
-pub(crate) use run::Run;
+pub(crate) use run::{Origin, Run};
 use salvage::{Outcome, Salvage};
 
 /// What a file holds next.

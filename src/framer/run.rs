@@ -1,9 +1,9 @@
-//! Runs of consecutive records that share one buffer.
+//! Runs of records that share one buffer.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::buffer::Buffer;
+use crate::buffer::{Buffer, Spares};
 use crate::cpu;
 use crate::error::Error;
 use crate::frame::{self, FOOTER_LEN, HEADER_LEN, Position};
@@ -15,11 +15,21 @@ struct Block {
     bounds: Vec<usize>,
     /// Where the first frame lies in its file.
     first: Position,
+    /// Where each frame comes from, if they were gathered from here and there.
+    origins: Vec<Origin>,
+    /// The frames' tags, if those were kept when the payloads were dropped.
+    tags: Vec<[u8; 2]>,
     /// The memory that the block holds for each of its records.
     record_weight: usize,
 }
 
-/// Some consecutive records of one file. Cloning and splitting copy no payload.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub shard: usize,
+    pub position: Position,
+}
+
+/// Some consecutive records of one file, or some that were gathered. Cloning and splitting copy no payload.
 #[derive(Clone)]
 pub(crate) struct Run {
     block: Arc<Block>,
@@ -28,9 +38,33 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn new(bytes: Buffer, bounds: Vec<usize>, first: Position) -> Self {
+        Self::with_origins(bytes, bounds, first, Vec::new())
+    }
+
+    /// Frames from anywhere. Only [`Run::origin`] tells their positions.
+    pub(crate) fn gathered(bytes: Buffer, bounds: Vec<usize>, origins: Vec<Origin>) -> Self {
+        Self::with_origins(bytes, bounds, Position::default(), origins)
+    }
+
+    /// Gathers frames that are in memory.
+    pub(crate) fn copied(frames: &[(&[u8], Origin)], spares: &Spares) -> Self {
+        let mut bounds = vec![0];
+        bounds.extend(frames.iter().scan(0, |end, (frame, _)| {
+            *end += frame.len();
+            Some(*end)
+        }));
+        let mut bytes = spares.scratch(bounds[frames.len()]);
+        for (index, (frame, _)) in frames.iter().enumerate() {
+            bytes[bounds[index]..bounds[index + 1]].copy_from_slice(frame);
+        }
+        Self::gathered(bytes, bounds, frames.iter().map(|(_, origin)| *origin).collect())
+    }
+
+    fn with_origins(bytes: Buffer, bounds: Vec<usize>, first: Position, origins: Vec<Origin>) -> Self {
         let count = bounds.len() - 1;
         let record_weight = (bytes.capacity() + size_of_val(&*bounds) + size_of::<Block>()).div_ceil(count);
-        Self { records: 0..count, block: Arc::new(Block { bytes, bounds, first, record_weight }) }
+        let block = Block { bytes, bounds, first, origins, tags: Vec::new(), record_weight };
+        Self { records: 0..count, block: Arc::new(block) }
     }
 
     #[inline]
@@ -57,6 +91,25 @@ impl Run {
     pub(crate) fn position(&self, index: usize) -> Position {
         let (block, index) = (&*self.block, self.records.start + index);
         block.first.after(index, block.bounds[index] - block.bounds[0])
+    }
+
+    /// Where record `index` of the run comes from. `shard` is the run's own, unless it was gathered.
+    #[inline]
+    pub(crate) fn origin(&self, index: usize, shard: usize) -> Origin {
+        let gathered = self.block.origins.get(self.records.start + index);
+        gathered.copied().unwrap_or_else(|| Origin { shard, position: self.position(index) })
+    }
+
+    #[inline]
+    pub(crate) fn frame(&self, index: usize) -> &[u8] {
+        let (block, index) = (&*self.block, self.records.start + index);
+        &block.bytes[block.bounds[index]..block.bounds[index + 1]]
+    }
+
+    /// Each frame's length and tag, once the payloads were dropped and the tags kept.
+    pub(crate) fn index_entries(&self) -> impl Iterator<Item = (usize, [u8; 2])> {
+        let block = &*self.block;
+        self.records.clone().map(|index| (block.bounds[index + 1] - block.bounds[index], block.tags[index]))
     }
 
     /// Takes the first record off the run and returns its payload.
@@ -91,9 +144,10 @@ impl Run {
     }
 
     /// Frees the payloads of a run that has not been split, leaving its counts and positions.
-    pub(crate) fn drop_payloads(&mut self) {
+    pub(crate) fn drop_payloads(&mut self, keep_tags: bool) {
+        let tags = if keep_tags { self.frames().map(frame::tag).collect() } else { Vec::new() };
         if let Some(block) = Arc::get_mut(&mut self.block) {
-            block.bytes = Buffer::default();
+            (block.bytes, block.tags) = (Buffer::default(), tags);
         }
     }
 

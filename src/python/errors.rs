@@ -32,6 +32,7 @@ fn exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>>
         ErrorKind::UnexpectedEof(_) => "UnexpectedEof",
         ErrorKind::Decompression(_) => "DecompressionError",
         ErrorKind::NotTfRecord(_) => "NotTFRecord",
+        ErrorKind::InvalidIndex(_) => "InvalidIndex",
         ErrorKind::RecordTooLarge { .. } => "RecordTooLarge",
         ErrorKind::ExampleDecode { .. } => "ExampleDecodeError",
         ErrorKind::ExampleEncode { .. } => "ExampleEncodeError",

@@ -57,10 +57,12 @@ impl OptionsArg {
 
 /// Asks the package's supplier for bytes, on the caller's thread.
 ///
-/// An exception is the shard's failure. An interrupt is not: the request is made again next time.
+/// An exception is the unit's failure. An interrupt is not: the request is made again next time.
 pub(super) fn fetch(supplier: &Bound<'_, PyAny>, request: &Request) -> PyResult<std::io::Result<Vec<u8>>> {
+    let spans: Vec<_> =
+        request.spans.iter().map(|(shard, stored)| (shard, stored.start, stored.end)).collect();
     match supplier
-        .call_method1("read", (request.shard, request.offset, &request.active))
+        .call_method1("read", (request.unit, request.offset, &request.active, spans))
         .and_then(|bytes| as_bytes(&bytes))
     {
         Ok(bytes) => {

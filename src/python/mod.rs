@@ -1,10 +1,12 @@
 //! The private native module of the Python package. It converts values and errors, and no more.
 
 mod arrow;
+mod catalog;
 mod encoding;
 mod errors;
 mod framing;
 mod guard;
+mod index;
 mod inputs;
 mod products;
 mod reader;
@@ -26,12 +28,14 @@ mod _native {
     #[pymodule_export]
     use super::{
         arrow::{ArrowBatch, ForeignArray, ForeignStream, export_schema, export_stream},
+        catalog::{Catalog, Selection, Share, count_cores, count_steps},
         encoding::{Columns, encode_example},
         framing::{decode_records, detect_codec, encode_record, masked_crc32c, printable},
         guard::note_fork,
+        index::{FileLock, Index},
         products::{Delivery, parse_batch, parse_example},
         reader::Reader,
-        scan::scan,
+        scan::{build_indexes, scan},
         schema::Schema,
         writer::{Writer, writing_codec},
     };

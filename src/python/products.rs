@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyList};
 use self_cell::self_cell;
 
 use super::arrow::{self, ArrowBatch};
 use super::framing::as_bytes;
 use super::schema::Schema;
-use super::values::{KeyCache, batch_dict, record_dict, untyped_dict};
+use super::values::{KeyCache, batch_dict, bytes, record_dict, untyped_dict};
 use crate::example::decode::{self, Column, Padded};
 use crate::example::survey::{Seen, survey};
 use crate::example::untyped::Untyped;
@@ -46,6 +46,9 @@ pub(super) enum Product {
         bytes: usize,
         keys: Vec<Seen>,
     },
+    /// A list of payloads, or of one dict a record.
+    Payloads(Vec<Run>),
+    Rows(Decoded),
     /// These two are delivered one record at a time.
     Records(Arc<Decoded>),
     Untyped(Arc<DecodedUntyped>),
@@ -55,6 +58,8 @@ enum Work {
     Batch(Arc<decode::Schema>),
     Arrow(Arc<decode::Schema>, SchemaRef),
     Survey,
+    Payloads,
+    Rows(Arc<decode::Schema>),
     Records(Arc<decode::Schema>),
     Untyped,
 }
@@ -75,6 +80,8 @@ impl Step<Product> for Work {
         };
         Ok(match self {
             Self::Batch(schema) => Product::Batch(decoded(schema, runs)?),
+            Self::Payloads => Product::Payloads(runs),
+            Self::Rows(schema) => Product::Rows(decoded(schema, runs)?),
             Self::Records(schema) => Product::Records(Arc::new(decoded(schema, runs)?)),
             Self::Untyped => Product::Untyped(Arc::new(DecodedUntyped::try_new(runs, |runs| untyped(runs))?)),
             Self::Arrow(schema, arrow_schema) => Product::Arrow(arrow::record_batch(
@@ -133,6 +140,20 @@ impl Delivery {
                     &Arc::downgrade(&schema().compiled.recycler),
                 )
             }),
+            Product::Payloads(mut runs) => {
+                let list = PyList::empty(py);
+                for run in &mut runs {
+                    while let Some(payload) = run.pop() {
+                        list.append(bytes(py, payload)?)?;
+                    }
+                }
+                Ok(list.into_any())
+            }
+            Product::Rows(decoded) => {
+                let rows = 0..decoded.borrow_owner().1.iter().map(Run::len).sum();
+                let dicts = rows.map(|row| record_dict(py, schema(), decoded.borrow_dependent(), row));
+                PyList::new(py, dicts.collect::<PyResult<Vec<_>>>()?).map(Bound::into_any)
+            }
             Product::Records(decoded) => record_dict(py, schema(), decoded.borrow_dependent(), row),
             Product::Untyped(decoded) => {
                 // The cache is out of its lock while Python runs, in case that switches threads.
@@ -184,6 +205,17 @@ impl Delivery {
         Ok(Self::new(Cut::Batch { size, drop_remainder }, work, Some(schema)))
     }
 
+    /// A share's batches: as columns, as a list of dicts, or with no schema as a list of payloads.
+    #[staticmethod]
+    fn gathered(schema: Option<Py<Schema>>, as_rows: bool) -> Self {
+        let work = match schema.as_ref().map(|schema| Arc::clone(&schema.get().compiled)) {
+            Some(compiled) if as_rows => Work::Rows(compiled),
+            Some(compiled) => Work::Batch(compiled),
+            None => Work::Payloads,
+        };
+        Self::new(Cut::Breaks, work, schema)
+    }
+
     /// What each stretch of about `bytes` holds, or with `None` each that is ready, within one file.
     #[staticmethod]
     fn surveys(bytes: Option<usize>) -> Self {
@@ -204,11 +236,17 @@ pub(super) fn parse_example<'py>(
         let untyped = Untyped::decode([bytes]).map_err(|(_, error)| error)?;
         return untyped_dict(py, &untyped, 0, &mut KeyCache::disabled());
     };
-    let columns = schema
-        .compiled
-        .decode([Padded { bytes, len: bytes.len() }].into_iter(), 1)
-        .map_err(|(_, error)| error)?;
-    record_dict(py, schema, &columns, 0)
+    decode_one(py, Padded { bytes, len: bytes.len() }, schema)?
+}
+
+/// The outer error is the record's, and has no location yet.
+pub(super) fn decode_one<'py>(
+    py: Python<'py>,
+    record: Padded<'_>,
+    schema: &Schema,
+) -> crate::Result<PyResult<Bound<'py, PyAny>>> {
+    let columns = schema.compiled.decode([record].into_iter(), 1).map_err(|(_, error)| error)?;
+    Ok(record_dict(py, schema, &columns, 0))
 }
 
 /// Decodes records as one batch.

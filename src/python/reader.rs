@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::PATIENCE;
+use super::catalog::Share;
 use super::errors::damage_fields;
 use super::guard::Guarded;
 use super::inputs::{OptionsArg, ShardArg, fetch, shards};
@@ -173,7 +174,7 @@ impl Reader {
                 Turn::Fetch(request) => {
                     let fetched = slf.getattr("_supplier").and_then(|supplier| fetch(&supplier, &request));
                     if let (Some(pipeline), bytes) = (guarded.lock(py)?.come_back(), fetched?) {
-                        pipeline.supply(request.shard, bytes);
+                        pipeline.supply(request.unit, bytes);
                     }
                 }
                 Turn::Report(damage) => drop(slf.call_method1("_note_damage", damage_fields(py, &damage)?)?),
@@ -211,6 +212,13 @@ impl Reader {
         let mut state = self.0.lock(py)?;
         *state =
             State { pipeline: Some(Box::new(pipeline)), delivery: state.delivery.take(), ..State::default() };
+        Ok(())
+    }
+
+    /// Starts on a share, which is used up by that.
+    fn _gather(&self, py: Python<'_>, share: &mut Share, delivery: Py<Delivery>) -> PyResult<()> {
+        let pipeline = Some(Box::new(share.pipeline(delivery.get().shape.clone())?));
+        *self.0.lock(py)? = State { pipeline, delivery: Some(delivery), ..State::default() };
         Ok(())
     }
 

@@ -1,38 +1,73 @@
-//! `scan`, with Ctrl-C and progress.
+//! `scan` and the building of indexes, with Ctrl-C and progress.
 
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 use super::PATIENCE;
 use super::errors::damage_fields;
 use super::inputs::{OptionsArg, ShardArg, fetch, shards};
-use crate::Codec;
+use crate::index::{Draft, Identity};
 use crate::read::{Poll, Scanner};
+use crate::{Codec, FileReport};
 
 type FileFields<'py> = (u64, u64, Option<&'static str>, Vec<(Bound<'py, PyAny>, Option<u64>, bool)>);
 
 /// Returns each file's records, bytes, codec and damage. `progress` gets the stored bytes read so far.
 #[pyfunction]
 pub(super) fn scan<'py>(
-    py: Python<'py>,
     files: Vec<ShardArg>,
     options: OptionsArg,
     supplier: &Bound<'py, PyAny>,
     progress: &Bound<'py, PyAny>,
 ) -> PyResult<Vec<FileFields<'py>>> {
-    let mut scanner = Scanner::new(shards(files), &options.convert()?)?;
+    let (reports, _) = run(Scanner::new(shards(files), &options.convert()?, false)?, supplier, progress)?;
+    let fields = |report: &FileReport| {
+        let damage = report.damage.iter().map(|damage| damage_fields(supplier.py(), damage));
+        Ok((report.records, report.bytes, report.codec.map(Codec::name), damage.collect::<PyResult<_>>()?))
+    };
+    reports.iter().map(fields).collect()
+}
+
+/// Returns each file's index, or else its first fault. Without identities the format is DALI's.
+#[pyfunction]
+pub(super) fn build_indexes<'py>(
+    files: Vec<ShardArg>,
+    identities: Option<Vec<(u64, u64, u64)>>,
+    options: OptionsArg,
+    supplier: &Bound<'py, PyAny>,
+    progress: &Bound<'py, PyAny>,
+) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    let py = supplier.py();
+    let (reports, drafts) = run(Scanner::new(shards(files), &options.convert()?, true)?, supplier, progress)?;
+    let finish = |(shard, (report, draft)): (usize, (FileReport, Draft))| {
+        if let Some(damage) = report.damage.first() {
+            return Ok(damage_fields(py, damage)?.0);
+        }
+        let file = py.detach(|| match identities.as_ref().map(|identities| identities[shard]) {
+            Some((size, sample, stamp)) => {
+                draft.to_native(report.codec.unwrap_or(Codec::None), Identity { size, sample, stamp })
+            }
+            None => draft.to_dali(),
+        });
+        Ok(PyBytes::new(py, &file).into_any())
+    };
+    reports.into_iter().zip(drafts).enumerate().map(finish).collect()
+}
+
+fn run(
+    mut scanner: Scanner,
+    supplier: &Bound<'_, PyAny>,
+    progress: &Bound<'_, PyAny>,
+) -> PyResult<(Vec<FileReport>, Vec<Draft>)> {
+    let py = supplier.py();
     loop {
         match py.detach(|| scanner.poll(PATIENCE)) {
-            Poll::End => break,
+            Poll::End => return Ok(scanner.finish()),
             Poll::Failed(_, damage) => return Err(damage.error.into()),
-            Poll::Hungry(request) => scanner.pipeline.supply(request.shard, fetch(supplier, &request)?),
+            Poll::Hungry(request) => scanner.pipeline.supply(request.unit, fetch(supplier, &request)?),
             Poll::Ready | Poll::Pending => {}
         }
         py.check_signals()?;
         progress.call1((scanner.progress(),))?;
     }
-    let fields = |report: &crate::FileReport| {
-        let damage = report.damage.iter().map(|damage| damage_fields(py, damage)).collect::<PyResult<_>>()?;
-        Ok((report.records, report.bytes, report.codec.map(Codec::name), damage))
-    };
-    scanner.finish().iter().map(fields).collect()
 }

@@ -18,6 +18,8 @@ pub(super) enum Content {
     /// A fault that is returned to the caller and ends the shard.
     Failed(Damage),
     End,
+    /// The end of a batch that the feed itself has measured out.
+    Break,
 }
 
 impl Piece {
@@ -82,6 +84,7 @@ impl Cursor {
                 self.slots[slot].1 = *resume;
                 slot
             }
+            Content::Break => slot,
             _ if self.next_file < starts.len() => {
                 self.slots[slot] = (self.next_file, starts[self.next_file]);
                 self.next_file += 1;

@@ -53,6 +53,15 @@ impl LocalFile {
         (filled, outcome.err())
     }
 
+    /// Gets the disk started on bytes that will be read soon.
+    pub(super) fn read_soon(&self, offset: u64, len: usize) {
+        // A failure comes again with the read itself.
+        let _ = self.with_file(|file| {
+            sys::read_soon(file, offset, len as u64);
+            Ok(())
+        });
+    }
+
     fn with_file(&self, action: impl FnOnce(&File) -> Result<(), Error>) -> Result<(), Error> {
         if let Some((file, _)) = &self.kept {
             return action(file);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::cursor::{Content, Piece};
-use super::sequencer::Sequencer;
+use super::feed::Feed;
 use crate::error::Error;
 use crate::framer::Run;
 use crate::pool::{InOrder, Ticket};
@@ -30,6 +30,8 @@ pub(crate) enum Cut {
     Batch { size: usize, drop_remainder: bool },
     /// Once this many bytes are in, across files, or before an error or the end.
     Bytes(usize),
+    /// At the feed's breaks. A job that an error cuts short is left out.
+    Breaks,
 }
 
 /// How jobs are made.
@@ -49,7 +51,7 @@ impl<T> Shape<T> {
     }
 
     pub(super) fn drops_remainder(&self) -> bool {
-        matches!(self.cut, Cut::Batch { drop_remainder: true, .. })
+        matches!(self.cut, Cut::Batch { drop_remainder: true, .. } | Cut::Breaks)
     }
 }
 
@@ -78,6 +80,8 @@ pub(super) struct Jobs<T> {
     shape: Shape<T>,
     /// A lower limit on the next job's records.
     next_limit: usize,
+    /// Pieces that were taken and given back. They come first.
+    returned: VecDeque<Piece>,
     open: Job,
     sealed: VecDeque<Job>,
     sealed_weight: usize,
@@ -92,6 +96,7 @@ impl<T> Jobs<T> {
         Self {
             shape,
             next_limit: usize::MAX,
+            returned: VecDeque::new(),
             open: Job::default(),
             sealed: VecDeque::new(),
             sealed_weight: 0,
@@ -102,21 +107,22 @@ impl<T> Jobs<T> {
         }
     }
 
-    /// Takes in what the sequencer has ready, as far as there is room.
-    pub(super) fn fill(&mut self, sequencer: &mut Sequencer) {
+    /// Takes in what the feed has ready, as far as there is room.
+    pub(super) fn fill(&mut self, feed: &mut dyn Feed) {
         let is_loose = self.shape.cut == Cut::Loose;
         while self.has_room() {
             let limit = match self.shape.cut {
-                Cut::Loose | Cut::Bytes(_) => self.next_limit,
+                Cut::Loose | Cut::Bytes(_) | Cut::Breaks => self.next_limit,
                 Cut::Batch { size, .. } => size.min(self.next_limit),
             };
-            let Some(piece) = sequencer.next(limit - self.open.records) else {
-                if is_loose || sequencer.is_finished() {
+            let Some(piece) = self.next_piece(feed, limit - self.open.records) else {
+                if is_loose || feed.is_finished() {
                     self.seal();
                 }
                 return;
             };
             let has_failed = matches!(piece.content, Content::Failed(_));
+            let is_break = matches!(piece.content, Content::Break);
             if self.open.records > 0 && (has_failed || (is_loose && piece.run().is_none())) {
                 self.seal();
             }
@@ -125,10 +131,10 @@ impl<T> Jobs<T> {
             self.open.pieces.push_back(piece);
             let most_weight = match self.shape.cut {
                 Cut::Loose => self.chunk_len,
-                Cut::Batch { .. } => usize::MAX,
+                Cut::Batch { .. } | Cut::Breaks => usize::MAX,
                 Cut::Bytes(bytes) => bytes,
             };
-            if has_failed || self.open.records == limit || self.open.weight >= most_weight {
+            if has_failed || is_break || self.open.records == limit || self.open.weight >= most_weight {
                 self.seal();
             }
         }
@@ -143,7 +149,7 @@ impl<T> Jobs<T> {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.sealed.is_empty()
+        self.sealed.is_empty() && self.returned.is_empty()
     }
 
     /// The oldest job, once its step has run.
@@ -154,13 +160,26 @@ impl<T> Jobs<T> {
         Some((job, output))
     }
 
-    /// Undoes every cut, and returns the pieces. Later jobs have `shape`, and the first of them at
-    /// most `next_limit` records.
-    pub(super) fn reset(&mut self, shape: Shape<T>, next_limit: usize) -> impl Iterator<Item = Piece> {
+    /// Undoes every cut, and takes back `undelivered` pieces that came before. Later jobs have `shape`,
+    /// and the first of them at most `next_limit` records.
+    pub(super) fn reset(&mut self, mut undelivered: VecDeque<Piece>, shape: Shape<T>, next_limit: usize) {
         (self.shape, self.next_limit, self.sealed_weight) = (shape, next_limit, 0);
         self.outputs.clear();
         self.tasks.clear();
-        self.sealed.drain(..).chain([std::mem::take(&mut self.open)]).flat_map(|job| job.pieces)
+        undelivered
+            .extend(self.sealed.drain(..).chain([std::mem::take(&mut self.open)]).flat_map(|job| job.pieces));
+        undelivered.append(&mut self.returned);
+        self.returned = undelivered;
+    }
+
+    fn next_piece(&mut self, feed: &mut dyn Feed, most: usize) -> Option<Piece> {
+        match self.returned.front_mut() {
+            Some(Piece { slot, shard, content: Content::Records(run) }) if run.len() > most => {
+                Some(Piece { slot: *slot, shard: *shard, content: Content::Records(run.split_to(most)) })
+            }
+            Some(_) => self.returned.pop_front(),
+            None => feed.next(most),
+        }
     }
 
     fn has_room(&self) -> bool {
@@ -178,8 +197,11 @@ impl<T> Jobs<T> {
             return;
         }
         let mut job = std::mem::take(&mut self.open);
-        job.is_dropped =
-            matches!(self.shape.cut, Cut::Batch { size, drop_remainder: true } if job.records < size);
+        job.is_dropped = match self.shape.cut {
+            Cut::Batch { size, drop_remainder } => drop_remainder && job.records < size,
+            Cut::Breaks => !job.pieces.back().is_some_and(|piece| matches!(piece.content, Content::Break)),
+            Cut::Loose | Cut::Bytes(_) => false,
+        };
         let ticket = self.outputs.ticket();
         match &self.shape.step {
             Some(step) if job.records > 0 && !job.is_dropped => {

@@ -1,4 +1,4 @@
-//! One open shard on its way from bytes to verified records.
+//! One unit, a shard or a span of one, on its way from bytes to verified records.
 //!
 //! Chunks are fetched (in parallel, from a plain file), framed in turn, and checked in parallel.
 //! Nothing is guessed about where a chunk's first record starts: a payload can hold valid frames.
@@ -7,33 +7,24 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::context::{Context, Keep};
 use super::file::LocalFile;
-use super::source::{self, Access, Chunk, Sequential, Shard, Source};
-use crate::buffer::Spares;
+use super::source::{self, Access, Chunk, Sequential, Source};
+use super::span::Span;
 use crate::codec::{Codec, Flow};
 use crate::error::Result;
 use crate::frame::Position;
-use crate::framer::{Found, Framer, Rules};
+use crate::framer::{Found, Framer};
+use crate::index::PackedWindow;
 use crate::pool::{InOrder, Ticket};
-
-/// What all of a reader's lanes share.
-pub(super) struct Context {
-    pub shards: Vec<Shard>,
-    pub compression: Option<Codec>,
-    pub rules: Rules,
-    pub chunk_len: usize,
-    /// With `false`, a chunk's buffer is reused as soon as it is verified, while still in cache.
-    pub keep_payloads: bool,
-    pub chunks: Spares,
-    pub carries: Spares,
-}
 
 pub(super) enum Task {
     Open { path: PathBuf, start: u64 },
-    ReadPlain { file: Arc<LocalFile>, offset: u64, len: usize, ticket: Ticket },
+    OpenSpan(Arc<Span>),
+    ReadPlain { file: Arc<LocalFile>, offset: u64, len: usize, left: u64, ticket: Ticket },
     ReadSequential(Box<Sequential>),
     Frame(Box<Framer>, Chunk),
-    Check(Vec<Found>, Ticket),
+    Check(Vec<Found>, Option<Arc<Span>>, Ticket),
 }
 
 pub(super) enum Done {
@@ -49,7 +40,7 @@ impl Task {
     pub(super) fn effort(&self, context: &Context) -> usize {
         match self {
             // All of a plain file can be read in parallel, so a large one starts the threads at once.
-            Self::ReadPlain { file, offset, .. } => file.available(*offset, usize::MAX),
+            Self::ReadPlain { left, .. } => usize::try_from(*left).unwrap_or(usize::MAX),
             Self::ReadSequential(source) => {
                 usize::try_from(source.stored_offset()).unwrap_or(usize::MAX).min(context.chunk_len)
             }
@@ -57,27 +48,35 @@ impl Task {
         }
     }
 
-    pub(super) fn run(self, context: &Context) -> Done {
+    pub(super) fn run(self, context: &Context, unit: usize) -> Done {
         match self {
             Self::Open { path, start } => {
                 Done::Opened(Source::open(&path, context.compression, start, context.chunk_len))
             }
-            Self::ReadPlain { file, offset, len, ticket } => {
-                Done::ReadPlain(source::read_plain(&file, offset, len, &context.chunks), ticket)
-            }
+            Self::OpenSpan(span) => Done::Opened(span.open(context.compression, context.chunk_len)),
+            Self::ReadPlain { file, offset, len, left, ticket } => Done::ReadPlain(
+                source::read_plain(&file, offset, len, left == len as u64, &context.chunks),
+                ticket,
+            ),
             Self::ReadSequential(mut source) => {
                 let chunk = source.read(context.chunk_len, &context.chunks);
+                for window in source.take_entrances().into_iter().map(PackedWindow::new) {
+                    context.notes().windows.push((unit, window));
+                }
                 Done::ReadSequential(source, chunk)
             }
             Self::Frame(mut framer, chunk) => {
                 let found = framer.take(chunk.bytes, chunk.flow);
                 Done::Framed(framer, found)
             }
-            Self::Check(mut found, ticket) => {
+            Self::Check(mut found, span, ticket) => {
                 context.rules.check(&mut found);
-                for item in &mut found {
-                    if let (Found::Records(run), false) = (item, context.keep_payloads) {
-                        run.drop_payloads();
+                if let Some(span) = span {
+                    span.sift(&mut found);
+                }
+                for item in found.iter_mut().filter(|_| context.keep != Keep::Payloads) {
+                    if let Found::Records(run) = item {
+                        run.drop_payloads(context.keep == Keep::Index);
                     }
                 }
                 Done::Checked(found, ticket)
@@ -87,7 +86,7 @@ impl Task {
 }
 
 enum Fetching {
-    Unopened(PathBuf),
+    Unopened(Task),
     Ready(Source),
     /// Waits for the caller to supply bytes.
     Starved(Box<Sequential>),
@@ -97,7 +96,9 @@ enum Fetching {
 }
 
 pub(super) struct Lane {
-    pub shard: usize,
+    /// The shard's number, or the span's.
+    pub unit: usize,
+    pub span: Option<Arc<Span>>,
     pub codec: Option<Codec>,
     /// The uncompressed size, where it is known in advance.
     pub size: Option<u64>,
@@ -118,8 +119,25 @@ pub(super) struct Lane {
 
 impl Lane {
     pub(super) fn new(context: &Context, shard: usize, start: Position) -> Self {
-        let mut lane = Self {
-            shard,
+        let mut lane = Self::idle(shard, start);
+        match &context.shards[shard].access {
+            Access::Local(path) => {
+                lane.fetching = Fetching::Unopened(Task::Open { path: path.clone(), start: start.offset })
+            }
+            _ => lane.opened(context, Source::supplied(context.compression, start.offset, context.chunk_len)),
+        }
+        lane
+    }
+
+    pub(super) fn spanning(unit: usize, span: Span) -> Self {
+        let (lane, span) = (Self::idle(unit, span.start()), Arc::new(span));
+        Self { fetching: Fetching::Unopened(Task::OpenSpan(Arc::clone(&span))), span: Some(span), ..lane }
+    }
+
+    fn idle(unit: usize, start: Position) -> Self {
+        Self {
+            unit,
+            span: None,
             codec: None,
             size: None,
             stored_offset: 0,
@@ -132,12 +150,13 @@ impl Lane {
             checked: InOrder::default(),
             ready: VecDeque::new(),
             ready_weight: 0,
-        };
-        match &context.shards[shard].access {
-            Access::Local(path) => lane.fetching = Fetching::Unopened(path.clone()),
-            _ => lane.opened(context, Source::supplied(context.compression, start.offset, context.chunk_len)),
         }
-        lane
+    }
+
+    pub(super) fn access<'a>(&'a self, context: &'a Context) -> &'a Access {
+        self.span
+            .as_ref()
+            .map_or_else(|| &context.shards[self.unit].access, |span| &span.entry().shard.access)
     }
 
     /// The memory taken by chunks under way and by records that nobody has taken yet.
@@ -178,19 +197,20 @@ impl Lane {
     pub(super) fn fetch_task(&mut self, context: &Context) -> Task {
         self.under_way += 1;
         match std::mem::replace(&mut self.fetching, Fetching::Away) {
-            Fetching::Ready(Source::Plain { file, next: offset }) => {
-                let len = file.available(offset, context.chunk_len);
-                let next = offset + len as u64;
-                self.stored_offset = next.min(file.size());
-                self.fetching = if next < file.size() {
-                    Fetching::Ready(Source::Plain { file: Arc::clone(&file), next })
-                } else {
+            Fetching::Ready(Source::Plain { file, unread }) => {
+                let (offset, left) = (unread.start, unread.end.saturating_sub(unread.start));
+                let len = usize::try_from(left).map_or(context.chunk_len, |left| left.min(context.chunk_len));
+                let unread = offset + len as u64..unread.end;
+                self.stored_offset = unread.start.min(unread.end);
+                self.fetching = if unread.is_empty() {
                     Fetching::Over
+                } else {
+                    Fetching::Ready(Source::Plain { file: Arc::clone(&file), unread })
                 };
-                Task::ReadPlain { file, offset, len, ticket: self.fetched.ticket() }
+                Task::ReadPlain { file, offset, len, left, ticket: self.fetched.ticket() }
             }
             Fetching::Ready(Source::Sequential(source)) => Task::ReadSequential(source),
-            Fetching::Unopened(path) => Task::Open { path, start: self.start.offset },
+            Fetching::Unopened(task) => task,
             _ => unreachable!("the lane can fetch"),
         }
     }
@@ -234,7 +254,7 @@ impl Lane {
                 if found.is_empty() {
                     self.under_way -= 1;
                 } else {
-                    self.unchecked.push(Task::Check(found, self.checked.ticket()));
+                    self.unchecked.push(Task::Check(found, self.span.clone(), self.checked.ticket()));
                 }
             }
             Done::Checked(found, ticket) => {
@@ -249,6 +269,10 @@ impl Lane {
 
     pub(super) fn has_ready(&self) -> bool {
         !self.ready.is_empty()
+    }
+
+    pub(super) fn has_records(&self) -> bool {
+        matches!(self.ready.front(), Some(Found::Records(_)))
     }
 
     /// What comes next in the file, with no more than `most` records.
@@ -266,9 +290,11 @@ impl Lane {
         self.ready.extend(found);
     }
 
-    fn opened(&mut self, context: &Context, source: Source) {
-        if let Source::Plain { file, .. } = &source {
-            (self.codec, self.size) = (Some(Codec::None), Some(file.size()));
+    fn opened(&mut self, context: &Context, mut source: Source) {
+        match &mut source {
+            Source::Plain { file, .. } => (self.codec, self.size) = (Some(Codec::None), Some(file.size())),
+            Source::Sequential(source) if context.keep == Keep::Index => source.note_seek_points(),
+            Source::Sequential(_) => {}
         }
         self.framer =
             Some(Box::new(Framer::new(context.rules, self.start, self.size, context.carries.clone())));

@@ -1,7 +1,12 @@
 //! Reading: files, threads and positions. `docs/architecture.md` has the whole picture.
 
+mod catalog;
+mod context;
 mod cursor;
+mod extents;
+mod feed;
 mod file;
+mod gatherer;
 mod jobs;
 mod lane;
 mod options;
@@ -12,8 +17,12 @@ mod reader;
 mod scan;
 mod sequencer;
 mod source;
+mod span;
+mod windows;
 
+pub(crate) use catalog::Catalog;
 pub use cursor::Cursor;
+pub(crate) use gatherer::Gathering;
 pub(crate) use jobs::{Cut, Shape, Step, Stepped};
 pub use options::{OnError, ReadOptions};
 pub use parallel::ParallelReader;

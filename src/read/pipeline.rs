@@ -4,15 +4,16 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::catalog::Catalog;
+use super::context::{Context, Keep, Notes};
 use super::cursor::{Content, Cursor, Piece};
+use super::feed::Feed;
+use super::gatherer::{Gatherer, Gathering};
 use super::jobs::{Job, Jobs, Shape, Stepped};
-use super::lane::Context;
 use super::options::ReadOptions;
 use super::plan::{ReadPlan, Request};
 use super::sequencer::Sequencer;
 use super::source::Shard;
-use crate::buffer::Spares;
-use crate::codec::Codec;
 use crate::error::{Damage, Error, ErrorKind, Result};
 use crate::frame::Position;
 use crate::framer::Run;
@@ -33,6 +34,8 @@ pub(crate) enum Poll {
 pub(crate) struct Pipeline<T: Send + 'static> {
     pool: Pool<ReadPlan<T>>,
     context: Arc<Context>,
+    /// Where gathered records come from.
+    catalog: Option<Arc<Catalog>>,
     starts: Arc<[Position]>,
     shape: Shape<T>,
     /// Stands before the current job's remaining pieces.
@@ -53,15 +56,15 @@ impl<T: Send + 'static> Pipeline<T> {
         shape: Shape<T>,
         cursor: Option<Cursor>,
     ) -> Result<Self> {
-        Self::with_payloads(shards, options, shape, cursor, true)
+        Self::keeping(Keep::Payloads, shards, options, shape, cursor)
     }
 
-    pub(super) fn with_payloads(
+    pub(super) fn keeping(
+        keep: Keep,
         shards: Vec<Shard>,
         options: &ReadOptions,
         shape: Shape<T>,
         cursor: Option<Cursor>,
-        keep_payloads: bool,
     ) -> Result<Self> {
         let starts: Arc<[Position]> = match options.byte_offsets.len() {
             0 => vec![Position::default(); shards.len()].into(),
@@ -79,22 +82,39 @@ impl<T: Send + 'static> Pipeline<T> {
         let width = options.interleave.get().max(if options.ordered { 1 } else { threads });
         let cursor = cursor.unwrap_or_else(|| Cursor::start(&starts, width));
         cursor.validate(shards.len(), width)?;
-        let context = Arc::new(Context {
-            chunk_len: options.chunk_len(width.min(shards.len())),
-            shards,
-            compression: options.compression,
-            rules: options.rules,
-            keep_payloads,
-            chunks: Spares::default(),
-            carries: Spares::default(),
-        });
+        let context = Context::new(keep, options.chunk_len(width.min(shards.len())), shards, options);
         let lookahead = if options.ordered { (threads - 1).min(16) } else { 0 };
-        let sequencer =
+        let feed =
             Sequencer::new(Arc::clone(&context), Arc::clone(&starts), cursor.clone(), options, lookahead);
+        Ok(Self::over(Box::new(feed), context, shape, threads, starts, cursor))
+    }
+
+    /// Gives a share's records, for [`Cut::Breaks`](super::Cut::Breaks). It ends at the first fault in
+    /// a file, and its cursor means nothing.
+    pub(crate) fn gathering(gathering: Gathering, options: &ReadOptions, shape: Shape<T>) -> Self {
+        let threads = thread_count(options.threads);
+        let context = Context::new(Keep::Payloads, options.chunk_len(threads), Vec::new(), options);
+        let (catalog, starts) = (Some(Arc::clone(&gathering.catalog)), [Position::default()]);
+        let feed = Box::new(Gatherer::new(&context, gathering, threads));
+        Self {
+            catalog,
+            ..Self::over(feed, context, shape, threads, starts.into(), Cursor::start(&starts, 1))
+        }
+    }
+
+    fn over(
+        feed: Box<dyn Feed>,
+        context: Arc<Context>,
+        shape: Shape<T>,
+        threads: usize,
+        starts: Arc<[Position]>,
+        cursor: Cursor,
+    ) -> Self {
         let jobs = Jobs::new(shape.clone(), context.chunk_len, threads);
-        Ok(Self {
-            pool: Pool::new(ReadPlan::new(Arc::clone(&context), sequencer, jobs, threads), threads),
+        Self {
+            pool: Pool::new(ReadPlan::new(Arc::clone(&context), feed, jobs, threads), threads),
             context,
+            catalog: None,
             starts,
             shape,
             delivered: cursor,
@@ -102,7 +122,7 @@ impl<T: Send + 'static> Pipeline<T> {
             output: None,
             consumed: 0,
             damage: VecDeque::new(),
-        })
+        }
     }
 
     /// Works towards the next records for about `patience` at most. With none, it only looks.
@@ -111,11 +131,14 @@ impl<T: Send + 'static> Pipeline<T> {
             return poll;
         }
         let arrival = self.pool.wait(patience, |plan, stalled| {
+            if let Some(request) = plan.feed.is_behind().then(|| plan.request(false)).flatten() {
+                return Some(Err(Poll::Hungry(request)));
+            }
             let job = plan.jobs.pop();
             plan.cut_jobs();
             match job.or_else(|| plan.jobs.pop()) {
                 Some(job) => Some(Ok(job)),
-                None if plan.jobs.is_empty() && plan.sequencer.is_finished() => Some(Err(Poll::End)),
+                None if plan.jobs.is_empty() && plan.feed.is_finished() => Some(Err(Poll::End)),
                 None => plan.request(stalled).map(|request| Err(Poll::Hungry(request))),
             }
         });
@@ -175,9 +198,9 @@ impl<T: Send + 'static> Pipeline<T> {
         cursor
     }
 
-    /// Answers a [`Poll::Hungry`]. No bytes mean the shard's end.
-    pub(crate) fn supply(&self, shard: usize, bytes: std::io::Result<Vec<u8>>) {
-        self.pool.update(|plan| plan.sequencer.lane_mut(shard).map(|lane| lane.supply(bytes)));
+    /// Answers a [`Poll::Hungry`]. No bytes mean the unit's end.
+    pub(crate) fn supply(&self, unit: usize, bytes: std::io::Result<Vec<u8>>) {
+        self.pool.update(|plan| plan.feed.lane_mut(unit).map(|lane| lane.supply(bytes)));
     }
 
     /// The stored bytes fetched so far.
@@ -185,8 +208,8 @@ impl<T: Send + 'static> Pipeline<T> {
         self.pool.update(|plan| plan.progress)
     }
 
-    pub(super) fn codecs(&self) -> Vec<Option<Codec>> {
-        self.pool.update(|plan| plan.sequencer.codecs.clone())
+    pub(super) fn take_notes(&self) -> Notes {
+        std::mem::take(&mut self.context.notes())
     }
 
     /// Makes jobs of another shape from the next undelivered record on.
@@ -209,11 +232,8 @@ impl<T: Send + 'static> Pipeline<T> {
         }
         self.delivered = self.cursor();
         self.output = None;
-        let (mut pieces, shape) = (std::mem::take(&mut self.current), self.shape.clone());
-        self.pool.update(|plan| {
-            pieces.extend(plan.jobs.reset(shape, first_limit));
-            plan.sequencer.give_back(pieces);
-        });
+        let (pieces, shape) = (std::mem::take(&mut self.current), self.shape.clone());
+        self.pool.update(|plan| plan.jobs.reset(pieces, shape, first_limit));
     }
 
     fn accept(&mut self, job: Job, output: Option<Stepped<T>>) -> Poll {
@@ -244,7 +264,10 @@ impl<T: Send + 'static> Pipeline<T> {
         self.consume(index);
         let (shard, run) = self.runs().next().expect("the step named one of its records");
         let length = Some(run.position(1).offset - run.position(0).offset);
-        let error = error.at(run.position(0)).in_file(&self.context.shards[shard].name);
+        let error = match &self.catalog {
+            Some(catalog) => catalog.blame(run.origin(0, shard), error),
+            None => error.at(run.position(0)).in_file(&self.context.shards[shard].name),
+        };
         self.consume(1);
         self.recut(usize::MAX);
         Poll::Failed(shard, Damage { error, length, guessed: false })

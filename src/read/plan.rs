@@ -1,10 +1,13 @@
 //! Decides what the reader's threads do next, and so how much memory is in use.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::context::Context;
+use super::feed::Feed;
+use super::gatherer::{GatherTask, Gathered};
 use super::jobs::{Jobs, StepTask, Stepped};
-use super::lane::{self, Context, Lane};
-use super::sequencer::Sequencer;
+use super::lane::{self, Lane};
 use super::source::Access;
 use crate::pool::{Plan, Ticket};
 
@@ -18,55 +21,67 @@ const THREADS_FROM: usize = 1 << 20;
 const LEAST_FETCH: usize = 32 << 10;
 
 pub(super) struct ReadPlan<T> {
-    pub sequencer: Sequencer,
+    pub feed: Box<dyn Feed>,
     pub jobs: Jobs<T>,
     /// The stored bytes that have been fetched.
     pub progress: u64,
     context: Arc<Context>,
     threads: usize,
-    /// The shard of the last task to finish, whose chunk is in the asking thread's cache.
-    warm_shard: usize,
+    /// The unit of the last task to finish, whose chunk is in the asking thread's cache.
+    warm_unit: usize,
     effort: usize,
 }
 
 pub(super) enum Task<T> {
     Lane(Arc<Context>, usize, lane::Task),
+    Gather(Arc<Context>, GatherTask),
     Step(StepTask<T>),
 }
 
 pub(super) enum Done<T> {
     Lane(usize, lane::Done),
+    Gather(Ticket, Gathered),
     Step(Ticket, Stepped<T>),
 }
 
-/// A call for a shard's stored bytes from an offset on.
+/// A call for a unit's stored bytes from an offset on.
 pub(crate) struct Request {
-    pub shard: usize,
+    pub unit: usize,
     pub offset: u64,
-    /// All the shards that are being read, in order. Earlier ones are done with.
+    /// All the units that are being read, in order. Earlier ones are done with.
     pub active: Vec<usize>,
+    /// If the units are spans: the shard and stored bytes of each from the first active one on.
+    pub spans: Vec<(usize, Range<u64>)>,
 }
 
 impl<T> ReadPlan<T> {
-    pub(super) fn new(context: Arc<Context>, sequencer: Sequencer, jobs: Jobs<T>, threads: usize) -> Self {
-        Self { sequencer, jobs, progress: 0, context, threads, warm_shard: 0, effort: 0 }
+    pub(super) fn new(context: Arc<Context>, feed: Box<dyn Feed>, jobs: Jobs<T>, threads: usize) -> Self {
+        Self { feed, jobs, progress: 0, context, threads, warm_unit: 0, effort: 0 }
     }
 
     pub(super) fn cut_jobs(&mut self) {
-        self.jobs.fill(&mut self.sequencer);
+        self.feed.absorb();
+        self.jobs.fill(&mut *self.feed);
     }
 
     /// The bytes that the caller should supply now, if any.
     pub(super) fn request(&self, stalled: bool) -> Option<Request> {
-        let active = &self.sequencer.lanes[..self.sequencer.active()];
-        self.sequencer.awaited().into_iter().chain(active).find_map(|lane| {
+        let active = &self.feed.lanes()[..self.feed.active()];
+        self.feed.awaited().into_iter().chain(active).find_map(|lane| {
             let offset = lane.hunger()?;
-            let is_cheap = self.context.shards[lane.shard].access == Access::Fetched;
+            let is_cheap = lane.access(&self.context) == &Access::Fetched;
             let is_due = stalled || (is_cheap && lane.backlog(&self.context) < self.window(true, true));
             is_due.then(|| Request {
-                shard: lane.shard,
+                unit: lane.unit,
+                spans: self
+                    .feed
+                    .lanes()
+                    .iter()
+                    .filter_map(|lane| lane.span.as_ref())
+                    .map(|span| (span.shard, span.stored()))
+                    .collect(),
                 offset,
-                active: active.iter().map(|lane| lane.shard).collect(),
+                active: active.iter().map(|lane| lane.unit).collect(),
             })
         })
     }
@@ -74,8 +89,8 @@ impl<T> ReadPlan<T> {
     /// How large a lane's backlog may grow.
     fn window(&self, is_active: bool, is_sequential: bool) -> usize {
         let chunk_len = self.context.chunk_len;
-        let active = self.sequencer.active();
-        let peers = if is_active { active } else { self.sequencer.lanes.len() - active }.max(1);
+        let active = self.feed.active();
+        let peers = if is_active { active } else { self.feed.lanes().len() - active }.max(1);
         let share = LANE_MEMORY / peers;
         let wanted = match (is_sequential, is_active) {
             // Whatever a decompressor gets done early is time saved later.
@@ -89,7 +104,7 @@ impl<T> ReadPlan<T> {
 
     /// The lane that most needs fetching, of those that `wanted` accepts by their backlog.
     fn neediest(&self, wanted: impl Fn(&Lane, usize) -> bool) -> Option<usize> {
-        let lanes = self.sequencer.lanes[..self.sequencer.active()].iter().enumerate();
+        let lanes = self.feed.lanes()[..self.feed.active()].iter().enumerate();
         let open = lanes
             .filter(|(_, lane)| lane.can_fetch())
             .map(|(index, lane)| (lane.backlog(&self.context), index, lane));
@@ -97,32 +112,38 @@ impl<T> ReadPlan<T> {
             *backlog < self.window(true, lane.is_sequential()) && wanted(lane, *backlog)
         });
         admitted
-            .min_by_key(|(backlog, _, lane)| (*backlog, lane.shard != self.warm_shard))
+            .min_by_key(|(backlog, _, lane)| (*backlog, lane.unit != self.warm_unit))
             .map(|(_, index, _)| index)
     }
 
     fn fetch_ahead(&self) -> Option<usize> {
-        (self.sequencer.active()..self.sequencer.lanes.len()).find(|index| {
-            let lane = &self.sequencer.lanes[*index];
+        (self.feed.active()..self.feed.lanes().len()).find(|index| {
+            let lane = &self.feed.lanes()[*index];
             lane.can_fetch()
                 && lane.backlog(&self.context) + lane.partial() < self.window(false, lane.is_sequential())
         })
     }
 
     fn fetch_task(&mut self, index: usize) -> Task<T> {
-        let lane = &mut self.sequencer.lanes[index];
+        let lane = &mut self.feed.lanes_mut()[index];
         let before = lane.stored_offset;
         let task = lane.fetch_task(&self.context);
         self.progress += lane.stored_offset - before;
         self.effort = self.effort.saturating_add(task.effort(&self.context).max(LEAST_FETCH));
-        Task::Lane(Arc::clone(&self.context), lane.shard, task)
+        Task::Lane(Arc::clone(&self.context), lane.unit, task)
+    }
+
+    fn gather_task(&mut self) -> Option<Task<T>> {
+        let task = self.feed.gather_task()?;
+        self.effort = self.effort.max(task.effort);
+        Some(Task::Gather(Arc::clone(&self.context), task))
     }
 
     fn refine_task(&mut self) -> Option<Task<T>> {
-        let refine = |lane: &mut Lane| Some((lane.shard, lane.refine_task()?));
-        let warm = self.sequencer.lane_mut(self.warm_shard).and_then(refine);
-        let (shard, task) = warm.or_else(|| self.sequencer.lanes.iter_mut().find_map(refine))?;
-        Some(Task::Lane(Arc::clone(&self.context), shard, task))
+        let refine = |lane: &mut Lane| Some((lane.unit, lane.refine_task()?));
+        let warm = self.feed.lane_mut(self.warm_unit).and_then(refine);
+        let (unit, task) = warm.or_else(|| self.feed.lanes_mut().iter_mut().find_map(refine))?;
+        Some(Task::Lane(Arc::clone(&self.context), unit, task))
     }
 }
 
@@ -132,36 +153,44 @@ impl<T: Send + 'static> Plan for ReadPlan<T> {
 
     fn next_task(&mut self) -> Option<Task<T>> {
         // With fewer decompressors than threads they set the pace, so none may wait.
-        if self.sequencer.active() < self.threads {
+        if self.feed.active() < self.threads {
             let head_start = HEAD_START * self.context.chunk_len;
             if let Some(index) = self.neediest(|lane, backlog| lane.is_sequential() && backlog < head_start) {
                 return Some(self.fetch_task(index));
             }
         }
-        self.refine_task().or_else(|| self.jobs.next_task().map(Task::Step)).or_else(|| {
-            let index = self.neediest(|_, _| true).or_else(|| self.fetch_ahead())?;
-            Some(self.fetch_task(index))
-        })
+        self.refine_task()
+            .or_else(|| self.jobs.next_task().map(Task::Step))
+            .or_else(|| self.gather_task())
+            .or_else(|| {
+                let index = self.neediest(|_, _| true).or_else(|| self.fetch_ahead())?;
+                Some(self.fetch_task(index))
+            })
     }
 
     fn run(task: Task<T>) -> Done<T> {
         match task {
-            Task::Lane(context, shard, task) => Done::Lane(shard, task.run(&context)),
+            Task::Lane(context, unit, task) => Done::Lane(unit, task.run(&context, unit)),
+            Task::Gather(context, task) => Done::Gather(task.ticket, task.run(&context)),
             Task::Step(StepTask { step, runs, ticket }) => Done::Step(ticket, step.run(runs)),
         }
     }
 
     fn finish(&mut self, done: Done<T>) {
         match done {
-            Done::Lane(shard, done) => {
-                self.warm_shard = shard;
+            Done::Lane(unit, done) => {
+                self.warm_unit = unit;
                 // A lane that met a fault is gone, though some of its tasks were still running.
-                if let Some(lane) = self.sequencer.lane_mut(shard) {
+                if let Some(lane) = self.feed.lane_mut(unit) {
                     let before = lane.stored_offset;
                     lane.finish(&self.context, done);
                     self.progress = self.progress.saturating_add(lane.stored_offset - before);
                     self.cut_jobs();
                 }
+            }
+            Done::Gather(ticket, gathered) => {
+                self.feed.finish_gathering(ticket, gathered);
+                self.cut_jobs();
             }
             Done::Step(ticket, output) => self.jobs.finish(ticket, output),
         }

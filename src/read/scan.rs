@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use super::context::Keep;
 use super::{Pipeline, Poll, ReadOptions, Shape, Shard};
 use crate::codec::Codec;
 use crate::error::{Damage, ErrorKind, Result};
+use crate::index::Draft;
 
 /// What a scan found in one file.
 #[derive(Debug, Default)]
@@ -24,11 +26,11 @@ pub struct FileReport {
 /// Verifies files in parallel and reports on each, in the order given. Damage is reported, and only
 /// a failure to read is an error.
 pub fn scan(paths: impl IntoIterator<Item: Into<PathBuf>>, options: &ReadOptions) -> Result<Vec<FileReport>> {
-    let mut scanner = Scanner::new(paths.into_iter().map(Shard::local).collect(), options)?;
+    let mut scanner = Scanner::new(paths.into_iter().map(Shard::local).collect(), options, false)?;
     loop {
         match scanner.poll(Duration::MAX) {
             Poll::Failed(_, damage) => return Err(damage.error),
-            Poll::End => return Ok(scanner.finish()),
+            Poll::End => return Ok(scanner.finish().0),
             _ => {}
         }
     }
@@ -37,14 +39,18 @@ pub fn scan(paths: impl IntoIterator<Item: Into<PathBuf>>, options: &ReadOptions
 pub(crate) struct Scanner {
     pub pipeline: Pipeline<()>,
     reports: Vec<FileReport>,
+    /// An index for each shard, or none at all.
+    drafts: Vec<Draft>,
 }
 
 impl Scanner {
-    pub(crate) fn new(shards: Vec<Shard>, options: &ReadOptions) -> Result<Self> {
+    pub(crate) fn new(shards: Vec<Shard>, options: &ReadOptions, is_indexing: bool) -> Result<Self> {
+        let drafts = shards.iter().filter(|_| is_indexing).map(|_| Draft::default()).collect();
         let reports = shards.iter().map(|_| FileReport::default()).collect();
         // Which damage exceeds `max_errors` must not depend on timing.
         let options = options.clone().ordered(options.max_errors.is_some());
-        Ok(Self { pipeline: Pipeline::with_payloads(shards, &options, Shape::RAW, None, false)?, reports })
+        let keep = if is_indexing { Keep::Index } else { Keep::Counts };
+        Ok(Self { pipeline: Pipeline::keeping(keep, shards, &options, Shape::RAW, None)?, reports, drafts })
     }
 
     /// Scans for about `patience`. It never answers [`Poll::Ready`], and fails only for I/O.
@@ -57,6 +63,10 @@ impl Scanner {
                     for (shard, run) in self.pipeline.runs() {
                         self.reports[shard].records += run.len() as u64;
                         self.reports[shard].bytes += run.framed_len() as u64;
+                        if let Some(draft) = self.drafts.get_mut(shard) {
+                            run.index_entries()
+                                .for_each(|(len, tag)| draft.entries.push(len as u64, Some(tag)));
+                        }
                     }
                     self.pipeline.consume(usize::MAX);
                 }
@@ -77,13 +87,17 @@ impl Scanner {
         self.pipeline.progress()
     }
 
-    pub(crate) fn finish(mut self) -> Vec<FileReport> {
-        for (report, codec) in self.reports.iter_mut().zip(self.pipeline.codecs()) {
-            report.codec = codec;
+    pub(crate) fn finish(mut self) -> (Vec<FileReport>, Vec<Draft>) {
+        let notes = self.pipeline.take_notes();
+        for (shard, codec) in notes.codecs {
+            self.reports[shard].codec = Some(codec);
+        }
+        for (shard, window) in notes.windows {
+            self.drafts[shard].windows.push(window);
         }
         for (shard, damage) in self.pipeline.damage.drain(..) {
             self.reports[shard].damage.push(damage);
         }
-        self.reports
+        (self.reports, self.drafts)
     }
 }

@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::file::LocalFile;
 use crate::buffer::{Buffer, Spares};
-use crate::codec::{Codec, Flow, Stream};
+use crate::codec::{Codec, Entrance, Flow, Stream};
 use crate::error::Result;
 use crate::frame::{self, HEADER_LEN};
 
@@ -52,7 +53,7 @@ pub(super) enum Source {
     /// An uncompressed file, whose chunks can be read in parallel.
     Plain {
         file: Arc<LocalFile>,
-        next: u64,
+        unread: Range<u64>,
     },
     Sequential(Box<Sequential>),
 }
@@ -72,7 +73,7 @@ impl Source {
             return Err(error);
         }
         if named.map_or_else(|| frame::peek_length(head).is_some(), |codec| codec == Codec::None) {
-            return Ok(Self::Plain { file, next: start });
+            return Ok(Self::Plain { unread: start..file.size(), file });
         }
         let read_len = file.available(0, chunk_len).max(1);
         Ok(Self::sequential(Input::File(file), named, start, read_len))
@@ -82,17 +83,44 @@ impl Source {
         Self::sequential(Input::Supplied(None), named, start, chunk_len)
     }
 
+    /// A part of a shard's uncompressed stream, reached from a seek point if there is one before it.
+    /// With no file, the caller supplies the bytes.
+    pub(super) fn part(
+        file: Option<Arc<LocalFile>>,
+        codec: Option<Codec>,
+        entrance: Option<Entrance>,
+        part: Range<u64>,
+        read_len: usize,
+    ) -> Self {
+        let input = match file {
+            Some(file) if codec == Some(Codec::None) => {
+                return Self::Plain { unread: part.start..part.end.min(file.size()), file };
+            }
+            Some(file) => Input::File(file),
+            None => Input::Supplied(None),
+        };
+        let point = entrance.as_ref().map(|(point, _)| *point).unwrap_or_default();
+        let mut stream = Stream::new(Counted { input, offset: point.stored_offset }, codec, read_len);
+        if let Some((codec, entrance)) = codec.zip(entrance) {
+            stream.enter(codec, &entrance);
+        }
+        Self::Sequential(Box::new(Sequential {
+            stream,
+            to_discard: part.start - point.offset,
+            to_give: part.end - part.start,
+        }))
+    }
+
     fn sequential(input: Input, named: Option<Codec>, start: u64, read_len: usize) -> Self {
         let stream = Stream::new(Counted { input, offset: 0 }, named, read_len);
-        Self::Sequential(Box::new(Sequential { stream, to_discard: start }))
+        Self::Sequential(Box::new(Sequential { stream, to_discard: start, to_give: u64::MAX }))
     }
 }
 
 /// Reads one chunk of a plain file.
-pub(super) fn read_plain(file: &LocalFile, offset: u64, len: usize, spares: &Spares) -> Chunk {
+pub(super) fn read_plain(file: &LocalFile, offset: u64, len: usize, is_last: bool, spares: &Spares) -> Chunk {
     let mut bytes = spares.scratch(len);
     let (filled, failure) = file.fill(&mut bytes, offset);
-    let is_last = offset + len as u64 >= file.size();
     let flow = failure.map_or(if is_last { Flow::End } else { Flow::More }, Flow::Failed);
     Chunk { bytes: bytes.cut_to(filled), flow }
 }
@@ -102,6 +130,8 @@ pub(super) struct Sequential {
     stream: Stream<Counted>,
     /// Uncompressed bytes that lie before the starting offset.
     to_discard: u64,
+    /// The most that is wanted after those.
+    to_give: u64,
 }
 
 impl Sequential {
@@ -113,13 +143,25 @@ impl Sequential {
             self.to_discard = 0;
         }
         let mut bytes = spares.scratch(len);
-        let wanted =
-            usize::try_from(self.to_discard).ok().filter(|left| *left > 0).map_or(len, |left| left.min(len));
-        let (mut filled, flow) = self.stream.fill(&mut bytes[..wanted]);
+        let left = if self.to_discard > 0 { self.to_discard } else { self.to_give };
+        let (mut filled, mut flow) =
+            self.stream.fill(&mut bytes[..usize::try_from(left).map_or(len, |left| left.min(len))]);
         if self.to_discard > 0 {
             self.to_discard -= std::mem::take(&mut filled) as u64;
         }
+        self.to_give -= filled as u64;
+        if self.to_give == 0 {
+            flow = Flow::End;
+        }
         Chunk { bytes: bytes.cut_to(filled), flow }
+    }
+
+    pub(super) fn note_seek_points(&mut self) {
+        self.stream.notes_seek_points = true;
+    }
+
+    pub(super) fn take_entrances(&mut self) -> Vec<Entrance> {
+        self.stream.take_entrances()
     }
 
     pub(super) fn codec(&self) -> Option<Codec> {

@@ -1,0 +1,138 @@
+//! Where a shard's records lie. `docs/formats.md` specifies the files.
+
+mod dali;
+mod format;
+mod offsets;
+mod table;
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::codec::{Codec, Entrance, SeekPoint};
+use crate::error::{Error, ErrorKind, Result};
+use crate::frame::OVERHEAD;
+use crate::proto;
+pub(crate) use offsets::Offsets;
+
+/// What tells a shard from most others without reading it all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Identity {
+    pub size: u64,
+    /// A checksum of its two ends.
+    pub sample: u64,
+    /// Its version when it was indexed, such as its modification time.
+    pub stamp: u64,
+}
+
+/// Each record's payload length, and its [tag](crate::frame::tag) if the index has those.
+#[derive(Default)]
+pub(crate) struct Entries {
+    pub count: u64,
+    /// The records' uncompressed size, framing included.
+    pub bytes: u64,
+    lengths: Vec<u8>,
+    tags: Vec<u8>,
+}
+
+impl Entries {
+    #[inline]
+    pub(crate) fn push(&mut self, frame_len: u64, tag: Option<[u8; 2]>) {
+        self.count += 1;
+        self.bytes += frame_len;
+        proto::put_varint(&mut self.lengths, frame_len - OVERHEAD as u64);
+        self.tags.extend(tag.iter().flatten());
+    }
+
+    /// Where each frame lies. It ends early at a length that is malformed or overflows.
+    pub(crate) fn extents(&self) -> impl Iterator<Item = Range<u64>> {
+        let (mut lengths, mut offset) = (&self.lengths[..], 0_u64);
+        std::iter::from_fn(move || {
+            let end = offset.checked_add(proto::varint(&mut lengths).ok()?)?.checked_add(OVERHEAD as u64)?;
+            Some(std::mem::replace(&mut offset, end)..end)
+        })
+    }
+}
+
+/// The seek points of a gzip or zlib shard. Their windows stay in the index file until they are needed.
+#[derive(Clone, Default)]
+pub(crate) struct SeekPoints {
+    path: PathBuf,
+    points: Vec<(SeekPoint, Range<u64>)>,
+}
+
+impl SeekPoints {
+    /// The last point at or before an uncompressed offset.
+    pub(crate) fn before(&self, offset: u64) -> Option<&SeekPoint> {
+        self.entry_before(offset).map(|(point, _)| point)
+    }
+
+    /// The first point at or after an uncompressed offset.
+    pub(crate) fn after(&self, offset: u64) -> Option<&SeekPoint> {
+        self.points
+            .get(self.points.partition_point(|(point, _)| point.offset < offset))
+            .map(|(point, _)| point)
+    }
+
+    /// The point that [`SeekPoints::before`] gives, with its window.
+    pub(crate) fn entrance(&self, offset: u64) -> Result<Option<Entrance>> {
+        let Some((point, place)) = self.entry_before(offset) else { return Ok(None) };
+        let window = format::read_window(&self.path, place).map_err(|error| error.in_file(&self.path))?;
+        Ok(Some((*point, window)))
+    }
+
+    fn entry_before(&self, offset: u64) -> Option<&(SeekPoint, Range<u64>)> {
+        self.points[..self.points.partition_point(|(point, _)| point.offset <= offset)].last()
+    }
+}
+
+/// An index file, checked but not yet expanded for random access.
+pub(crate) struct Index {
+    pub codec: Codec,
+    /// `None` for DALI's format, which records nothing about its shard.
+    pub identity: Option<Identity>,
+    pub entries: Entries,
+    seek_points: SeekPoints,
+}
+
+impl Index {
+    /// Reads an index of either format.
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let read = || {
+            let mut file = File::open(path)?;
+            let mut head = Vec::new();
+            (&file).take(format::MAGIC.len() as u64).read_to_end(&mut head)?;
+            if head == format::MAGIC {
+                return format::read(&mut file, path);
+            }
+            let entries = dali::read(head.chain(file))?;
+            Ok(Self { codec: Codec::None, identity: None, entries, seek_points: SeekPoints::default() })
+        };
+        read().map_err(|error: Error| error.in_file(path))
+    }
+}
+
+/// Collects an index while its shard is scanned.
+#[derive(Default)]
+pub(crate) struct Draft {
+    pub entries: Entries,
+    pub windows: Vec<PackedWindow>,
+}
+
+/// A seek point with its window compressed.
+pub(crate) struct PackedWindow(SeekPoint, Vec<u8>);
+
+impl Draft {
+    pub(crate) fn to_native(&self, codec: Codec, identity: Identity) -> Vec<u8> {
+        format::write(self, codec, identity)
+    }
+
+    pub(crate) fn to_dali(&self) -> Vec<u8> {
+        dali::write(&self.entries)
+    }
+}
+
+pub(crate) fn invalid(reason: impl Into<String>) -> Error {
+    ErrorKind::InvalidIndex(reason.into()).into()
+}

@@ -1,0 +1,52 @@
+//! Read-only memory that other processes can share.
+//!
+//! A forked worker shares any memory that nobody writes to. A spawned one needs a name for it, which
+//! only Linux gives without leaving a file behind. Elsewhere each has its own copy.
+
+use std::io::{self, Write};
+
+use crate::sys::SealedMemory;
+
+/// A smaller table is not worth a file descriptor.
+const SHARE_FROM: usize = 256 << 10;
+
+pub(super) enum Table {
+    Private(Vec<u8>),
+    Shared(SealedMemory),
+}
+
+impl Table {
+    /// The `len` bytes that `write` gives. `name` must stand for their content.
+    pub(super) fn new(
+        name: &str,
+        len: usize,
+        address: Option<&str>,
+        write: impl Fn(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<Self> {
+        let attached = address.and_then(|address| SealedMemory::attach(name, address).ok());
+        let shared = attached
+            .filter(|memory| memory.bytes().len() == len)
+            .or_else(|| (len >= SHARE_FROM).then(|| SealedMemory::new(name, &write).ok())?);
+        if let Some(memory) = shared {
+            return Ok(Self::Shared(memory));
+        }
+        let mut bytes = Vec::with_capacity(len);
+        write(&mut bytes)?;
+        Ok(Self::Private(bytes))
+    }
+
+    #[inline]
+    pub(super) fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Private(bytes) => bytes,
+            Self::Shared(memory) => memory.bytes(),
+        }
+    }
+
+    pub(super) fn address(&self) -> Option<String> {
+        match self {
+            Self::Private(_) => None,
+            Self::Shared(memory) => Some(memory.address.clone()),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Random access: a dataset's shards, a choice of their records, and one worker's share of those.
+
+use std::sync::Arc;
+
+use numpy::PyReadonlyArray1;
+use pyo3::exceptions::{PyIndexError, PyRuntimeError};
+use pyo3::prelude::*;
+use pyo3::types::{PyRange, PyRangeMethods};
+
+use super::index::Index;
+use super::inputs::{OptionsArg, ShardArg, shards};
+use super::products::{Product, decode_one};
+use super::schema::Schema;
+use super::values::bytes;
+use crate::ReadOptions;
+use crate::example::decode::Padded;
+use crate::index::Offsets;
+use crate::read::{self, Gathering, Pipeline, Shape};
+use crate::shuffle::{self, Epoch, Leg, Shuffle, Steps, Stretches};
+
+#[pyclass(frozen, module = "tfrecord_rs._native")]
+pub(super) struct Catalog {
+    shards: Arc<read::Catalog>,
+    options: ReadOptions,
+}
+
+#[pymethods]
+impl Catalog {
+    #[new]
+    fn new(
+        files: Vec<ShardArg>,
+        sizes: Vec<u64>,
+        counts: Vec<u64>,
+        is_listed: bool,
+        options: OptionsArg,
+    ) -> PyResult<Self> {
+        let entries = shards(files).into_iter().zip(sizes).zip(counts);
+        let catalog =
+            read::Catalog::new(entries.map(|((shard, size), count)| (shard, size, count)), is_listed);
+        Ok(Self { shards: Arc::new(catalog), options: options.convert()? })
+    }
+
+    /// Gives shards their indexes, and returns where another process may find them in memory.
+    fn load(
+        &self,
+        py: Python<'_>,
+        shards: Vec<usize>,
+        indexes: Vec<Py<Index>>,
+        address: Option<&str>,
+    ) -> PyResult<Option<String>> {
+        let indexes: Vec<_> = indexes.iter().map(|index| &index.get().0).collect();
+        let expanded = py.detach(|| Offsets::expand(&indexes, address))?;
+        let address = expanded.first().and_then(Offsets::address);
+        shards.into_iter().zip(expanded).for_each(|(shard, offsets)| self.shards.set_offsets(shard, offsets));
+        Ok(address)
+    }
+
+    /// `None` until the shard has its index.
+    fn codec(&self, shard: usize) -> Option<&'static str> {
+        self.shards.offsets(shard).map(|offsets| offsets.codec.name())
+    }
+
+    /// A record's shard, its number there, and its offset if the shard has its index.
+    fn locate(&self, record: u64) -> PyResult<(usize, u64, Option<u64>)> {
+        let (shard, record) = self.shards.locate(self.check(record)?);
+        Ok((shard, record, self.shards.offsets(shard).map(|offsets| offsets.start(record))))
+    }
+
+    /// One record, or `None` if it takes a pipeline to get it.
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        record: u64,
+        schema: Option<&Schema>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let record = self.check(record)?;
+        let Some(run) = py.detach(|| self.shards.read_directly(record, &self.options)).transpose()? else {
+            return Ok(None);
+        };
+        let (padded, len) = run.padded_payloads().next().expect("one record was read");
+        match schema {
+            None => bytes(py, &padded[..len]),
+            Some(schema) => decode_one(py, Padded { bytes: padded, len }, schema)
+                .map_err(|error| self.shards.blame(run.origin(0, 0), error))?,
+        }
+        .map(Some)
+    }
+
+    /// `records` is a range that counts up by one, or an array.
+    fn select(&self, records: &Bound<'_, PyAny>) -> PyResult<Selection> {
+        let records: Stretches = match records.cast::<PyRange>() {
+            Ok(range) => (range.start()?.cast_unsigned() as u64..range.stop()?.cast_unsigned() as u64).into(),
+            Err(_) => {
+                let array = records.extract::<PyReadonlyArray1<'_, i64>>()?;
+                Stretches::of(array.as_array().iter().map(|record| record.cast_unsigned()))
+            }
+        };
+        records.ranges().try_for_each(|range| self.check(range.end - 1).map(drop))?;
+        Ok(Selection { shards: self.shards.shards_of(&records), records: Arc::new(records) })
+    }
+
+    /// A selection as one batch, or with an epoch one worker's batches of it.
+    fn share(
+        &self,
+        py: Python<'_>,
+        selection: &Selection,
+        epoch: Option<EpochArg>,
+        options: OptionsArg,
+    ) -> PyResult<Share> {
+        let window_bytes = epoch.as_ref().map_or(0, |epoch| epoch.shuffle_bytes);
+        let share = match epoch.map(EpochArg::convert) {
+            Some(epoch) => py.detach(|| epoch.share(&selection.records, &self.shards.outlines()))?,
+            None => shuffle::Share::listed((*selection.records).clone()),
+        };
+        let gathering = Gathering {
+            catalog: Arc::clone(&self.shards),
+            share,
+            shards: selection.shards.clone(),
+            window_bytes,
+        };
+        Ok(Share { batches: gathering.share.batches, gathering: Some((gathering, options.convert()?)) })
+    }
+}
+
+impl Catalog {
+    fn check(&self, record: u64) -> PyResult<u64> {
+        if record < self.shards.len() { Ok(record) } else { Err(PyIndexError::new_err("no such record")) }
+    }
+}
+
+#[pyclass(frozen, module = "tfrecord_rs._native")]
+pub(super) struct Selection {
+    records: Arc<Stretches>,
+    #[pyo3(get)]
+    shards: Vec<usize>,
+}
+
+#[derive(FromPyObject)]
+pub(super) struct EpochArg {
+    shuffle: String,
+    shuffle_bytes: u64,
+    seed: u64,
+    number: u64,
+    drop_remainder: bool,
+    legs: Vec<(u64, u64, u64, u64)>,
+    rank: u64,
+    worker: u64,
+}
+
+impl EpochArg {
+    fn convert(self) -> Epoch {
+        let leg = |(ranks, workers, batch_size, steps)| Leg { ranks, workers, batch_size, steps };
+        Epoch {
+            shuffle: match &*self.shuffle {
+                "full" => Shuffle::Full,
+                "blocks" => Shuffle::Blocks { window_bytes: self.shuffle_bytes },
+                _ => Shuffle::None,
+            },
+            seed: self.seed,
+            number: self.number,
+            drop_remainder: self.drop_remainder,
+            legs: self.legs.into_iter().map(leg).collect(),
+            rank: self.rank,
+            worker: self.worker,
+        }
+    }
+}
+
+/// What a reader is to gather, until one does.
+#[pyclass(module = "tfrecord_rs._native")]
+pub(super) struct Share {
+    gathering: Option<(Gathering, ReadOptions)>,
+    #[pyo3(get)]
+    batches: u64,
+}
+
+impl Share {
+    pub(super) fn pipeline(&mut self, shape: Shape<Product>) -> PyResult<Pipeline<Product>> {
+        let (gathering, options) =
+            self.gathering.take().ok_or_else(|| PyRuntimeError::new_err("the share is used up"))?;
+        Ok(Pipeline::gathering(gathering, &options, shape))
+    }
+}
+
+/// The batches that each rank gets in a whole epoch.
+#[pyfunction]
+pub(super) fn count_steps(records: u64, ranks: u64, batch_size: u64, drop_remainder: bool) -> PyResult<u64> {
+    Ok(Steps::new(records, ranks, batch_size, drop_remainder)?.count)
+}
+
+/// The cores that this process may use.
+#[pyfunction]
+pub(super) fn count_cores() -> usize {
+    crate::pool::thread_count(None)
+}

@@ -1,0 +1,184 @@
+//! Shards whose records are numbered through, and found by index.
+
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
+
+use once_cell::race::OnceBox;
+
+use super::extents;
+use super::file::LocalFile;
+use super::options::ReadOptions;
+use super::source::{Access, Shard};
+use crate::buffer::Spares;
+use crate::codec::Codec;
+use crate::error::{Error, Result};
+use crate::frame::{self, OVERHEAD, Position};
+use crate::framer::{Origin, Run};
+use crate::index::{self, Offsets};
+use crate::shuffle::{Outline, Stretches};
+
+/// It takes no lock, so it stays usable in a forked child whatever other threads were doing.
+pub(crate) struct Catalog {
+    pub(super) entries: Vec<Entry>,
+    /// The records up to the end of each shard.
+    ends: Vec<u64>,
+    /// Whether the counts come from a listing of plain files, which may be read without an index.
+    is_listed: bool,
+}
+
+pub(super) struct Entry {
+    pub shard: Shard,
+    /// The stored size.
+    pub size: u64,
+    pub records: u64,
+    offsets: OnceBox<Offsets>,
+    file: OnceBox<Arc<LocalFile>>,
+}
+
+impl Catalog {
+    /// From each shard with its stored size and its number of records.
+    pub(crate) fn new(shards: impl IntoIterator<Item = (Shard, u64, u64)>, is_listed: bool) -> Self {
+        let entry = |(shard, size, records)| Entry {
+            shard,
+            size,
+            records,
+            offsets: OnceBox::new(),
+            file: OnceBox::new(),
+        };
+        let entries: Vec<_> = shards.into_iter().map(entry).collect();
+        let ends = entries.iter().scan(0, |end, entry| {
+            *end += entry.records;
+            Some(*end)
+        });
+        Self { ends: ends.collect(), entries, is_listed }
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    pub(crate) fn offsets(&self, shard: usize) -> Option<&Offsets> {
+        self.entries[shard].offsets()
+    }
+
+    /// Gives a shard its index, which must have the shard's number of records.
+    pub(crate) fn set_offsets(&self, shard: usize, offsets: Offsets) {
+        // Another thread may have got there first, with an equal one.
+        let _ = self.entries[shard].offsets.set(Box::new(offsets));
+    }
+
+    /// A record's shard, and its number there.
+    #[inline]
+    pub(crate) fn locate(&self, record: u64) -> (usize, u64) {
+        let shard = self.ends.partition_point(|end| *end <= record);
+        (shard, record - (self.ends[shard] - self.entries[shard].records))
+    }
+
+    /// Cuts records at the ends of shards, and numbers them within those.
+    pub(super) fn split(&self, mut records: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
+        std::iter::from_fn(move || {
+            let (shard, first) = (!records.is_empty()).then(|| self.locate(records.start))?;
+            let count = records.end.min(self.ends[shard]) - records.start;
+            records.start += count;
+            Some((shard, first..first + count))
+        })
+    }
+
+    /// The shards that hold any of `records`, in order.
+    pub(crate) fn shards_of(&self, records: &Stretches) -> Vec<usize> {
+        let mut shards: Vec<_> =
+            records.ranges().flat_map(|range| self.split(range)).map(|(shard, _)| shard).collect();
+        shards.sort_unstable();
+        shards.dedup();
+        shards
+    }
+
+    /// Reads one record on the caller's thread, if one read can give it.
+    pub(crate) fn read_directly(&self, record: u64, options: &ReadOptions) -> Option<Result<Run>> {
+        let is_direct = self.entries[self.locate(record).0].is_direct();
+        is_direct.then(|| extents::read(self, &[record], options.rules, &Spares::default()))
+    }
+
+    /// Places an error at a record that was gathered from here.
+    pub(crate) fn blame(&self, origin: Origin, error: Error) -> Error {
+        error.at(origin.position).in_file(&self.entries[origin.shard].shard.name)
+    }
+
+    /// What the block shuffle goes by. It does not depend on which indexes are loaded, or on their format.
+    pub(crate) fn outlines(&self) -> Vec<Outline> {
+        let outline = |entry: &Entry| Outline {
+            records: entry.records,
+            record_len: entry.record_len(),
+            is_divisible: !self.is_listed && entry.is_seekable(),
+        };
+        self.entries.iter().map(outline).collect()
+    }
+}
+
+impl Entry {
+    #[inline]
+    pub(super) fn offsets(&self) -> Option<&Offsets> {
+        self.offsets.get()
+    }
+
+    /// The mean framed size, rounded up.
+    pub(super) fn record_len(&self) -> u64 {
+        let bytes = self.offsets().map_or(self.size, |offsets| offsets.bytes);
+        bytes.div_ceil(self.records.max(1)).max(OVERHEAD as u64)
+    }
+
+    pub(super) fn is_seekable(&self) -> bool {
+        self.offsets().is_some_and(|offsets| offsets.codec == Codec::None || offsets.codec.has_seek_points())
+    }
+
+    /// Whether one read gives any one record.
+    pub(super) fn is_direct(&self) -> bool {
+        matches!(self.shard.access, Access::Local(_))
+            && self.offsets().is_some_and(|offsets| offsets.codec == Codec::None)
+    }
+
+    /// The open file, or `None` if the caller supplies the bytes.
+    #[inline]
+    pub(super) fn file(&self) -> Result<Option<&Arc<LocalFile>>> {
+        let Access::Local(path) = &self.shard.access else { return Ok(None) };
+        let open = || {
+            let file = File::open(path)?;
+            let metadata = file.metadata()?;
+            if metadata.len() != self.size {
+                return Err(index::invalid(format!(
+                    "the file has gone from {} to {} bytes since the dataset was opened; open it again",
+                    self.size,
+                    metadata.len()
+                )));
+            }
+            Ok(Box::new(Arc::new(LocalFile::new(path, file, &metadata))))
+        };
+        self.file.get_or_try_init(open).map(Some)
+    }
+
+    /// Checks that a frame with a valid header is the one that was indexed under its number.
+    #[inline]
+    pub(super) fn confirm(&self, frame: &[u8], length: u64, at: Position) -> Result<()> {
+        let Some(offsets) = self.offsets() else { return Ok(()) };
+        let is_same = offsets.extent(at.record) == (at.offset..at.offset + frame.len() as u64)
+            && length == (frame.len() - OVERHEAD) as u64
+            && offsets.has_tag(at.record, frame::tag(frame));
+        if is_same { Ok(()) } else { Err(changed()) }
+    }
+
+    /// The error for a file that turns out to have other than its number of records.
+    pub(super) fn miscounted(&self, fewer_or_more: &str) -> Error {
+        index::invalid(format!(
+            "the file has {fewer_or_more} than the {} records listed for it",
+            self.records
+        ))
+    }
+}
+
+#[cold]
+fn changed() -> Error {
+    index::invalid(
+        "the record is not the one that was indexed; if the file has changed, build its index again",
+    )
+}

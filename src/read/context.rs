@@ -1,0 +1,59 @@
+//! What all of a reader's tasks share.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::options::ReadOptions;
+use super::source::Shard;
+use crate::buffer::Spares;
+use crate::codec::Codec;
+use crate::framer::Rules;
+use crate::index::PackedWindow;
+
+pub(super) struct Context {
+    /// Empty if the units are spans, which know their own shards.
+    pub shards: Vec<Shard>,
+    pub compression: Option<Codec>,
+    pub rules: Rules,
+    pub chunk_len: usize,
+    pub keep: Keep,
+    pub chunks: Spares,
+    pub carries: Spares,
+    pub gathered: Spares,
+    notes: Mutex<Notes>,
+}
+
+/// What is kept of verified records. Without payloads, a chunk's buffer is reused while still in cache.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keep {
+    Payloads,
+    Counts,
+    /// What an index needs: tags and seek points.
+    Index,
+}
+
+/// What a scan learns about shards besides their records, by shard and in order.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub codecs: Vec<(usize, Codec)>,
+    pub windows: Vec<(usize, PackedWindow)>,
+}
+
+impl Context {
+    pub(super) fn new(keep: Keep, chunk_len: usize, shards: Vec<Shard>, options: &ReadOptions) -> Arc<Self> {
+        Arc::new(Self {
+            shards,
+            compression: options.compression,
+            rules: options.rules,
+            chunk_len,
+            keep,
+            chunks: Spares::default(),
+            carries: Spares::default(),
+            gathered: Spares::default(),
+            notes: Mutex::default(),
+        })
+    }
+
+    pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

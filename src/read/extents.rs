@@ -1,0 +1,84 @@
+//! Reads chosen records of plain local files, each from where its index puts it.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use super::catalog::{Catalog, Entry};
+use crate::buffer::Spares;
+use crate::error::{ErrorKind, Result};
+use crate::frame::{self, OVERHEAD, Position};
+use crate::framer::{Origin, Rules, Run};
+
+/// A read from the page cache takes about a microsecond, and one from a disk a hundred or more.
+const SLOW_READ: Duration = Duration::from_micros(60);
+/// How many reads go by between two looks at the clock.
+const READS_TIMED: usize = 4;
+
+/// Reads and verifies `records`, whose shards must be [direct](Entry::is_direct).
+pub(super) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Spares) -> Result<Run> {
+    let (mut origins, mut bounds) =
+        (Vec::with_capacity(records.len()), Vec::with_capacity(records.len() + 1));
+    let mut end = 0;
+    bounds.push(0);
+    for record in records {
+        let (shard, record) = catalog.locate(*record);
+        let entry = &catalog.entries[shard];
+        let extent = entry.offsets().expect("the shard is direct").extent(record);
+        let origin = Origin { shard, position: Position { record, offset: extent.start } };
+        let (length, limit) = (extent.end - extent.start - OVERHEAD as u64, rules.max_record_size);
+        let too_large = || catalog.blame(origin, ErrorKind::RecordTooLarge { length, limit }.into());
+        end += usize::try_from(length).ok().filter(|_| length <= limit).ok_or_else(too_large)? + OVERHEAD;
+        origins.push(origin);
+        bounds.push(end);
+    }
+    let mut bytes = spares.scratch(end);
+    let mut clock = (records.len() > READS_TIMED).then(Instant::now);
+    for (turn, group) in neighbours(&origins).enumerate() {
+        let (first, entry) = (origins[group.start], &catalog.entries[origins[group.start].shard]);
+        let file =
+            entry.file().map_err(|error| error.in_file(&entry.shard.name))?.expect("the shard is direct");
+        if let (_, Some(error)) =
+            file.fill(&mut bytes[bounds[group.start]..bounds[group.end]], first.position.offset)
+        {
+            return Err(catalog.blame(first, error));
+        }
+        for index in group.clone() {
+            verify(entry, &bytes[bounds[index]..bounds[index + 1]], origins[index].position, rules)
+                .map_err(|error| catalog.blame(origins[index], error))?;
+        }
+        if let Some(since) = clock.filter(|_| turn % READS_TIMED == READS_TIMED - 1) {
+            clock = Some(Instant::now()).filter(|now| *now - since < SLOW_READ);
+            if clock.is_none() {
+                read_soon(catalog, &origins[group.end..], &bounds[group.end..]);
+            }
+        }
+    }
+    Ok(Run::gathered(bytes, bounds, origins))
+}
+
+/// Groups records that follow each other in one file, and so take one read.
+fn neighbours(origins: &[Origin]) -> impl Iterator<Item = Range<usize>> {
+    let follows = |a: &Origin, b: &Origin| a.shard == b.shard && a.position.record + 1 == b.position.record;
+    origins.chunk_by(follows).scan(0, |end, group| {
+        *end += group.len();
+        Some(*end - group.len()..*end)
+    })
+}
+
+/// Puts all the reads before the disk at once, since one at a time leaves it mostly idle.
+#[cold]
+fn read_soon(catalog: &Catalog, origins: &[Origin], bounds: &[usize]) {
+    for group in neighbours(origins) {
+        let first = origins[group.start];
+        // A failure comes again with the read itself.
+        if let Ok(Some(file)) = catalog.entries[first.shard].file() {
+            file.read_soon(first.position.offset, bounds[group.end] - bounds[group.start]);
+        }
+    }
+}
+
+#[inline]
+fn verify(entry: &Entry, frame: &[u8], at: Position, rules: Rules) -> Result<()> {
+    entry.confirm(frame, frame::get_header(&mut &*frame)?, at)?;
+    if rules.verify { frame::check_payload(frame) } else { Ok(()) }
+}

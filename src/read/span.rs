@@ -1,0 +1,164 @@
+//! A unit that is part of a shard: some of its records, read front to back by one lane.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::catalog::{Catalog, Entry};
+use super::source::{Access, Source};
+use crate::buffer::Spares;
+use crate::codec::Codec;
+use crate::error::Result;
+use crate::frame::{OVERHEAD, Position};
+use crate::framer::{Found, Origin, Run};
+
+/// Longer stretches are cut, so that several threads can decompress one shard.
+const LONGEST: u64 = 8 << 20;
+/// The most unwanted bytes that are cheaper to read than a second read or request is.
+const LOCAL_GAP: u64 = 16 << 10;
+const REMOTE_GAP: u64 = 256 << 10;
+
+pub(super) struct Span {
+    catalog: Arc<Catalog>,
+    pub shard: usize,
+    /// Record numbers in the shard, ascending. There is at least one.
+    wanted: Vec<Range<u64>>,
+}
+
+impl Span {
+    /// Adds `records`, numbered through the catalog, to a list of spans.
+    pub(super) fn add(spans: &mut Vec<Self>, catalog: &Arc<Catalog>, records: Range<u64>) {
+        for (shard, mut records) in catalog.split(records) {
+            let entry = &catalog.entries[shard];
+            let most = if entry.is_seekable() { LONGEST.div_ceil(entry.record_len()) } else { u64::MAX };
+            while !records.is_empty() {
+                let end = records.end.min(records.start.saturating_add(most));
+                let wanted = std::mem::replace(&mut records.start, end)..end;
+                match spans.last_mut().filter(|span| span.shard == shard && span.leads_to(wanted.start)) {
+                    Some(span) => span.wanted.push(wanted),
+                    None => spans.push(Self { catalog: Arc::clone(catalog), shard, wanted: vec![wanted] }),
+                }
+            }
+        }
+    }
+
+    pub(super) fn entry(&self) -> &Entry {
+        &self.catalog.entries[self.shard]
+    }
+
+    /// Where framing begins.
+    pub(super) fn start(&self) -> Position {
+        let record = self.wanted[0].start;
+        self.entry()
+            .offsets()
+            .map_or_else(Position::default, |offsets| Position { record, offset: offsets.start(record) })
+    }
+
+    /// The stored bytes that it may need.
+    pub(super) fn stored(&self) -> Range<u64> {
+        let (entry, start, end) = (self.entry(), self.start().offset, self.end_offset());
+        match entry.offsets() {
+            Some(offsets) if offsets.codec == Codec::None => start..end.unwrap_or(entry.size),
+            Some(offsets) => {
+                let (first, last) =
+                    (offsets.seek_points.before(start), end.and_then(|end| offsets.seek_points.after(end)));
+                first.map_or(0, |point| point.stored_offset)
+                    ..last.map_or(entry.size, |point| point.stored_offset)
+            }
+            None => 0..entry.size,
+        }
+    }
+
+    /// Opens the shard at [`Span::start`]. `named` counts only where no index gives the codec.
+    pub(super) fn open(&self, named: Option<Codec>, chunk_len: usize) -> Result<Source> {
+        let (entry, start) = (self.entry(), self.start().offset);
+        let entrance =
+            entry.offsets().map(|offsets| offsets.seek_points.entrance(start)).transpose()?.flatten();
+        let codec = entry.offsets().map(|offsets| offsets.codec).or(named);
+        let stored = self.stored();
+        let read_len = usize::try_from(stored.end.saturating_sub(stored.start))
+            .unwrap_or(usize::MAX)
+            .clamp(1, chunk_len);
+        let file = entry.file()?.cloned();
+        Ok(Source::part(file, codec, entrance, start..self.end_offset().unwrap_or(u64::MAX), read_len))
+    }
+
+    /// Keeps only the wanted records, confirmed against the index, and ends `found` after the last.
+    pub(super) fn sift(&self, found: &mut Vec<Found>) {
+        for item in std::mem::take(found) {
+            let Found::Records(run) = item else {
+                found.push(item);
+                continue;
+            };
+            let (kept, ending) =
+                self.sift_run(&run).unwrap_or_else(|error| (None, Some(Found::fatal(error, None))));
+            found.extend(kept.map(Found::Records));
+            if let Some(ending) = ending {
+                return found.push(ending);
+            }
+        }
+    }
+
+    /// How many records it gives.
+    pub(super) fn len(&self) -> u64 {
+        self.wanted.iter().map(|range| range.end - range.start).sum()
+    }
+
+    fn sift_run(&self, run: &Run) -> Result<(Option<Run>, Option<Found>)> {
+        let (entry, first, end) = (self.entry(), run.position(0).record, run.position(run.len()).record);
+        let ranges = &self.wanted[self.wanted.partition_point(|range| range.end <= first)..];
+        let wanted = ranges.iter().take_while(|range| range.start < end);
+        let mut frames = Vec::new();
+        for record in wanted.flat_map(|range| range.start.max(first)..range.end.min(end)) {
+            let index = usize::try_from(record - first).expect("the run is in memory");
+            let (frame, position) = (run.frame(index), run.position(index));
+            entry
+                .confirm(frame, (frame.len() - OVERHEAD) as u64, position)
+                .map_err(|error| error.at(position))?;
+            frames.push((frame, Origin { shard: self.shard, position }));
+        }
+        let kept = match frames.len() {
+            0 => None,
+            count if count == run.len() => Some(run.clone()),
+            // A few records must not hold on to their whole chunk.
+            _ => Some(Run::copied(&frames, &Spares::default())),
+        };
+        let ending = match self.runs_to_the_end() {
+            true if end > entry.records => Some(Found::fatal(entry.miscounted("more"), None)),
+            true => None,
+            false => (end >= self.end_record()).then_some(Found::End),
+        };
+        Ok((kept, ending))
+    }
+
+    /// Whether reading on is the cheapest way to a later record.
+    fn leads_to(&self, record: u64) -> bool {
+        let entry = self.entry();
+        let Some(offsets) = entry.offsets().filter(|_| entry.is_seekable()) else {
+            return record >= self.end_record();
+        };
+        let (end, next) = (offsets.start(self.end_record()), offsets.start(record));
+        let landing = if offsets.codec == Codec::None {
+            next
+        } else {
+            offsets.seek_points.before(next).map_or(0, |point| point.offset)
+        };
+        let gap = if entry.shard.access == Access::Fetched { REMOTE_GAP } else { LOCAL_GAP };
+        next >= end && landing <= end + gap && end - self.start().offset < LONGEST
+    }
+
+    fn end_record(&self) -> u64 {
+        self.wanted[self.wanted.len() - 1].end
+    }
+
+    /// If so it reads to the file's real end, which shows any records that were not counted.
+    fn runs_to_the_end(&self) -> bool {
+        self.end_record() == self.entry().records
+    }
+
+    fn end_offset(&self) -> Option<u64> {
+        self.entry()
+            .offsets()
+            .filter(|_| !self.runs_to_the_end())
+            .map(|offsets| offsets.start(self.end_record()))
+    }
+}

@@ -1,0 +1,219 @@
+//! Brings a share's records into memory a window at a time, where they cannot be read one by one.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::catalog::Catalog;
+use super::context::Context;
+use super::lane::Lane;
+use super::source::Access;
+use super::span::Span;
+use crate::buffer::Spares;
+use crate::error::Error;
+use crate::framer::{Found, Run};
+use crate::shuffle::{Permutation, Share, Stretches};
+
+/// The most records that are sorted at once, which happens under the pool's lock.
+const MOST_SORTED: u64 = 1 << 17;
+/// How many spans the caller may be fetching at once.
+const FETCHED_AHEAD: usize = 96;
+
+/// Some records in the order in which they are read, and the order in which the share wants them.
+pub(super) struct Window {
+    /// The share's places that it serves.
+    pub places: Range<u64>,
+    picks: Picks,
+    /// How many records it has when it is full.
+    len: u64,
+    /// Each run with its shard and the number of records up to its end.
+    runs: Vec<(Run, usize, u64)>,
+}
+
+enum Picks {
+    InOrder,
+    Listed(Vec<u32>),
+    /// From this index on.
+    Permuted(Permutation, u64),
+}
+
+impl Window {
+    /// Copies out the records for some of its places.
+    pub(super) fn gather(&self, places: Range<u64>, spares: &Spares) -> Run {
+        let frames = places.map(|place| {
+            let place = place - self.places.start;
+            let pick = match &self.picks {
+                Picks::InOrder => place,
+                Picks::Listed(picks) => picks[usize::try_from(place).expect("an index")].into(),
+                Picks::Permuted(permutation, first) => permutation.get(first + place),
+            };
+            let (run, shard, end) = &self.runs[self.runs.partition_point(|(_, _, end)| *end <= pick)];
+            let index = run.len() - usize::try_from(end - pick).expect("within the run");
+            (run.frame(index), run.origin(index, *shard))
+        });
+        Run::copied(&frames.collect::<Vec<_>>(), spares)
+    }
+
+    fn filled(&self) -> u64 {
+        self.runs.last().map_or(0, |(_, _, end)| *end)
+    }
+
+    /// The window for some places in any order, and its records in file order.
+    fn sorting(share: &Share, places: Range<u64>) -> (Self, Vec<Range<u64>>) {
+        let mut records: Vec<_> = share.records(places.clone()).into_iter().zip(0_u32..).collect();
+        let picks = if records.is_sorted_by(|a, b| a.0 < b.0) {
+            Picks::InOrder
+        } else {
+            records.sort_unstable();
+            let mut picks = vec![0; records.len()];
+            for (pick, same) in (0..).zip(records.chunk_by(|a, b| a.0 == b.0)) {
+                same.iter().for_each(|(_, place)| picks[*place as usize] = pick);
+            }
+            records.dedup_by_key(|(record, _)| *record);
+            Picks::Listed(picks)
+        };
+        let ranges = Stretches::of(records.iter().map(|(record, _)| *record)).ranges().collect();
+        (Self { places, picks, len: records.len() as u64, runs: Vec::new() }, ranges)
+    }
+}
+
+pub(super) struct Windows {
+    context: Arc<Context>,
+    catalog: Arc<Catalog>,
+    share: Arc<Share>,
+    /// The most records in a window that is not the share's own.
+    most_records: u64,
+    /// The places up to the end of the last window that was planned.
+    planned: u64,
+    /// The first is being filled. It is handed over when it is full and the one before has been used up.
+    waiting: VecDeque<Window>,
+    /// What the waiting windows need and no lane has yet.
+    spans: VecDeque<Span>,
+    pub lanes: Vec<Lane>,
+    /// The records that the first lane has given.
+    taken: u64,
+    next_unit: usize,
+    threads: usize,
+    pub failure: Option<Error>,
+}
+
+impl Windows {
+    pub(super) fn new(
+        context: Arc<Context>,
+        catalog: Arc<Catalog>,
+        share: Arc<Share>,
+        most_records: u64,
+        threads: usize,
+    ) -> Self {
+        Self {
+            context,
+            catalog,
+            share,
+            most_records: most_records.clamp(1, MOST_SORTED),
+            planned: 0,
+            waiting: VecDeque::new(),
+            spans: VecDeque::new(),
+            lanes: Vec::new(),
+            taken: 0,
+            next_unit: 0,
+            threads,
+            failure: None,
+        }
+    }
+
+    /// Whether every span has been read to its end.
+    pub(super) fn is_finished(&self) -> bool {
+        self.lanes.is_empty() && self.spans.is_empty() && self.planned == self.share.len()
+    }
+
+    pub(super) fn active(&self) -> usize {
+        self.lanes.len().min(self.threads)
+    }
+
+    /// How far the next window has filled, from 0 to 1.
+    pub(super) fn progress(&self) -> f64 {
+        self.waiting.front().map_or(1.0, |window| window.filled() as f64 / window.len as f64)
+    }
+
+    pub(super) fn pop_full(&mut self) -> Option<Window> {
+        self.waiting.front().filter(|window| window.filled() == window.len)?;
+        self.waiting.pop_front()
+    }
+
+    /// Moves records from the lanes into the next window, and keeps lanes open for what follows.
+    pub(super) fn fill(&mut self) {
+        while self.failure.is_none() {
+            self.open_lanes();
+            let Some(lane) = self.lanes.first_mut() else { return };
+            let span = Arc::clone(lane.span.as_ref().expect("these lanes read spans"));
+            // A span's end can be taken with no room for more, and must be for the next to get its turn.
+            let room = self.waiting.front().map_or(0, |window| window.len - window.filled());
+            if room == 0 && lane.has_records() {
+                return;
+            }
+            let error = match lane.take(usize::try_from(room).unwrap_or(usize::MAX)) {
+                None => return,
+                Some(Found::Records(run)) => {
+                    let (window, count) = (&mut self.waiting[0], run.len() as u64);
+                    window.runs.push((run, span.shard, window.filled() + count));
+                    self.taken += count;
+                    continue;
+                }
+                Some(Found::End) if std::mem::take(&mut self.taken) == span.len() => {
+                    self.lanes.remove(0);
+                    continue;
+                }
+                Some(Found::End) => span.entry().miscounted("fewer"),
+                Some(Found::Fault(damage, _)) => damage.error,
+            };
+            // A fault in the index file already names that.
+            self.failure =
+                Some(if error.path().is_some() { error } else { error.in_file(&span.entry().shard.name) });
+            self.lanes.clear();
+        }
+    }
+
+    fn open_lanes(&mut self) {
+        loop {
+            let is_fetched = |lane: &Lane| lane.access(&self.context) == &Access::Fetched;
+            let most = if self.lanes.last().is_some_and(is_fetched) { FETCHED_AHEAD } else { 0 };
+            if self.lanes.len() >= most.max(2 * self.threads) {
+                return;
+            }
+            // Without seek points, the last span must take in all that it leads to before it is opened.
+            let needs_more = match self.spans.len() {
+                0 => self.waiting.len() < 3,
+                1 => !self.spans[0].entry().is_seekable(),
+                _ => false,
+            };
+            if needs_more && self.planned < self.share.len() {
+                self.plan_window();
+                continue;
+            }
+            let Some(span) = self.spans.pop_front() else { return };
+            self.lanes.push(Lane::spanning(self.next_unit, span));
+            self.next_unit += 1;
+        }
+    }
+
+    fn plan_window(&mut self) {
+        let start = self.planned;
+        let (window, records) = match self.share.window(start) {
+            Some(mixed) => {
+                let places = start..start + (mixed.wanted.end - mixed.wanted.start);
+                let len = mixed.records.iter().map(|range| range.end - range.start).sum();
+                let picks = Picks::Permuted(mixed.permutation, mixed.wanted.start);
+                (Window { places, picks, len, runs: Vec::new() }, mixed.records)
+            }
+            // The first batch comes soon. Windows then double, so that more records share each read.
+            None => {
+                let end = self.share.batch_end(start).max(start + start.min(self.most_records));
+                Window::sorting(&self.share, start..end.min(start + MOST_SORTED).min(self.share.len()))
+            }
+        };
+        let mut spans = Vec::from(std::mem::take(&mut self.spans));
+        records.into_iter().for_each(|records| Span::add(&mut spans, &self.catalog, records));
+        (self.spans, self.planned) = (spans.into(), window.places.end);
+        self.waiting.push_back(window);
+    }
+}

@@ -1,0 +1,103 @@
+//! The block shuffle: stretches of files in a permuted order, mixed within windows.
+
+use std::ops::Range;
+
+use super::permutation::{Permutation, derive};
+use super::stretches::Stretches;
+
+/// How many blocks a window should mix, and the least that a small dataset is cut into.
+const BLOCKS: u64 = 64;
+/// Smaller blocks spend much of their time on getting there, so a small window mixes fewer.
+const THRIFTY_BLOCK: u64 = 2 << 20;
+const FEWEST_BLOCKS: u64 = 8;
+
+/// What the order depends on, of one shard.
+#[derive(Clone, Copy)]
+pub(crate) struct Outline {
+    pub records: u64,
+    /// The mean framed size, rounded up.
+    pub record_len: u64,
+    /// Whether it is cut into blocks, or is one.
+    pub is_divisible: bool,
+}
+
+pub(super) struct Blocks {
+    /// The selected records in file order.
+    records: Stretches,
+    /// Each block's places in `records` and its mean record size, in permuted order.
+    blocks: Vec<(Range<u64>, u64)>,
+    /// Those places as one sequence, the stream.
+    stream: Stretches,
+    window_bytes: u64,
+    /// Where the windows meet in the stream. They cover only the part that this worker can get.
+    bounds: Vec<u64>,
+    key: u64,
+}
+
+/// A stretch of the stream, and how it is mixed.
+pub(crate) struct Window {
+    /// Its records, in the order to read them.
+    pub records: Vec<Range<u64>>,
+    pub permutation: Permutation,
+    /// The permutation's indexes that are wanted.
+    pub wanted: Range<u64>,
+}
+
+impl Blocks {
+    pub(super) fn new(selection: &Stretches, shards: &[Outline], window_bytes: u64, key: u64) -> Self {
+        let records = selection.sorted();
+        let mut end = 0;
+        let by_shard = shards.iter().map(|shard| {
+            end += shard.records;
+            (records.count_below(end - shard.records)..records.count_below(end), shard)
+        });
+        let by_shard: Vec<_> = by_shard.filter(|(places, _)| !places.is_empty()).collect();
+        let total: u64 =
+            by_shard.iter().map(|(places, shard)| (places.end - places.start) * shard.record_len).sum();
+        let block_bytes =
+            (window_bytes / BLOCKS).max(THRIFTY_BLOCK).min(window_bytes / FEWEST_BLOCKS).min(total / BLOCKS);
+        let mut blocks = Vec::new();
+        for (mut places, shard) in by_shard {
+            let most = if shard.is_divisible { (block_bytes / shard.record_len).max(1) } else { u64::MAX };
+            while !places.is_empty() {
+                let end = places.end.min(places.start.saturating_add(most));
+                blocks.push((std::mem::replace(&mut places.start, end)..end, shard.record_len));
+            }
+        }
+        let permutation = Permutation::new(blocks.len() as u64, derive(key, 0));
+        let pick = |index| blocks[usize::try_from(permutation.get(index)).expect("an index")].clone();
+        let blocks: Vec<_> = (0..blocks.len() as u64).map(pick).collect();
+        let stream = blocks.iter().map(|(places, _)| places.clone()).collect();
+        Self { records, blocks, stream, window_bytes, bounds: Vec::new(), key: derive(key, 1) }
+    }
+
+    /// Cuts the stream between the first and the last of `shares` into windows, none of which crosses one.
+    pub(super) fn cut_windows(&mut self, shares: &[u64]) {
+        let (mut place, mut room) = (shares[0], self.window_bytes);
+        let (mut shares, mut block_end) = (&shares[1..], 0);
+        self.bounds = vec![place];
+        for (places, record_len) in std::mem::take(&mut self.blocks) {
+            block_end += places.end - places.start;
+            while let Some(share_end) = shares.first().filter(|_| place < block_end) {
+                let count = (block_end.min(*share_end) - place).min(room.div_ceil(record_len));
+                (place, room) = (place + count, room.saturating_sub(count * record_len));
+                if room == 0 || place == *share_end {
+                    self.bounds.push(place);
+                    room = self.window_bytes;
+                    shares = &shares[usize::from(place == *share_end)..];
+                }
+            }
+        }
+    }
+
+    /// The window in which `places` of the mixed stream begin.
+    pub(super) fn window(&self, places: Range<u64>) -> Window {
+        let index = self.bounds.partition_point(|bound| *bound <= places.start);
+        let (start, end) = (self.bounds[index - 1], self.bounds[index]);
+        Window {
+            records: self.stream.slice(start..end).flat_map(|places| self.records.slice(places)).collect(),
+            permutation: Permutation::new(end - start, derive(self.key, start)),
+            wanted: places.start - start..places.end.min(end) - start,
+        }
+    }
+}

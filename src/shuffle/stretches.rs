@@ -1,0 +1,80 @@
+//! A sequence of numbers that mostly count up, kept as ranges.
+
+use std::ops::Range;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Stretches {
+    /// For each range, the place in the sequence at which it ends, and the number at which it does.
+    ends: Vec<(u64, u64)>,
+}
+
+impl Stretches {
+    pub(crate) fn len(&self) -> u64 {
+        self.ends.last().map_or(0, |(place, _)| *place)
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, place: u64) -> u64 {
+        let (end, number) = self.ends[self.holder(place)];
+        number - (end - place)
+    }
+
+    /// The numbers at some places.
+    pub(crate) fn slice(&self, mut places: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        self.ends[self.holder(places.start)..].iter().map_while(move |(end, number)| {
+            let taken = (!places.is_empty()).then(|| places.start..places.end.min(*end))?;
+            places.start = taken.end;
+            Some(number - (end - taken.start)..number - (end - taken.end))
+        })
+    }
+
+    pub(crate) fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.slice(0..self.len())
+    }
+
+    /// The same numbers, none less than one before it.
+    pub(super) fn sorted(&self) -> Self {
+        let mut ranges: Vec<_> = self.ranges().collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        if ranges.windows(2).all(|pair| pair[0].end <= pair[1].start) {
+            return ranges.into_iter().collect();
+        }
+        let mut numbers: Vec<_> = ranges.into_iter().flatten().collect();
+        numbers.sort_unstable();
+        Self::of(numbers)
+    }
+
+    /// How many numbers of a sorted sequence are below `number`.
+    pub(super) fn count_below(&self, number: u64) -> u64 {
+        let index = self.ends.partition_point(|(_, end)| *end <= number);
+        let before = index.checked_sub(1).map_or(0, |index| self.ends[index].0);
+        self.ends.get(index).map_or(before, |(place, end)| place.saturating_sub(end - number).max(before))
+    }
+
+    pub(crate) fn of(numbers: impl IntoIterator<Item = u64>) -> Self {
+        numbers.into_iter().map(|number| number..number + 1).collect()
+    }
+
+    #[inline]
+    fn holder(&self, place: u64) -> usize {
+        self.ends.partition_point(|(end, _)| *end <= place)
+    }
+}
+
+impl FromIterator<Range<u64>> for Stretches {
+    fn from_iter<I: IntoIterator<Item = Range<u64>>>(ranges: I) -> Self {
+        let mut all = Self::default();
+        for range in ranges.into_iter().filter(|range| !range.is_empty()) {
+            let place = all.len() + (range.end - range.start);
+            all.ends.pop_if(|(_, number)| *number == range.start);
+            all.ends.push((place, range.end));
+        }
+        all
+    }
+}
+
+impl From<Range<u64>> for Stretches {
+    fn from(range: Range<u64>) -> Self {
+        std::iter::once(range).collect()
+    }
+}
