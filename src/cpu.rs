@@ -37,15 +37,22 @@ pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
 /// little further on. That hides the wait for data in another core's cache.
 #[inline(always)]
 pub(crate) fn prefetch(bytes: &[u8], range: Range<usize>) {
-    #[cfg(target_arch = "x86_64")]
     // Beyond a kilobyte the processor sees the pattern by itself.
     for at in (range.start..range.end.min(range.start + 1024)).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: a prefetch accepts any address and changes nothing.
-        unsafe { _mm_prefetch(bytes.as_ptr().wrapping_add(at + 2048).cast(), _MM_HINT_T0) };
+        prefetch_line(bytes.as_ptr().wrapping_add(at + 2048));
+    }
+}
+
+/// Starts fetching the cache line at any address.
+#[inline(always)]
+pub(crate) fn prefetch_line<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch accepts any address and changes nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = (bytes, range);
+    let _ = address;
 }
 
 /// Copies without bringing the target into the cache. That spares reading it first, and evicting

@@ -48,6 +48,10 @@ class NotTFRecord(CorruptData):
     """The file is of another format, which the message names."""
 
 
+class InvalidIndex(CorruptData):
+    """A file is not what its index, or a listing of its records, says. It has probably changed."""
+
+
 class RecordTooLarge(TFRecordError):
     """A record is longer than `max_record_size`, or than memory can hold."""
 

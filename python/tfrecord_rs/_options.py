@@ -4,25 +4,31 @@ import operator
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, SupportsIndex, TypedDict
 
+from . import _native
 from ._errors import InvalidArgumentsError
 
 _LARGEST = 2**63 - 1
 
 
-class ReadOptions(TypedDict, total=False):
-    """The keyword options of every reader. `docs/reading.md` describes them."""
+class AccessOptions(TypedDict, total=False):
+    """The keyword options of random access. `docs/reading.md` describes them."""
 
     compression: str | None
     threads: int | None
+    verify: bool
+    max_record_size: int
+    storage_options: Mapping[str, Any] | None
+
+
+class ReadOptions(AccessOptions, total=False):
+    """Those, and the further options of every reader."""
+
     ordered: bool
     interleave: int
-    verify: bool
     on_error: Literal["raise", "skip"]
     max_errors: int | None
     byte_offsets: Iterable[int] | None
-    max_record_size: int
     buffer_size: int | None
-    storage_options: Mapping[str, Any] | None
 
 
 class Options:
@@ -64,6 +70,17 @@ class Options:
         self.storage_options = dict(storage_options or {})
         self.reads_ahead = True
         """Whether remote ranges are requested before they are needed."""
+
+
+def access_options(options: AccessOptions) -> Options:
+    for name in options.keys() - AccessOptions.__annotations__.keys():
+        if name in ("on_error", "max_errors"):
+            raise InvalidArgumentsError("random access cannot skip damage; run `tfrecord repair` first")
+        raise TypeError(f"unexpected keyword argument {name!r}")
+    checked = Options(**options)
+    # Counting the cores takes longer than reading a small batch.
+    checked.threads = checked.threads or _native.count_cores()
+    return checked
 
 
 def codec_name(compression: object) -> str | None:

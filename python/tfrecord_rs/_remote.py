@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import functools
+import hashlib
 import itertools
 import os
 import re
@@ -14,6 +15,7 @@ from ._errors import InvalidArgumentsError
 from ._stores import Entry
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 ATTEMPTS = 6
 FIRST_PAUSE = 0.1
@@ -21,6 +23,8 @@ _MOST_LOOKUPS = 96
 _URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 # A request that goes on from a short answer asks for its end again, to see that the two fit.
 _OVERLAP = 32
+# What stores call the first thing that they have which changes with an object.
+_VERSION_KEYS = ("generation", "ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified", "created")
 _FINAL = (FileNotFoundError, PermissionError, IsADirectoryError, NotImplementedError, TypeError, ImportError)
 
 
@@ -34,20 +38,31 @@ def is_http(name: str) -> bool:
 
 class RemoteStore:
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        try:
-            import fsspec
-        except ImportError:
-            raise ImportError("URLs need fsspec: install tfrecord_rs[remote]") from None
-        try:
-            self.fs: Any = fsspec.core.url_to_fs(url, **options)[0]
-        except ValueError as error:
-            raise InvalidArgumentsError(f"cannot use {url!r}: {error}") from error
+        self._url = url
+        self._connection: tuple[int, Any] | None = None
         self._is_chained = "::" in url and not is_http(url)
         self._serves_ranges: bool | None = None if is_http(url) else True
         self._options = options
         self._entries: dict[str, Entry] = {}
         # fsspec shares instances and remembers listings. A stale size would cut a file short.
         self.fs.invalidate_cache()
+
+    @property
+    def fs(self) -> Any:
+        """The file system. Each process opens its own, since fsspec's do not survive a fork."""
+        if self._connection is None or self._connection[0] != os.getpid():
+            try:
+                import fsspec
+            except ImportError:
+                raise ImportError("URLs need fsspec: install tfrecord_rs[remote]") from None
+            try:
+                self._connection = os.getpid(), fsspec.core.url_to_fs(self._url, **self._options)[0]
+            except ValueError as error:
+                raise InvalidArgumentsError(f"cannot use {self._url!r}: {error}") from error
+        return self._connection[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_connection": None, "_entries": {}}
 
     def path(self, name: str) -> str:
         """What the file system itself calls a URL."""
@@ -65,19 +80,11 @@ class RemoteStore:
             info = retrying(name, lambda: self.fs.info(self.path(name)))
             # Some web servers give a length of zero for whatever they would have to make first.
             size = (info.get("size") or None) if is_http(name) else info.get("size")
-            self._entries[name] = Entry(name, info["type"] == "directory", size)
+            self._entries[name] = Entry(name, info["type"] == "directory", size, _stamp(info))
         return self._entries[name]
 
     def entries(self, names: Iterable[str]) -> list[Entry]:
-        """Asks about many at once, since each answer is a round trip away."""
-        from concurrent.futures import ThreadPoolExecutor
-
-        found: list[Entry] = []
-        names = iter(names)
-        with ThreadPoolExecutor(_MOST_LOOKUPS) as pool:
-            while some := list(itertools.islice(names, 8 * _MOST_LOOKUPS)):
-                found += pool.map(self.entry, some)
-        return found
+        return in_parallel(self.entry, names)
 
     def children(self, folder: str) -> list[Entry]:
         listed = retrying(folder, lambda: self.fs.ls(self.path(folder), detail=True))
@@ -90,6 +97,10 @@ class RemoteStore:
     def head(self, name: str, size: int) -> bytes:
         data: bytes = retrying(name, lambda: self.fs.cat_file(self.path(name), start=0, end=size))
         return data[:size]
+
+    def read(self, name: str) -> bytes:
+        data: bytes = retrying(name, lambda: self.fs.cat_file(self.path(name)))
+        return data
 
     def serves_ranges(self, name: str) -> bool:
         """Whether asking for part of an object gives that part. Simple web servers send it all."""
@@ -135,7 +146,24 @@ class RemoteStore:
 
     def _listed(self, path: str, info: Mapping[str, Any]) -> Entry:
         name = path if is_url(path) else self.fs.unstrip_protocol(path)
-        return Entry(name, info["type"] == "directory", info.get("size"))
+        return Entry(name, info["type"] == "directory", info.get("size"), _stamp(info))
+
+
+def _stamp(info: Mapping[str, Any]) -> int:
+    version = next((info[key] for key in _VERSION_KEYS if info.get(key)), None)
+    return int.from_bytes(hashlib.sha256(str(version).encode()).digest()[:7]) if version else 0
+
+
+def in_parallel(action: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """For actions that spend their time waiting on a store."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    results: list[R] = []
+    items = iter(items)
+    with ThreadPoolExecutor(_MOST_LOOKUPS) as pool:
+        while some := list(itertools.islice(items, 8 * _MOST_LOOKUPS)):
+            results += pool.map(action, some)
+    return results
 
 
 def remote_stores(names: list[str], options: Mapping[str, Any]) -> dict[str, RemoteStore]:

@@ -41,6 +41,8 @@ class Shard:
     """`None` unless it is known without reading."""
     store: RemoteStore | None = None
     stream: Stream | None = None
+    stamp: int = 0
+    """As for an `Entry`."""
 
     @property
     def is_local(self) -> bool:
@@ -85,7 +87,7 @@ def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
         if isinstance(item, str):
             store = stores.get(item)
             entries = _expand(store or LocalStore(), item, listing.missing)
-            listing.shards += [Shard(entry.name, entry.size, store) for entry in entries]
+            listing.shards += [Shard(entry.name, entry.size, store, stamp=entry.stamp) for entry in entries]
         else:
             listing.shards.append(Shard(name_of(item), None, stream=Stream(item)))
     return listing

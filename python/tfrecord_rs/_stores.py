@@ -14,6 +14,8 @@ class Entry:
     is_folder: bool
     size: int | None
     """`None` if it cannot be known in advance, as for a pipe."""
+    stamp: int = 0
+    """Changes when the file is written again. It is zero if the store does not tell."""
 
 
 class Store(Protocol):
@@ -33,7 +35,7 @@ class LocalStore:
     def entry(self, name: str) -> Entry:
         status = os.stat(name)
         size = status.st_size if stat.S_ISREG(status.st_mode) else None
-        return Entry(name, stat.S_ISDIR(status.st_mode), size)
+        return Entry(name, stat.S_ISDIR(status.st_mode), size, min(max(status.st_mtime_ns, 0), 2**63 - 1))
 
     def entries(self, names: Iterable[str]) -> list[Entry]:
         return list(map(self.entry, names))
@@ -50,8 +52,16 @@ class LocalStore:
         return [self._listed(name) for name in names]
 
     def head(self, name: str, size: int) -> bytes:
+        return self.read_range(name, 0, size, size)
+
+    def read(self, name: str) -> bytes:
         with open(name, "rb") as file:
-            return file.read(size)
+            return file.read()
+
+    def read_range(self, name: str, start: int, end: int, size: int) -> bytes:
+        with open(name, "rb", buffering=0) as file:
+            file.seek(start)
+            return file.read(end - start)
 
     def _listed(self, name: str) -> Entry:
         try:

@@ -5,11 +5,14 @@ import itertools
 import threading
 from collections import deque
 from concurrent.futures import Future
+from typing import TypeAlias
 
 from ._options import Options
 from ._remote import RemoteStore
 from ._sources import Shard
 from ._streams import Download, OpenedStream
+
+Span: TypeAlias = tuple[int, int, int]
 
 RANGE_SIZE = 8 << 20
 # What may be under way or waiting, beyond one range for each shard that is being read.
@@ -20,16 +23,16 @@ _MOST_REQUESTS_EACH = 16
 
 
 class Ranges:
-    """One remote object, as consecutive ranges that are fetched ahead of the reader."""
+    """One remote object or a part of it, as consecutive ranges that are fetched ahead of the reader."""
 
-    def __init__(self, store: RemoteStore, name: str, size: int) -> None:
-        self._store, self._name, self._size = store, name, size
+    def __init__(self, store: RemoteStore, name: str, size: int, start: int, end: int) -> None:
+        self._store, self._name, self._size, self._end = store, name, size, end
         self.pending: deque[tuple[int, int, Future[bytes]]] = deque()
-        self._next = 0
+        self._next = start
 
     @property
     def has_more(self) -> bool:
-        return self._next < self._size
+        return self._next < self._end
 
     @property
     def wants_more(self) -> bool:
@@ -42,7 +45,7 @@ class Ranges:
             self._next = offset
 
     def request(self, size: int) -> int:
-        start, end = self._next, min(self._next + size, self._size)
+        start, end = self._next, min(self._next + size, self._end)
         future: Future[bytes] = Future()
 
         def fetch() -> None:
@@ -68,15 +71,17 @@ class Ranges:
 
 
 class Supplier:
+    """For a reader whose units are whole shards."""
+
     def __init__(self, shards: list[Shard], options: Options) -> None:
         self._shards = shards
         self._range_size = options.buffer_size or RANGE_SIZE
         self._most_requests = _MOST_REQUESTS if options.reads_ahead else 0
         self._open: dict[int, Ranges | OpenedStream] = {}
 
-    def read(self, index: int, offset: int, active: list[int]) -> bytes:
-        """The bytes of a shard from `offset` on, or none at its end. `active` are the shards being read."""
-        if (stream := self._shards[index].stream) is not None:
+    def read(self, index: int, offset: int, active: list[int], spans: list[Span]) -> bytes:
+        """The bytes of a unit from `offset` on, or none at its end. `active` are the units being read."""
+        if (stream := self._unit(index)[0].stream) is not None:
             return stream.read(offset)
         for done in [other for other in self._open if other < max(active) and other not in active]:
             self._open.pop(done).close()
@@ -93,13 +98,22 @@ class Supplier:
         while self._open:
             self._open.popitem()[1].close()
 
+    def _unit(self, index: int) -> tuple[Shard, int, int]:
+        """A unit's shard, and where its stored bytes start and end."""
+        return self._shards[index], 0, self._shards[index].size or 0
+
+    def _count(self) -> int:
+        """How many units are known."""
+        return len(self._shards)
+
     def _source(self, index: int) -> Ranges | OpenedStream:
         if index not in self._open:
-            name, size, store = self._shards[index].name, self._shards[index].size, self._shards[index].store
+            shard, start, end = self._unit(index)
+            name, size, store = shard.name, shard.size, shard.store
             if store is None:
                 self._open[index] = OpenedStream(functools.partial(open, name, "rb", buffering=0))
             elif size is not None and (size <= self._range_size or store.serves_ranges(name)):
-                self._open[index] = Ranges(store, name, size)
+                self._open[index] = Ranges(store, name, size, start, end)
             else:
                 self._open[index] = Download(store, name, size)
         return self._open[index]
@@ -111,7 +125,7 @@ class Supplier:
         room, requests = _MOST_BYTES - sum(spans), self._most_requests - len(spans)
         # Shards are taken up in order, so those before the last one opened have had their share.
         first = max(max(active) + 1, max(self._open))
-        following = range(first, min(max(active) + 1 + _MOST_REQUESTS, len(self._shards)))
+        following = range(first, min(max(active) + 1 + _MOST_REQUESTS, self._count()))
         for group in itertools.chain([active], ([index] for index in following)):
             if room < size or requests <= 0:
                 return
@@ -124,8 +138,23 @@ class Supplier:
 
     def _ranges_ahead(self, index: int) -> Ranges | None:
         try:
-            source = self._source(index) if self._shards[index].store is not None else None
+            source = self._source(index) if self._unit(index)[0].store is not None else None
         except OSError:
             # It is that shard's failure, and will come again in its turn.
             return None
         return source if isinstance(source, Ranges) else None
+
+
+class SpanSupplier(Supplier):
+    """For a reader whose units are parts of shards, which it names as it comes to them."""
+
+    def read(self, index: int, offset: int, active: list[int], spans: list[Span]) -> bytes:
+        self._first, self._spans = active[0], spans
+        return super().read(index, offset, active, spans)
+
+    def _unit(self, index: int) -> tuple[Shard, int, int]:
+        shard, start, end = self._spans[index - self._first]
+        return self._shards[shard], start, end
+
+    def _count(self) -> int:
+        return self._first + len(self._spans)

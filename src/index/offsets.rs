@@ -8,6 +8,7 @@ use super::table::Table;
 use super::{Index, SeekPoints};
 use crate::checksum::MaskedCrc;
 use crate::codec::Codec;
+use crate::cpu;
 
 /// The low half of the offset at which a record ends, and its tag.
 const ROW_LEN: usize = 6;
@@ -72,6 +73,11 @@ impl Offsets {
         self.start(record)..self.start(record + 1)
     }
 
+    #[inline]
+    pub(crate) fn prefetch(&self, record: u64) {
+        cpu::prefetch_line(self.row(record));
+    }
+
     /// Whether a record's tag is the one that it had when it was indexed, as far as the index knows.
     #[inline]
     pub(crate) fn has_tag(&self, record: u64, tag: [u8; 2]) -> bool {
@@ -86,12 +92,20 @@ impl Offsets {
 
 fn write_rows(index: &Index, out: &mut dyn Write) -> io::Result<()> {
     let tags = index.entries.tags.as_chunks().0.iter().chain(std::iter::repeat(&[0, 0]));
-    let mut out = io::BufWriter::with_capacity(64 << 10, out);
-    for (extent, [e, f]) in index.entries.extents().zip(tags) {
-        let [a, b, c, d, ..] = extent.end.to_le_bytes();
-        out.write_all(&[a, b, c, d, *e, *f])?;
+    let mut rows = index.entries.extents().zip(tags);
+    let mut chunk = vec![[0; ROW_LEN]; usize::try_from(index.entries.count.min(8192)).expect("small")];
+    loop {
+        let mut count = 0;
+        for (row, (extent, tag)) in chunk.iter_mut().zip(&mut rows) {
+            row[..4].copy_from_slice(&extent.end.to_le_bytes()[..4]);
+            row[4..].copy_from_slice(tag);
+            count += 1;
+        }
+        if count == 0 {
+            return Ok(());
+        }
+        out.write_all(chunk[..count].as_flattened())?;
     }
-    out.flush()
 }
 
 fn wraps(index: &Index) -> Vec<usize> {

@@ -20,10 +20,12 @@ pub(super) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Sp
         (Vec::with_capacity(records.len()), Vec::with_capacity(records.len() + 1));
     let mut end = 0;
     bounds.push(0);
-    for record in records {
-        let (shard, record) = catalog.locate(*record);
-        let entry = &catalog.entries[shard];
-        let extent = entry.offsets().expect("the shard is direct").extent(record);
+    // A loop of its own lets the processor wait for many of the index's rows at once.
+    let located: Vec<_> = records.iter().map(|record| catalog.locate(*record)).collect();
+    let offsets = |shard| catalog.offsets(shard).expect("the shard is direct");
+    located.iter().for_each(|(shard, record)| offsets(*shard).prefetch(*record));
+    for (shard, record) in located {
+        let extent = offsets(shard).extent(record);
         let origin = Origin { shard, position: Position { record, offset: extent.start } };
         let (length, limit) = (extent.end - extent.start - OVERHEAD as u64, rules.max_record_size);
         let too_large = || catalog.blame(origin, ErrorKind::RecordTooLarge { length, limit }.into());

@@ -17,7 +17,7 @@ use crate::shuffle::Share;
 
 /// What one task gathers: little enough that threads share a batch, and that it stays in cache.
 const TASK_BYTES: u64 = 256 << 10;
-const TASK_RECORDS: u64 = 256;
+const TASK_RECORDS: u64 = 128;
 /// Finding and reading a record takes about as long as reading this many more bytes in a row.
 const SEEK_EFFORT: u64 = 4 << 10;
 

@@ -5,7 +5,8 @@ import click
 import tfrecord_rs as tfr
 
 from .._native import printable
-from ._terminal import BAD_DATA, byte_progress
+from .._progress import byte_progress
+from ._terminal import BAD_DATA
 
 
 @click.command()

@@ -1,9 +1,6 @@
 """How the command talks: data to stdout, messages and progress to stderr, and never a traceback."""
 
-import contextlib
-import sys
 import warnings
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
@@ -39,20 +36,3 @@ class Group(click.Group):
         except TFRecordError as error:
             tell(str(error))
             ctx.exit(WRONG_CALL if isinstance(error, InvalidArgumentsError) else BAD_DATA)
-
-
-@contextlib.contextmanager
-def byte_progress(label: str) -> Iterator[Callable[[int, int | None], None] | None]:
-    """A `progress` callback that draws a bar with rate and time left, if stderr is a terminal."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from tqdm import tqdm  # Importing it takes longer than a small scan.
-
-    with tqdm(desc=label, unit="B", unit_scale=True, leave=False, delay=0.2) as bar:
-
-        def advance(done: int, total: int | None) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
-        yield advance

@@ -1,0 +1,187 @@
+"""Where a shard's index may be, and whether it still describes that shard."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from . import _native
+from ._errors import InvalidArgumentsError, InvalidIndex
+from ._options import Options
+from ._outputs import hidden_name
+from ._remote import RemoteStore, in_parallel, is_http, is_url, retrying
+from ._sources import Shard, Source, resolve
+from ._stores import LocalStore
+
+T = TypeVar("T")
+
+SUFFIX = ".tfrindex"
+DALI_SUFFIX = ".idx"
+_SAMPLE_BYTES = 4096
+# How many headers a DALI index is compared with, since it says nothing else about its shard.
+_LOCAL_PROBES, _REMOTE_PROBES = 64, 4
+
+
+def indexable_shards(source: Source, options: Options) -> list[Shard]:
+    """The shards of a source, under names that hold in any working directory."""
+    shards = resolve(source, options.storage_options).shards
+    for shard in shards:
+        if shard.size is None:
+            raise InvalidArgumentsError(
+                f"random access needs a file or URL of known size, unlike {shard.name!r}; save it as a file"
+            )
+    return [
+        shard if shard.store else dataclasses.replace(shard, name=absolute(shard.name)) for shard in shards
+    ]
+
+
+def absolute(name: str) -> str:
+    return name if is_url(name) or os.path.isabs(name) else os.path.join(os.getcwd(), name)
+
+
+def each(action: Callable[[int], T], shards: Sequence[Shard]) -> list[T]:
+    """The results for each shard's number. Remote shards are waited for side by side."""
+    numbers = range(len(shards))
+    return (
+        in_parallel(action, numbers) if any(shard.store for shard in shards) else list(map(action, numbers))
+    )
+
+
+def can_have_sidecars(name: str) -> bool:
+    """A suffix on a query or a chain of URLs would name something else."""
+    return not is_url(name) or not ("::" in name or (is_http(name) and "?" in name))
+
+
+def sidecar_names(name: str) -> list[str]:
+    """What we, DALI and PyPI's `tfrecord` call the index of `name`, best first."""
+    stem = os.path.splitext(name)[0]
+    names = [name + SUFFIX, name + DALI_SUFFIX, stem + DALI_SUFFIX, stem + ".tfindex", stem + ".index"]
+    return list(dict.fromkeys(names)) if can_have_sidecars(name) else []
+
+
+def identity(shard: Shard) -> tuple[int, int, int]:
+    """A shard's size, a checksum of its two ends, and its stamp."""
+    size = shard.size or 0
+    head = _read(shard, 0, min(size, _SAMPLE_BYTES))
+    tail = head if size <= _SAMPLE_BYTES else _read(shard, size - _SAMPLE_BYTES, size)
+    return size, _native.masked_crc32c(head) << 32 | _native.masked_crc32c(tail), shard.stamp
+
+
+def open_index(path: str, shard: Shard, options: Options, *, is_cached: bool = False) -> _native.Index:
+    """Raises `InvalidIndex` unless the local file at `path` is an index of `shard`."""
+    index = _native.Index(path)
+    if options.compression is not None and (options.compression.lower() or "none") != index.codec:
+        raise _stale(path, f"is not for a file with compression={options.compression!r}")
+    if is_cached and shard.store and shard.stamp:
+        # It was checked when it was put there, under a name that holds the object's version.
+        return index
+    if index.identity is None:
+        if index.bytes != shard.size or not _headers_match(index, shard):
+            raise _stale(path, "does not match the file, or the file is compressed")
+        return index
+    *content, stamp = index.identity
+    # An index is given its shard's time. If it has kept that and the shard has not, the shard was
+    # written again. If neither has, the two were copied.
+    is_outdated = shard.store is None and os.stat(path).st_mtime_ns == stamp != shard.stamp
+    if is_outdated or tuple(content) != identity(shard)[:2]:
+        raise _stale(path, "is for another file, or the file has changed since")
+    return index
+
+
+def fetch_index(url: str, store: RemoteStore, shard: Shard, options: Options) -> _native.Index:
+    """Copy a remote index into the cache, if it is an index of `shard`."""
+    data = store.read(url)
+    path = cache_path(shard)
+    with in_cache(path), _replacing(path) as hidden:
+        _write(hidden, data)
+        try:
+            open_index(hidden, shard, options)
+        except InvalidIndex as error:
+            raise InvalidIndex(
+                str(error).replace(_native.printable(hidden), _native.printable(url))
+            ) from None
+    return _native.Index(path)
+
+
+def save_index(name: str, data: bytes, shard: Shard, store: RemoteStore | None = None) -> None:
+    """Only a store without atomic uploads can show part of it, and then its checksums tell."""
+    if store is not None:
+        retrying(name, lambda: store.fs.pipe_file(store.path(name), data))
+        return
+    with _replacing(name) as hidden:
+        _write(hidden, data)
+        # Some mounts have no times to set.
+        with contextlib.suppress(OSError):
+            if shard.store is None:
+                os.utime(hidden, ns=(shard.stamp, shard.stamp))
+
+
+def cache_path(shard: Shard) -> str:
+    """The name holds digests of the shard's own, and then of its version."""
+    if not (folder := os.environ.get("TFRECORD_CACHE")):
+        import platformdirs
+
+        folder = platformdirs.user_cache_dir("tfrecord_rs", appauthor=False)
+    key = _digest(shard.name if shard.store else os.path.realpath(shard.name))
+    version = _digest(f"{shard.size} {shard.stamp}")
+    return os.path.join(absolute(os.path.expanduser(folder)), key[:2], f"{key}-{version[:16]}{SUFFIX}")
+
+
+@contextlib.contextmanager
+def in_cache(path: str) -> Iterator[None]:
+    """For writing `path`: makes its folder, and afterwards removes the indexes of older versions."""
+    folder, name = os.path.split(path)
+    try:
+        os.makedirs(folder, exist_ok=True)
+        yield
+    except OSError as error:
+        if str(error.filename).startswith(os.path.dirname(folder)) or not os.path.isdir(folder):
+            error.strerror = f"{error.strerror} (set TFRECORD_CACHE to a folder where indexes can be kept)"
+        raise
+    for other in os.listdir(folder):
+        if other != name and other.endswith(SUFFIX) and other.startswith(name.partition("-")[0]):
+            with contextlib.suppress(OSError):
+                os.unlink(os.path.join(folder, other))
+
+
+@contextlib.contextmanager
+def _replacing(name: str) -> Iterator[str]:
+    hidden = hidden_name(name)
+    try:
+        yield hidden
+        os.replace(hidden, name)
+    except OSError as error:
+        if error.filename == hidden:
+            raise OSError(error.errno, error.strerror, name) from None
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(hidden)
+
+
+def _write(path: str, data: bytes) -> None:
+    with open(path, "xb") as file:
+        file.write(data)
+
+
+def _headers_match(index: _native.Index, shard: Shard) -> bool:
+    probes = _REMOTE_PROBES if shard.store else _LOCAL_PROBES
+    for start, end in index.extents(index.records // probes + 1):
+        length = (end - start - 16).to_bytes(8, "little")
+        if _read(shard, start, start + 12) != length + _native.masked_crc32c(length).to_bytes(4, "little"):
+            return False
+    return True
+
+
+def _read(shard: Shard, start: int, end: int) -> bytes:
+    return (shard.store or LocalStore()).read_range(shard.name, start, end, shard.size or 0)
+
+
+def _stale(path: str, problem: str) -> InvalidIndex:
+    return InvalidIndex(f"{_native.printable(path)}: the index {problem}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]

@@ -1,0 +1,158 @@
+"""Gets an index for each shard: one that exists and holds, or else a new one in the cache."""
+
+import collections
+import contextlib
+import errno
+import os
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from . import _native
+from ._errors import InvalidArgumentsError, InvalidIndex
+from ._index_files import (
+    absolute,
+    cache_path,
+    each,
+    fetch_index,
+    in_cache,
+    open_index,
+    save_index,
+    sidecar_names,
+)
+from ._indexing import Tally, group_size, names_in, scan_for_indexes
+from ._options import Options
+from ._progress import byte_progress
+from ._remote import RemoteStore, remote_stores
+from ._sources import Path, Shard, as_name
+from ._stores import LocalStore
+
+IndexArgument: TypeAlias = Path | Iterable[Path]
+
+_PAUSE = 0.05
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The names under which one shard's index may be."""
+
+    names: list[str]
+    store: RemoteStore | None
+
+
+def candidates(index: IndexArgument, shards: list[Shard], options: Options) -> list[Candidates]:
+    """What the argument `index` stands for."""
+    if isinstance(index, str) and index == "auto":
+        return [Candidates(sidecar_names(shard.name), shard.store) for shard in shards]
+    is_one = isinstance(index, str | bytes | os.PathLike)
+    if not is_one and not isinstance(index, Iterable):
+        raise InvalidArgumentsError(f'index must be "auto", a folder or a list of files, not {index!r}')
+    names = [absolute(as_name(name)) for name in ([index] if is_one else index)]  # type: ignore[arg-type, union-attr]
+    stores = remote_stores(names, options.storage_options)
+    is_folder = [stores.get(name, LocalStore()).entry(name).is_folder for name in names]
+    if is_one and is_folder[0]:
+        return [Candidates(sidecar_names(name), stores.get(names[0])) for name in names_in(names[0], shards)]
+    if any(is_folder):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), names[is_folder.index(True)])
+    if len(names) != len(shards):
+        raise InvalidArgumentsError(f"index lists {len(names)} files for {len(shards)} shards")
+    return [Candidates([name], stores.get(name)) for name in names]
+
+
+def get_indexes(shards: list[Shard], places: Sequence[Candidates], options: Options) -> list[_native.Index]:
+    flaws: list[str] = []
+    found = each(lambda number: _find(shards[number], places[number], options, flaws), shards)
+    missing = list(
+        {shard.name: shard for shard, index in zip(shards, found, strict=True) if not index}.values()
+    )
+    built = _build(missing, options, flaws) if missing else {}
+    return [index or built[shard.name] for shard, index in zip(shards, found, strict=True)]
+
+
+def _find(shard: Shard, place: Candidates, options: Options, flaws: list[str]) -> _native.Index | None:
+    # The cache spares a download, but nothing else.
+    if place.store and (index := _cached(shard, options)):
+        return index
+    for name in place.names:
+        try:
+            if place.store:
+                return fetch_index(name, place.store, shard, options)
+            if os.path.isfile(name):
+                return open_index(name, shard, options)
+        except InvalidIndex as error:
+            flaws.append(str(error))
+        except (FileNotFoundError, PermissionError):
+            # A bucket that may not be listed answers "forbidden" for what is not there.
+            continue
+    return None if place.store else _cached(shard, options)
+
+
+def _cached(shard: Shard, options: Options) -> _native.Index | None:
+    path = cache_path(shard)
+    with contextlib.suppress(InvalidIndex, FileNotFoundError):
+        return open_index(path, shard, options, is_cached=True) if os.path.isfile(path) else None
+    return None
+
+
+def _build(shards: list[Shard], options: Options, flaws: list[str]) -> dict[str, _native.Index]:
+    """Processes that need the same indexes share the work: each takes shards that no other has locked."""
+    _announce(shards, flaws)
+    built: dict[str, _native.Index] = {}
+    waiting = collections.deque(shards)
+    with byte_progress("indexing") as progress:
+        tally = Tally(shards, progress)
+        while waiting:
+            with contextlib.ExitStack() as locks:
+                group: list[Shard] = []
+                for _ in range(len(waiting)):
+                    shard = waiting.popleft()
+                    if not (lock := _lock(shard)):
+                        waiting.append(shard)
+                    elif index := _cached(shard, options):
+                        _unlock(shard, lock)
+                        built[shard.name] = index
+                        tally.add([shard])
+                    else:
+                        locks.callback(_unlock, shard, lock)
+                        group.append(shard)
+                        if len(group) == group_size(options):
+                            break
+                if group:
+                    built |= _build_group(group, options, tally)
+                elif waiting:
+                    time.sleep(_PAUSE)
+    return built
+
+
+def _build_group(shards: list[Shard], options: Options, tally: Tally) -> dict[str, _native.Index]:
+    built = {}
+    for shard, data in zip(shards, scan_for_indexes(shards, options, tally), strict=True):
+        if isinstance(data, Exception):
+            raise data
+        with in_cache(path := cache_path(shard)):
+            save_index(path, data, shard)
+        built[shard.name] = _native.Index(path)
+    return built
+
+
+def _lock(shard: Shard) -> _native.FileLock | None:
+    with in_cache(path := cache_path(shard)):
+        return _native.FileLock.attempt(path + ".lock")
+
+
+def _unlock(shard: Shard, lock: _native.FileLock) -> None:
+    # Two may then hold a lock of this name at once, but both will find the index.
+    with contextlib.suppress(OSError):
+        os.unlink(cache_path(shard) + ".lock")
+    lock.release()
+
+
+def _announce(shards: list[Shard], flaws: list[str]) -> None:
+    import logging
+
+    what = shards[0].name + (f" and {len(shards) - 1} more" if len(shards) > 1 else "")
+    size = sum(shard.size or 0 for shard in shards) / 1e6
+    cache = os.path.dirname(os.path.dirname(cache_path(shards[0])))
+    message = f"tfrecord_rs: indexing {what} ({size:,.1f} MB) once, into {cache}"
+    logging.getLogger(__package__).warning(_native.printable(message + (f"; {flaws[0]}" if flaws else "")))

@@ -1,0 +1,114 @@
+"""Builds indexes, by scanning."""
+
+import contextlib
+import errno
+import os
+from collections.abc import Callable, Sequence
+from typing import Literal, Unpack
+
+from . import _native
+from ._errors import InvalidArgumentsError, InvalidIndex
+from ._index_files import DALI_SUFFIX, SUFFIX, can_have_sidecars, each, identity, indexable_shards, save_index
+from ._options import AccessOptions, Options, access_options
+from ._remote import RemoteStore, is_http, is_url
+from ._sources import Path, Shard, Source, as_name, base_name
+from ._stores import LocalStore
+from ._supplier import Supplier
+
+
+def build_index(
+    source: Source,
+    folder: Path | None = None,
+    *,
+    format: Literal["native", "dali"] = "native",
+    progress: Callable[[int, int | None], object] | None = None,
+    **options: Unpack[AccessOptions],
+) -> list[str]:
+    """Verify each shard of `source`, write its index, and return the indexes' names.
+
+    Args:
+        source: As for `read_records`, but for file objects and pipes.
+        folder: A path or URL for the indexes. By default each goes beside its shard.
+        format: `"native"` gives `NAME.tfrindex`. `"dali"` gives `NAME.idx`, the text that DALI and
+            PyPI's `tfrecord` read.
+        progress: As for `scan`.
+        **options: `compression`, `threads`, `verify`, `max_record_size` and `storage_options`.
+
+    Raises:
+        CorruptData: A shard is damaged. The indexes of those before it have been written.
+    """
+    if format not in ("native", "dali"):
+        raise InvalidArgumentsError(f'format must be "native" or "dali", not {format!r}')
+    checked = access_options(options)
+    shards = indexable_shards(source, checked)
+    place = None if folder is None else as_name(folder)
+    suffix = SUFFIX if format == "native" else DALI_SUFFIX
+    names = [name + suffix for name in names_in(place, shards)]
+    for name in names:
+        if is_http(name) or not can_have_sidecars(name):
+            raise InvalidArgumentsError(f"cannot write the index {name!r}; name a folder for it")
+    store = RemoteStore(place, checked.storage_options) if place and is_url(place) else None
+    if place and not store:
+        os.makedirs(place, exist_ok=True)
+    for parent in {os.path.dirname(name) for name in names if not is_url(name)}:
+        if not os.access(parent or os.curdir, os.W_OK):
+            raise PermissionError(errno.EACCES, "cannot write indexes here; name a folder for them", parent)
+    tally, size = Tally(shards, progress), group_size(checked)
+    for first in range(0, len(shards), size):
+        group = shards[first : first + size]
+        for number, data in enumerate(scan_for_indexes(group, checked, tally, format), first):
+            if isinstance(data, Exception):
+                raise data
+            save_index(names[number], data, shards[number], store if place else shards[number].store)
+    return names
+
+
+def names_in(folder: str | None, shards: Sequence[Shard]) -> list[str]:
+    """The names that the shards would have in a folder of indexes."""
+    if folder is None:
+        return [shard.name for shard in shards]
+    owners: dict[str, str] = {}
+    for shard in shards:
+        if (owner := owners.setdefault(base_name(shard.name), shard.name)) != shard.name:
+            raise InvalidArgumentsError(
+                f"{owner!r} and {shard.name!r} cannot have their indexes in one folder"
+            )
+    folder = folder.rstrip("/") + "/" if is_url(folder) else os.path.join(folder, "")
+    return [folder + base_name(shard.name) for shard in shards]
+
+
+def group_size(options: Options) -> int:
+    """How many shards to scan together: enough for every thread, and few enough that a kill loses little."""
+    return max(options.threads or 1, 8)
+
+
+class Tally:
+    """Reports progress over shards that are dealt with in groups."""
+
+    def __init__(self, shards: Sequence[Shard], progress: Callable[[int, int | None], object] | None) -> None:
+        self._total, self._done, self._progress = sum(shard.size or 0 for shard in shards), 0, progress
+
+    def show(self, under_way: int) -> None:
+        if self._progress is not None:
+            self._progress(min(self._done + under_way, self._total), self._total)
+
+    def add(self, shards: Sequence[Shard]) -> None:
+        self._done += sum(shard.size or 0 for shard in shards)
+        self.show(0)
+
+
+def scan_for_indexes(
+    shards: list[Shard], options: Options, tally: Tally, format: str = "native"
+) -> list[bytes | Exception]:
+    """Each shard's index, or why it can have none."""
+    identities = each(lambda number: identity(shards[number]), shards) if format == "native" else None
+    with contextlib.closing(Supplier(shards, options)) as supplier:
+        results = _native.build_indexes(shards, identities, options, supplier, tally.show)
+    tally.add(shards)
+    for number, (shard, result) in enumerate(zip(shards, results, strict=True)):
+        now = None if shard.store else LocalStore().entry(shard.name)
+        if now and (now.size, now.stamp) != (shard.size, shard.stamp):
+            results[number] = InvalidIndex(_native.printable(f"{shard.name}: the file is being written to"))
+        elif isinstance(result, Exception):
+            result.add_note("only a whole file can be indexed; `tfrecord repair` keeps the intact records")
+    return results
