@@ -1,10 +1,12 @@
 import json
 import os
+import uuid
 from pathlib import Path
 
+import fsspec
 import pytest
 from hypothesis import HealthCheck, settings
-from servers import NO_METADATA
+from servers import NO_METADATA, s3_server
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.update(NO_METADATA)
@@ -40,3 +42,27 @@ def pytest_generate_tests(metafunc):
         manifest = json.loads(Path(CORPUS, "manifest.json").read_text()) if CORPUS else []
         entries = [entry for entry in manifest if entry["kind"] in kinds and entry["records"] is not None]
         metafunc.parametrize("corpus_entry", entries, ids=[entry["file"] for entry in entries])
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """Each test has an index cache of its own, which its child processes inherit."""
+    folder = tmp_path_factory.getbasetemp() / "caches" / os.urandom(8).hex()
+    monkeypatch.setenv("TFRECORD_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with s3_server() as options:
+        yield options
+
+
+@pytest.fixture(params=["s3", "memory"])
+def bucket(request):
+    """A new bucket's URL, the keywords that reach it, and its file system."""
+    options = request.getfixturevalue("s3") if request.param == "s3" else {}
+    url = f"{request.param}://b{uuid.uuid4().hex}"
+    fs = fsspec.filesystem(request.param, use_listings_cache=False, **options)
+    fs.mkdir(url)
+    return url, {"storage_options": options}, fs

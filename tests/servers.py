@@ -11,9 +11,10 @@ import threading
 import time
 import urllib.parse
 
-# Without these, the AWS client would look for credentials at a cloud metadata address.
+# Without these, the AWS and Google clients would look for credentials at a cloud metadata address.
 NO_METADATA = {
     "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
     "AWS_ACCESS_KEY_ID": "test",
     "AWS_SECRET_ACCESS_KEY": "test",
 }

@@ -1,13 +1,12 @@
 import gc
 import itertools
 import threading
-import uuid
 import zipfile
 
 import fsspec
 import pytest
 from reference import COMPRESS, frame, python, random_records, until_error
-from servers import WebServer, free_port, s3_server
+from servers import WebServer, free_port
 
 import tfrecord_rs as tfr
 from tfrecord_rs import _remote
@@ -27,22 +26,6 @@ def web():
     with WebServer() as server:
         server.files["f"] = DATA
         yield server
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with s3_server() as options:
-        yield options
-
-
-@pytest.fixture(params=["s3", "memory"])
-def bucket(request):
-    """A new bucket's URL, the keywords that reach it, and its file system."""
-    options = request.getfixturevalue("s3") if request.param == "s3" else {}
-    url = f"{request.param}://b{uuid.uuid4().hex}"
-    fs = fsspec.filesystem(request.param, use_listings_cache=False, **options)
-    fs.mkdir(url)
-    return url, {"storage_options": options}, fs
 
 
 class TestBuckets:

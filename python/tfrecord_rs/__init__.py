@@ -4,6 +4,7 @@ import os as _os
 import warnings as _warnings
 
 from . import _native
+from ._dataset import Dataset, Location
 from ._errors import (
     ChecksumMismatch,
     ConversionError,
@@ -13,6 +14,7 @@ from ._errors import (
     ExampleDecodeError,
     ExampleEncodeError,
     InvalidArgumentsError,
+    InvalidIndex,
     NotTFRecord,
     RecordTooLarge,
     TFRecordError,
@@ -28,7 +30,9 @@ from ._examples import (
     read_batches,
     read_examples,
 )
+from ._indexing import build_index
 from ._inference import infer_features
+from ._loader import Loader
 from ._native import decode_records, encode_record, masked_crc32c
 from ._ragged import Ragged
 from ._reader import Reader, read_records
@@ -45,6 +49,7 @@ __all__ = [
     "ConversionError",
     "CorruptData",
     "Damage",
+    "Dataset",
     "DecompressionError",
     "ExampleDecodeError",
     "ExampleEncodeError",
@@ -52,6 +57,9 @@ __all__ = [
     "FileReport",
     "Fixed",
     "InvalidArgumentsError",
+    "InvalidIndex",
+    "Loader",
+    "Location",
     "NotTFRecord",
     "Ragged",
     "Raw",
@@ -65,6 +73,7 @@ __all__ = [
     "Tensor",
     "UnexpectedEof",
     "VarLen",
+    "build_index",
     "decode_records",
     "encode_example",
     "encode_record",

@@ -5,7 +5,7 @@ import errno
 import io
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -13,7 +13,8 @@ from . import _native
 from ._columns import batches_of
 from ._errors import ExampleEncodeError, InvalidArgumentsError, warn
 from ._file_outputs import FileObjectOutput, RemoteOutput
-from ._options import codec_name, optional_count
+from ._indexing import build_index
+from ._options import AccessOptions, codec_name, optional_count
 from ._outputs import Layout, LocalOutput, Output, codec_to_append_to
 from ._remote import RemoteStore, is_url
 from ._schema import Features, compile_optional
@@ -31,6 +32,7 @@ class _Writer(_native.Writer):
 
     _is_open = False
     _awaits_publishing = False
+    _unindexed: Sequence[str] = ()
     _failure: BaseException | None = None
     _shard_count = _record_count = 0
 
@@ -47,6 +49,8 @@ class _Writer(_native.Writer):
         append: bool,
         atomic: bool,
         sync: bool,
+        index: bool,
+        storage_options: Mapping[str, Any] | None,
         threads: int | None,
         max_records: int | None = None,
         max_bytes: int | None = None,
@@ -65,6 +69,16 @@ class _Writer(_native.Writer):
         if present not in (None, codec):
             raise InvalidArgumentsError(f"cannot append with compression {codec!r} to a {present!r} file")
         layout = Layout(codec, level, threads, shards, max_records, max_bytes, bool(append), bool(sync))
+        if index and (file is not None or (os.path.exists(names[0]) and not os.path.isfile(names[0]))):
+            raise InvalidArgumentsError("index=True needs a path or URL, for the index to go beside")
+        self._indexing: AccessOptions | None = None
+        if index:
+            self._indexing = {
+                "threads": threads,
+                "max_record_size": 2**63,
+                "storage_options": storage_options,
+            }
+        self._folder_at_start = "" if os.path.isabs(names[0]) or store or file else os.getcwd()
         self._name = names[0]
         self._lock = threading.RLock()
         self._output = _open_output(file, names, layout, store, atomic=atomic)
@@ -95,7 +109,7 @@ class _Writer(_native.Writer):
     def close(self) -> None:
         """Finish the files and give them their final names.
 
-        If only the naming fails, the data is kept and `close` can be called again.
+        If only the naming or indexing fails, the data is kept and `close` can be called again.
         """
         if self._is_inherited():
             self._flush()  # Raises, as every other call does in a forked child.
@@ -106,13 +120,15 @@ class _Writer(_native.Writer):
                     self._deliver()
                     self._awaits_publishing = True
                 if self._awaits_publishing:
-                    self._output.publish(self._final_names(self._shard_count))
-                    self._awaits_publishing = False
+                    names = self._final_names(self._shard_count)
+                    self._output.publish(names)
+                    self._awaits_publishing, self._unindexed = False, names
             except BaseException as error:
                 error.add_note(self._whereabouts())
                 if not self._awaits_publishing and not self._output.keeps_partial_files:
                     self._output.discard(self._shard_count)
                 raise
+            self._write_indexes()
 
     def __enter__(self) -> Self:
         return self
@@ -131,6 +147,18 @@ class _Writer(_native.Writer):
 
     def _final_names(self, count: int) -> list[str]:
         raise NotImplementedError
+
+    def _write_indexes(self) -> None:
+        """Reading the finished files back also verifies them."""
+        if self._indexing is not None and self._unindexed:
+            try:
+                build_index(
+                    [os.path.join(self._folder_at_start, name) for name in self._unindexed], **self._indexing
+                )
+            except BaseException as error:
+                error.add_note("the records are written and in place, but not all their indexes")
+                raise
+            self._unindexed = ()
 
     def _end_streams(self) -> None:
         self._is_open = False
@@ -214,6 +242,7 @@ class RecordWriter(_Writer):
         append: Add to the file in place, after verifying what it holds.
         atomic: With `False`, write in place.
         sync: Make `flush()` and `close()` wait for the disk.
+        index: Write an index beside the file when it is closed, as `build_index` does.
         threads: How many threads may work, the caller's included. By default, one for each core.
         storage_options: Passed to fsspec.
     """
@@ -228,6 +257,7 @@ class RecordWriter(_Writer):
         append: bool = False,
         atomic: bool = True,
         sync: bool = False,
+        index: bool = False,
         threads: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -250,6 +280,8 @@ class RecordWriter(_Writer):
             append=append,
             atomic=atomic,
             sync=sync,
+            index=index,
+            storage_options=storage_options,
             threads=threads,
         )
 
@@ -290,6 +322,7 @@ class ShardedWriter(_Writer):
         append: bool = False,
         atomic: bool = True,
         sync: bool = False,
+        index: bool = False,
         threads: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -317,6 +350,8 @@ class ShardedWriter(_Writer):
             append=append,
             atomic=atomic,
             sync=sync,
+            index=index,
+            storage_options=storage_options,
             threads=threads,
         )
         self._name = f"{self._prefix}-*{suffix}"

@@ -1,0 +1,139 @@
+"""A dataset's shards and their indexes, which follow it into other processes."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from . import _native
+from ._errors import InvalidIndex
+from ._index_lookup import IndexArgument, candidates, get_indexes
+from ._options import Options
+from ._sources import Shard
+from ._stores import LocalStore
+from ._supplier import SpanSupplier
+
+SHUFFLE_BYTES = 256 << 20
+
+
+@dataclass
+class Epoch:
+    """Which batches to gather, as the native module takes it."""
+
+    legs: Sequence[tuple[int, int, int, int]]
+    """Ranks, workers, batch size and steps."""
+    shuffle: str = "none"
+    shuffle_bytes: int = SHUFFLE_BYTES
+    seed: int = 0
+    number: int = 0
+    drop_remainder: bool = False
+    rank: int = 0
+    worker: int = 0
+
+
+class Catalog:
+    """Numbers the records of some shards through.
+
+    Args:
+        listed: Each shard's number of records, where a listing gives it. An index is then fetched or
+            built only once it is needed.
+    """
+
+    def __init__(
+        self, shards: list[Shard], index: IndexArgument, options: Options, listed: list[int] | None = None
+    ) -> None:
+        self.shards, self.options = shards, options
+        self._is_listed = listed is not None
+        self._candidates = candidates(index, shards, options)
+        self._native: _native.Catalog | None = None
+        self._address: str | None = None
+        """Where the indexes are in memory, if processes can share them."""
+        if listed is None:
+            indexes = get_indexes(shards, self._candidates, options)
+            self.counts = [index.records for index in indexes]
+            self._native = self._open(indexes)
+        else:
+            self.counts = listed
+
+    @property
+    def native(self) -> _native.Catalog:
+        if self._native is None:
+            self.shards = list(map(_afresh, self.shards))
+            self._native = self._open(None if self._is_listed else self._indexes(range(len(self.shards))))
+        return self._native
+
+    def require(self, shards: Sequence[int]) -> None:
+        """See that these shards have their indexes."""
+        if self._is_listed and (missing := [shard for shard in shards if self.native.codec(shard) is None]):
+            address = self.native.load(missing, self._indexes(missing), self._address)
+            self._address = address if len(missing) > 1 else self._address
+
+    def is_plain_and_local(self, shards: Sequence[int]) -> bool:
+        return all(
+            self.shards[shard].is_local and self.native.codec(shard) in ("none", None) for shard in shards
+        )
+
+    def gather(
+        self,
+        selection: _native.Selection,
+        delivery: _native.Delivery,
+        epoch: Epoch | None = None,
+        threads: int | None = None,
+    ) -> "Gathering":
+        """Batches of a selection: those of an epoch, or else just one."""
+        options = self.options
+        if threads is not None:
+            options = copy.copy(options)
+            options.threads = threads
+        return Gathering(
+            self.native.share(selection, epoch, options), delivery, SpanSupplier(self.shards, options)
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_native": None}
+
+    def _open(self, indexes: list[_native.Index] | None) -> _native.Catalog:
+        sizes = [shard.size or 0 for shard in self.shards]
+        native = _native.Catalog(self.shards, sizes, self.counts, self._is_listed, self.options)
+        if indexes is not None:
+            self._address = native.load(range(len(indexes)), indexes, self._address)
+        return native
+
+    def _indexes(self, numbers: Sequence[int]) -> list[_native.Index]:
+        shards = [self.shards[number] for number in numbers]
+        indexes = get_indexes(shards, [self._candidates[number] for number in numbers], self.options)
+        for number, shard, index in zip(numbers, shards, indexes, strict=True):
+            if index.records != self.counts[number]:
+                expected = "that are listed for it" if self._is_listed else "that it had when it was opened"
+                problem = f"the file has {index.records} records, not the {self.counts[number]} {expected}"
+                error = InvalidIndex(f"{_native.printable(shard.name)}: {problem}")
+                error.path = shard.name
+                raise error
+        return indexes
+
+
+class Gathering(_native.Reader):
+    """The native reader, over one share."""
+
+    def __init__(self, share: _native.Share, delivery: _native.Delivery, supplier: SpanSupplier) -> None:
+        self._supplier = supplier
+        self.batches = share.batches
+        self._gather(share, delivery)
+
+    def close(self) -> None:
+        if self._close():
+            self._release()
+
+    def _release(self) -> None:
+        self._supplier.close()
+
+
+def _afresh(shard: Shard) -> Shard:
+    """A local shard as it is now, which may be on another machine."""
+    if shard.store:
+        return shard
+    entry = LocalStore().entry(shard.name)
+    if entry.size != shard.size:
+        problem = f"the file has gone from {shard.size} to {entry.size} bytes since the dataset was opened"
+        raise InvalidIndex(f"{_native.printable(shard.name)}: {problem}")
+    return Shard(shard.name, entry.size, stamp=entry.stamp)

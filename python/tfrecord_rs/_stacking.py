@@ -1,0 +1,83 @@
+"""Makes one batch of values that were made record by record."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._errors import InvalidArgumentsError
+from ._ragged import Ragged, unchecked
+
+
+def stack(values: Sequence[Any]) -> Any:
+    """Dicts and tuples are stacked item by item, and numbers and arrays of one shape as an array.
+
+    Arrays that differ only in length give a `Ragged`, and anything else an object array.
+    """
+    if not values:
+        return []
+    first = values[0]
+    if isinstance(first, Mapping):
+        if any(not isinstance(value, Mapping) or value.keys() != first.keys() for value in values):
+            raise InvalidArgumentsError("the transform must give every record of a batch the same keys")
+        return {key: stack([value[key] for value in values]) for key in first}
+    if isinstance(first, tuple):
+        if any(not isinstance(value, tuple) or len(value) != len(first) for value in values):
+            raise InvalidArgumentsError("the transform must give every record of a batch as many values")
+        columns = map(stack, zip(*values, strict=True))
+        return first._make(columns) if hasattr(first, "_make") else tuple(columns)
+    if all(isinstance(value, Ragged) for value in values):
+        return joined(values)
+    if all(value is None or _is_numeric(value) for value in values) and any(
+        value is not None for value in values
+    ):
+        return _stack_arrays([value if value is None else np.asanyarray(value) for value in values])
+    return as_objects(values)
+
+
+def joined(rows: Sequence[Any]) -> Ragged:
+    """Arrays, or `Ragged`s, as the rows of a `Ragged`."""
+    return unchecked(_concatenate(rows), _offsets([len(row) for row in rows]), isinstance(rows[0], Ragged))
+
+
+def as_objects(values: Sequence[Any]) -> np.ndarray[Any, Any]:
+    return np.fromiter(values, object, len(values))
+
+
+def _is_numeric(value: object) -> bool:
+    if isinstance(value, list):
+        return all(isinstance(item, int | float | np.number) for item in value)
+    return not isinstance(value, str | bytes) and (
+        isinstance(value, int | float | complex) or hasattr(value, "__array__")
+    )
+
+
+def _stack_arrays(arrays: list[Any]) -> Any:
+    present = [array for array in arrays if array is not None]
+    shapes = {array.shape for array in present}
+    if len(shapes) == 1 and len(present) < len(arrays):
+        null = np.ma.masked_array(np.zeros_like(present[0]), True)
+        return np.ma.stack([null if array is None else array for array in arrays])
+    if len(shapes) == 1:
+        return (np.ma.stack if _has_masks(arrays) else np.stack)(arrays)
+    if len(present) == len(arrays) and () not in shapes and len({shape[1:] for shape in shapes}) == 1:
+        return joined(arrays)
+    return as_objects(arrays)
+
+
+def _concatenate(rows: Sequence[Any]) -> Any:
+    if isinstance(rows[0], Ragged):
+        lengths = np.concatenate([row.lengths for row in rows]).tolist()
+        return unchecked(_concatenate([row.values for row in rows]), _offsets(lengths), False)
+    # An empty list has become a float array, and must not make floats of the rest.
+    rows = [row for row in rows if len(row)] or rows
+    return (np.ma.concatenate if _has_masks(rows) else np.concatenate)(rows)
+
+
+def _has_masks(arrays: Sequence[Any]) -> bool:
+    return any(isinstance(array, np.ma.MaskedArray) for array in arrays)
+
+
+def _offsets(lengths: list[int]) -> np.ndarray[Any, np.dtype[np.int64]]:
+    return np.fromiter(itertools.accumulate(lengths, initial=0), np.int64, len(lengths) + 1)
