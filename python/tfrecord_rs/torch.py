@@ -1,0 +1,254 @@
+"""Batches of tensors for PyTorch. Only this module imports it."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Self, Unpack
+
+import numpy as np
+import torch
+import torch.distributed
+from torch.utils.data import IterableDataset, get_worker_info
+
+from ._catalog import SHUFFLE_BYTES
+from ._dataset import Dataset
+from ._epochs import Pass, Place, Plan, Seat, Shuffle, seat_of
+from ._errors import InvalidArgumentsError
+from ._index_lookup import IndexArgument
+from ._options import AccessOptions, count
+from ._ragged import Ragged
+from ._schema import Features
+from ._sources import Source
+
+__all__ = ["BatchDataset", "MaskedTensors", "RaggedTensors"]
+
+_MOST_WORKERS = 1024
+
+
+class RaggedTensors(NamedTuple):
+    """A `Ragged` column. Row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+
+    values: Any
+    offsets: torch.Tensor
+
+    @property
+    def lengths(self) -> torch.Tensor:
+        return self.offsets.diff()
+
+    def to_dense(self, fill: float = 0, length: int | None = None) -> torch.Tensor:
+        """The rows as one tensor on their device, each padded with `fill` or cut to `length`."""
+        values = self.values.to_dense(fill) if isinstance(self.values, RaggedTensors) else self.values
+        if not isinstance(values, torch.Tensor):
+            raise InvalidArgumentsError("only rows of numbers, without nulls, make a tensor")
+        lengths = self.lengths
+        length = max(lengths.tolist(), default=0) if length is None else count("length", length, 0)
+        columns = torch.arange(length, device=values.device)
+        is_held = columns < lengths[:, None]
+        dense = values.new_full((len(lengths), length, *values.shape[1:]), fill)
+        dense[is_held] = values[(self.offsets[:-1, None] + columns)[is_held]]
+        return dense
+
+
+class MaskedTensors(NamedTuple):
+    """A nullable column. As in NumPy, `mask` is true where there is no value."""
+
+    values: torch.Tensor
+    mask: torch.Tensor
+
+
+class BatchDataset(IterableDataset[Any]):
+    """`Loader` as an `IterableDataset` of tensor batches, for `DataLoader(dataset, batch_size=None)`.
+
+    It splits the records among ranks and DataLoader workers by itself, and shares the cores among
+    them. With workers, save and load its state through torchdata's `StatefulDataLoader`.
+
+    Args:
+        rank: By default that of `torch.distributed`, or else the variable `RANK`.
+        world_size: Likewise, or else `WORLD_SIZE`. Give both or neither.
+        transform: Applied to each record, in the workers. A batch stacks its results.
+
+    The other arguments are those of `Loader`.
+    """
+
+    def __init__(
+        self,
+        source_or_dataset: "Source | Dataset",
+        features: Features | None = None,
+        *,
+        batch_size: int,
+        shuffle: Shuffle = True,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        drop_remainder: bool = False,
+        shuffle_bytes: int = SHUFFLE_BYTES,
+        transform: Callable[[Any], Any] | None = None,
+        index: IndexArgument = "auto",
+        **options: Unpack[AccessOptions],
+    ) -> None:
+        if (rank is None) != (world_size is None):
+            raise InvalidArgumentsError("give both rank and world_size, or neither")
+        self._given = None if rank is None else seat_of(rank, world_size)
+        self._inherited: Seat | None = None
+        self._plan = Plan(
+            source_or_dataset,
+            features,
+            transform,
+            index,
+            options,
+            batch_size=batch_size,
+            shuffle=shuffle,
+            seed=seed,
+            drop_remainder=drop_remainder,
+            shuffle_bytes=shuffle_bytes,
+        )
+        self._clock = _Clock()
+        self._loaded: Place | None = None
+        self._place: Place | None = None
+        self._iterations = 0
+
+    def __len__(self) -> int:
+        """The batches that each rank gets in a whole epoch, from all its workers together."""
+        return self._plan.steps(self._rank().world_size)
+
+    def __iter__(self) -> Iterator[Any]:
+        seat, worker = self._rank(), get_worker_info()
+        if worker is not None:
+            seat = seat._replace(worker=worker.id, workers=worker.num_workers)
+        sharers = seat.workers * int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        threads = max((self._plan.dataset._catalog.options.threads or 1) // sharers, 1)
+        batches = Pass(self._plan, self._next_start(), seat, threads)
+        self._loaded, self._iterations = None, self._iterations + 1
+        # The workers of one iteration agree on this, and no other iteration's do.
+        token = hash((worker.seed - worker.id if worker else 0, self._iterations, batches.place.epoch))
+        return _Iteration(self, batches, seat, token)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch under way, or the next. It advances once every worker has made its last batch."""
+        return self._clock.epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next iteration's epoch, in persistent workers too. A loaded state keeps its position
+        if the epoch is its own."""
+        self._clock.set(count("epoch", epoch, 0))
+        self._place = None
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the position after the last batch that this process made."""
+        return self._plan.save(self._place or self._next_start())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next iteration go on from a state, which may be another rank's or a `Loader`'s."""
+        self._loaded, self._place = self._plan.load(state), None
+        self._clock.set(self._loaded.epoch, is_resuming=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned worker has no process group to ask.
+        return self.__dict__ | {"_inherited": _distributed_rank() or self._inherited}
+
+    def _rank(self) -> Seat:
+        return (
+            self._given
+            or _distributed_rank()
+            or self._inherited
+            or seat_of(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
+        )
+
+    def _next_start(self) -> Place:
+        return self._loaded if self._loaded and self._clock.is_resuming else Place(self._clock.epoch)
+
+
+class _Iteration:
+    def __init__(self, dataset: BatchDataset, batches: Pass, seat: Seat, token: int) -> None:
+        self._dataset, self._batches, self._seat, self._token = dataset, batches, seat, token
+        self._has_ended = False
+        self._note_place()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if self._has_ended:
+            raise StopIteration
+        try:
+            batch = next(self._batches)
+        except StopIteration:
+            self._has_ended = True
+            if get_worker_info() is None:
+                # A worker stays at the end of its share instead, since the others may not be at theirs.
+                self._dataset._place = None
+            raise
+        self._note_place()
+        return _as_tensors(batch)
+
+    def _note_place(self) -> None:
+        self._dataset._place = place = self._batches.place
+        if self._batches.has_given_all:
+            self._dataset._clock.finish(place.epoch, self._seat, self._token)
+
+
+class _Clock:
+    """The epoch, in memory that the main process shares with its workers under fork and spawn."""
+
+    def __init__(self) -> None:
+        self._shared = torch.zeros(2 + _MOST_WORKERS, dtype=torch.int64, device="cpu")
+        self._share()
+
+    @property
+    def epoch(self) -> int:
+        return int(self._shared[0])
+
+    @property
+    def is_resuming(self) -> bool:
+        """Whether a state was loaded for this epoch. Workers get their copy of it in later epochs too."""
+        return bool(self._shared[1])
+
+    def set(self, epoch: int, *, is_resuming: bool = False) -> None:
+        self._shared[1] = is_resuming or (self.is_resuming and epoch == self.epoch)
+        self._shared[0] = epoch
+
+    def finish(self, epoch: int, seat: Seat, token: int) -> None:
+        """The last worker to get here advances the epoch, so one that starts late still sees the old one."""
+        marks = self._shared[2 : 2 + seat.workers]
+        marks[seat.worker] = token
+        if (marks == token).all():
+            marks.zero_()
+            if self.epoch == epoch:
+                self.set(epoch + 1)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._share()
+
+    def _share(self) -> None:
+        # Where there is no shared memory, a DataLoader can have no workers either.
+        with contextlib.suppress(RuntimeError):
+            self._shared.share_memory_()  # type: ignore[no-untyped-call]
+
+
+def _distributed_rank() -> Seat | None:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return Seat(torch.distributed.get_rank(), torch.distributed.get_world_size())
+    return None
+
+
+def _as_tensors(value: Any) -> Any:
+    """Numbers become tensors without a copy. Bytes, text and other objects come in lists."""
+    if isinstance(value, dict):
+        return {key: _as_tensors(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return (
+            value._make(map(_as_tensors, value))
+            if hasattr(value, "_make")
+            else tuple(map(_as_tensors, value))
+        )
+    if isinstance(value, Ragged):
+        return RaggedTensors(_as_tensors(value.values), torch.from_numpy(value.offsets))
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.dtype.kind not in "biufc":
+        return [_as_tensors(item) if isinstance(item, np.ndarray) else item for item in value.tolist()]
+    if isinstance(value, np.ma.MaskedArray):
+        return MaskedTensors(_as_tensors(value.data), _as_tensors(np.ma.getmaskarray(value)))
+    return torch.from_numpy(np.require(value, requirements=["C", "W"]))
