@@ -1,0 +1,92 @@
+"""Datasets that TensorFlow Datasets has prepared, read without TensorFlow."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any, Unpack
+
+import numpy as np
+
+from .._catalog import Catalog
+from .._dataset import Dataset, compact
+from .._errors import InvalidArgumentsError
+from .._index_files import indexable_shards
+from .._index_lookup import IndexArgument
+from .._inference import infer_features
+from .._options import AccessOptions, access_options
+from .._sources import Path
+from ._assembly import Nester
+from ._folder import Folder
+from ._leaves import Leaf, leaves_of
+from ._splits import pieces_of
+
+__all__ = ["PreparedDataset", "load"]
+
+
+class PreparedDataset(Dataset):
+    """A `Dataset` of nested dicts. `load` makes it."""
+
+    label_names: dict[str, list[str]]
+    """The names of each label feature that has them, under its path, such as `"objects/label"`."""
+
+
+def load(
+    folder: Path,
+    split: str,
+    *,
+    keys: Iterable[str] | None = None,
+    decode_images: bool = False,
+    transform: Callable[[Any], Any] | None = None,
+    index: IndexArgument = "auto",
+    **options: Unpack[AccessOptions],
+) -> PreparedDataset:
+    """Open a split as a `Dataset` of nested dicts, as `features.json` describes them, in file order.
+
+    No shard is read, or indexed, until it is needed.
+
+    Args:
+        folder: The path or URL that holds `dataset_info.json`. A folder above it stands for the default
+            configuration and the newest version.
+        split: As in TFDS: `"train"`, `"train[:10%]"`, `"train[2shard]"`, `"train+test"` or `"all"`.
+        keys: The features to decode, by path: `"steps/action"`, or `"steps"` for all below it.
+        decode_images: Give images and video frames as arrays, through Pillow, instead of their files' bytes.
+        transform: As for `Dataset`.
+        index: As for `Dataset`. A list has a file for each shard that `split` touches.
+        **options: As for `Dataset`.
+    """
+    checked = access_options(options)
+    prepared = Folder(folder, checked.storage_options)
+    with prepared.blaming("dataset_info.json"):
+        pieces = pieces_of(split, prepared.splits())
+    counts = {piece.name: piece.records for piece in pieces}
+    with prepared.blaming("features.json"):
+        leaves = _chosen(leaves_of(prepared.read_json("features.json")), keys)
+    shards = indexable_shards(list(counts), checked) if counts else []
+    if shards and any(leaf.is_opaque for leaf in leaves):
+        stored = infer_features(shards[0].name, storage_options=checked.storage_options)
+        leaves = [each for leaf in leaves for each in (leaf.as_stored(stored) if leaf.is_opaque else [leaf])]
+
+    dataset = PreparedDataset.__new__(PreparedDataset)
+    dataset._assembler = nester = Nester([leaf for leaf in leaves if not leaf.is_opaque], bool(decode_images))
+    dataset._set_decoding(nester.features, transform)
+    dataset._catalog = Catalog(shards, index, checked, list(counts.values()))
+    starts = dict(zip(counts, np.cumsum([0, *counts.values()]).tolist(), strict=False))
+    dataset._records = _joined([range(starts[p.name] + p.start, starts[p.name] + p.stop) for p in pieces])
+    named = ((leaf.key, prepared.label_names(leaf.path)) for leaf in leaves if leaf.has_labels)
+    dataset.label_names = {key: names for key, names in named if names}
+    return dataset
+
+
+def _chosen(leaves: list[Leaf], keys: Iterable[str] | None) -> list[Leaf]:
+    if keys is None:
+        return leaves
+    wanted = [keys] if isinstance(keys, str) else list(keys)
+    for key in wanted:
+        if not any(leaf.is_under(key) for leaf in leaves):
+            raise InvalidArgumentsError(f"there is no feature {key!r} among {[leaf.key for leaf in leaves]}")
+    return [leaf for leaf in leaves if any(map(leaf.is_under, wanted))]
+
+
+def _joined(ranges: list[range]) -> Any:
+    if all(before.stop == after.start for before, after in itertools.pairwise(ranges)):
+        return range(ranges[0].start, ranges[-1].stop) if ranges else range(0)
+    return compact(np.concatenate([np.arange(each.start, each.stop) for each in ranges]))

@@ -1,0 +1,129 @@
+"""Puts flat Example keys back together as the nested values that TFDS wrote."""
+
+import zlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from .._errors import ConversionError, InvalidArgumentsError
+from .._native import printable
+from .._ragged import Ragged
+from .._specs import Fixed, Raw, Spec, VarLen
+from .._stacking import as_objects, joined, stack
+from ._images import decode_image, require_pillow
+from ._leaves import Leaf
+
+
+class Nester:
+    """An `Assembler`. Leaves that a spec can describe are decoded natively, and only moved here."""
+
+    def __init__(self, leaves: list[Leaf], decode_images: bool) -> None:
+        self.features: dict[str, Spec] = {}
+        self._parts: list[tuple[Leaf, _Computed | None]] = []
+        for leaf in leaves:
+            if leaf.encoding == "image" and not decode_images:
+                leaf = Leaf(leaf.path, leaf.lengths)
+            spec = _native_spec(leaf)
+            computed = None if spec else _Computed(leaf)
+            self.features |= computed.features if computed else {leaf.key: spec} if spec else {}
+            self._parts.append((leaf, computed))
+
+    def record(self, features: dict[str, Any]) -> Any:
+        return self._nest(features, lambda computed: computed.record(features))
+
+    def batch(self, columns: dict[str, Any]) -> Any:
+        return self._nest(columns, lambda computed: computed.batch(columns))
+
+    def _nest(self, flat: dict[str, Any], compute: Callable[["_Computed"], Any]) -> dict[str, Any]:
+        nested: dict[str, Any] = {}
+        for leaf, computed in self._parts:
+            parent = nested
+            for name in leaf.path[:-1]:
+                parent = parent.setdefault(name, {})
+            parent[leaf.path[-1]] = compute(computed) if computed else flat[leaf.key]
+        return nested
+
+
+def _native_spec(leaf: Leaf) -> Spec | None:
+    shape = (*leaf.lengths, *leaf.shape)
+    if len(leaf.lengths) > 1 or 0 in shape or -1 in shape[1:]:
+        return None
+    if leaf.encoding == "none":
+        return (
+            VarLen(leaf.dtype, shape[1:])
+            if -1 in shape
+            else Fixed(leaf.dtype, shape, nullable=leaf.is_optional)
+        )
+    is_raw = leaf.encoding == "bytes" and not leaf.lengths and not leaf.is_optional
+    return Raw(leaf.dtype, shape) if is_raw else None
+
+
+class _Computed:
+    """A leaf that is encoded, ragged, or open in a later dimension."""
+
+    def __init__(self, leaf: Leaf) -> None:
+        self._leaf, self._is_encoded = leaf, leaf.encoding != "none"
+        if leaf.encoding == "image":
+            require_pillow()
+        # In nested sequences only the innermost items need a shape. Row lengths give the rest.
+        self._is_ragged = len(leaf.lengths) > 1
+        self._flat_shape = ((-1,) if self._is_ragged else leaf.lengths) + leaf.shape
+        if not self._is_encoded and self._flat_shape.count(-1) > 1:
+            raise InvalidArgumentsError(f"{leaf.key!r} is stored without its shape; leave it out of keys=")
+        has_shapes = leaf.encoding in ("bytes", "zlib") and leaf.shape.count(-1) > 1
+        stem = f"{leaf.key}/value" if has_shapes else leaf.key
+        flat = "/ragged_flat_values" if self._is_ragged else ""
+        self._values, self._shapes = stem + flat, f"{leaf.key}/shape{flat}" if has_shapes else None
+        self._row_lengths = [f"{stem}/ragged_row_lengths_{level}" for level in range(len(leaf.lengths) - 1)]
+        self.features: dict[str, Spec] = {name: VarLen("int64") for name in self._row_lengths}
+        self.features[self._values] = VarLen("bytes" if self._is_encoded else leaf.dtype)
+        if self._shapes:
+            self.features[self._shapes] = VarLen("int64", len(leaf.shape))
+
+    def record(self, features: dict[str, Any]) -> Any:
+        try:
+            return self._build(features)
+        except (OSError, ValueError, zlib.error) as cause:
+            error = ConversionError(
+                printable(f'feature "{self._leaf.key}": it is not as features.json says ({cause})')
+            )
+            error.feature = self._leaf.key
+            raise error from cause
+
+    def batch(self, columns: dict[str, Any]) -> Any:
+        """Which kind of column it is depends on the leaf, not on what this batch happens to hold."""
+        rows = zip(*(columns[name] for name in self.features), strict=True)
+        values = [self.record(dict(zip(self.features, row, strict=True))) for row in rows]
+        if not values or -1 in self._flat_shape[1:] or (self._leaf.is_optional and -1 in self._flat_shape):
+            return as_objects(values)
+        return joined(values) if -1 in self._flat_shape else stack(values)
+
+    def _build(self, features: dict[str, Any]) -> Any:
+        leaf, values = self._leaf, features[self._values]
+        if leaf.is_optional and not leaf.lengths and not len(values):
+            return None
+        if not self._is_encoded:
+            values = _reshape(values, self._flat_shape)
+        else:
+            shapes: Iterable[Any] = features[self._shapes] if self._shapes else [leaf.shape] * len(values)
+            items = [self._decode(value, tuple(shape)) for value, shape in zip(values, shapes, strict=True)]
+            if not leaf.lengths:
+                (item,) = items
+                return item[()]
+            values = (
+                stack(items) if items else np.empty((0, *(max(size, 0) for size in leaf.shape)), leaf.dtype)
+            )
+        for name in reversed(self._row_lengths):
+            values = Ragged(values, np.concatenate([[0], np.cumsum(features[name])]))
+        return values
+
+    def _decode(self, data: bytes, shape: tuple[int, ...]) -> Any:
+        if self._leaf.encoding == "image":
+            return decode_image(data, self._leaf.dtype, shape)
+        data = zlib.decompress(data) if self._leaf.encoding == "zlib" else data
+        return _reshape(np.frombuffer(bytearray(data), self._leaf.dtype), shape)
+
+
+def _reshape(values: np.ndarray[Any, Any], shape: tuple[int, ...]) -> np.ndarray[Any, Any]:
+    return values.reshape(shape if values.size else [max(size, 0) for size in shape])

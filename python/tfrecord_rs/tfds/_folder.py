@@ -1,0 +1,89 @@
+"""The files that describe a prepared dataset."""
+
+import contextlib
+import errno
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .._errors import CorruptData, InvalidArgumentsError, TFRecordError
+from .._native import printable
+from .._remote import RemoteStore, is_url
+from .._shard_names import natural_key
+from .._sources import Path, as_name, base_name
+from .._stores import LocalStore
+
+_INFO = "dataset_info.json"
+_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
+
+
+class Folder:
+    def __init__(self, folder: Path, storage_options: Mapping[str, Any]) -> None:
+        self._name = as_name(folder).rstrip("/")
+        self._store = RemoteStore(self._name, storage_options) if is_url(self._name) else LocalStore()
+        try:
+            self._info = self.read_json(_INFO)
+        except FileNotFoundError:
+            self._descend()
+            self._info = self.read_json(_INFO)
+
+    def read_json(self, name: str) -> Any:
+        with self.blaming(name):
+            return json.loads(self._store.read(self._path(name)))
+
+    def splits(self) -> dict[str, list[tuple[str, int]]]:
+        """Each split's shards, with their numbers of records."""
+        if (file_format := self._info.get("fileFormat") or "tfrecord") != "tfrecord":
+            raise InvalidArgumentsError(
+                printable(f"{self._name} was prepared as {file_format}, not as tfrecord")
+            )
+        return {split["name"]: self._shards(split) for split in self._info.get("splits", [])}
+
+    def label_names(self, path: tuple[str, ...]) -> list[str]:
+        name = "-".join(part.replace("/", ".") for part in path) + ".labels.txt"
+        try:
+            with self.blaming(name):
+                lines = self._store.read(self._path(name)).decode("utf-8-sig").split("\n")
+        except FileNotFoundError:
+            return []
+        return [line.strip() for line in lines if line.strip()]
+
+    @contextlib.contextmanager
+    def blaming(self, name: str) -> Iterator[None]:
+        """Whatever goes wrong in making sense of a file is that file's fault."""
+        try:
+            yield
+        except TFRecordError:
+            raise
+        except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as cause:
+            why = f"{type(cause).__name__}: {cause}"
+            error = CorruptData(printable(f"{self._path(name)}: the file is not as TFDS writes it ({why})"))
+            error.path = self._path(name)
+            raise error from cause
+
+    def _shards(self, split: Mapping[str, Any]) -> list[tuple[str, int]]:
+        counts = [int(count) for count in split.get("shardLengths", [])]
+        if not all(0 <= count < 2**48 for count in counts) or (not counts and int(split.get("numShards", 0))):
+            raise ValueError("shardLengths are missing or impossible")
+        digits = max(5, len(str(len(counts))))
+        fields = {"DATASET": self._info["name"], "SPLIT": split["name"], "FILEFORMAT": "tfrecord"}
+        fields["NUM_SHARDS"] = f"{len(counts):0{digits}}"
+        template = (split.get("filepathTemplate") or _TEMPLATE).replace("X_OF_Y}", "INDEX}-of-{NUM_SHARDS}")
+        template = re.sub(r"{(?!SHARD_INDEX)(\w+)}", lambda field: fields[field[1]], template)
+        names = (template.replace("{SHARD_INDEX}", f"{number:0{digits}}") for number in range(len(counts)))
+        return list(zip(map(self._path, names), counts, strict=True))
+
+    def _descend(self) -> None:
+        """Go down from `NAME` or `NAME/CONFIG` to the newest version."""
+        with contextlib.suppress(FileNotFoundError), self.blaming(".config/metadata.json"):
+            self._name = self._path(self.read_json(".config/metadata.json")["default_config_name"])
+        names = [base_name(entry.name.rstrip("/")) for entry in self._store.children(self._name)]
+        if not (versions := [name for name in names if re.fullmatch(r"\d+\.\d+\.\d+", name)]):
+            raise FileNotFoundError(
+                errno.ENOENT, f"there is no {_INFO}, and no version that has one", self._name
+            )
+        self._name = self._path(max(versions, key=natural_key))
+
+    def _path(self, name: str) -> str:
+        return f"{self._name}/{name}"
