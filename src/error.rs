@@ -52,7 +52,7 @@ pub enum ErrorKind {
         /// The limit in force.
         limit: u64,
     },
-    /// A record is not a well-formed Example or SequenceExample.
+    /// A record is not a well-formed Example, SequenceExample or Event.
     ExampleDecode {
         /// The feature at fault, if the record could be walked that far.
         feature: Option<String>,

@@ -8,6 +8,7 @@
 //! | write to any [`Write`](std::io::Write) | [`Writer`] |
 //! | write with compression, on all cores | [`ParallelWriter`] |
 //! | decode and encode `tf.train.Example` | [`example`] |
+//! | read and write TensorBoard's logs | [`event`] |
 //! | frame records in memory | [`frame`], [`MaskedCrc`] |
 //!
 //! Bad input never panics. It gives an [`Error`] with the path, record and offset, after every
@@ -25,6 +26,7 @@ mod codec;
 mod cpu;
 mod descriptors;
 mod error;
+pub mod event;
 pub mod example;
 mod foreign;
 pub mod frame;

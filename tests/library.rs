@@ -110,3 +110,42 @@ fn a_failed_write_is_final() {
     assert!(writer.flush().is_err());
     assert!(writer.finish().is_err());
 }
+
+#[test]
+fn events_of_every_kind_come_back_from_a_run() -> tfrecord_rs::Result<()> {
+    use tfrecord_rs::event::{Audio, Data, Event, EventWriter, Histogram, Image, Tensor, What};
+
+    let tensor = Tensor::from_numbers(&[2, 1], &[-1_i16, 5])?;
+    assert_eq!(tensor.as_bytes(), b"\x08\x05\x12\x08\x12\x02\x08\x02\x12\x02\x08\x01\x22\x04\xff\xff\x05\0");
+    assert_eq!((tensor.shape()?, tensor.numbers::<i16>()?), (vec![2, 1], vec![-1, 5]));
+    assert!(tensor.numbers::<f32>().is_err() && tensor.strings().is_err());
+    assert!(Tensor::from_strings(&[2], &["one"]).is_err() && Image::from_pixels(2, 2, 3, &[0; 11]).is_err());
+    let written = [
+        Data::Scalar(0.0),
+        Data::Histogram(Histogram {
+            count: 2.0,
+            limits: vec![1.0],
+            counts: vec![2.0],
+            ..Histogram::default()
+        }),
+        Data::Image(Image::from_pixels(1, 2, 1, &[0, 255])?),
+        Data::Audio(Audio { sample_rate: 8000.0, encoded: b"RIFF", ..Audio::default() }),
+        Data::Tensor(tensor),
+    ];
+    let folder = tempfile::tempdir()?;
+    let mut writer = EventWriter::create(folder.path().join("run"))?;
+    written.iter().try_for_each(|data| writer.add("tag", -1, data.clone()))?;
+    writer.flush()?;
+
+    let path = std::fs::read_dir(folder.path().join("run"))?.next().unwrap()?.path();
+    assert!(path.to_string_lossy().contains("tfevents"));
+    let records =
+        tfrecord_rs::ParallelReader::open([path], &Default::default())?.collect::<Result<Vec<_>, _>>()?;
+    assert_eq!(Event::decode(&records[0])?.what, What::FileVersion("brain.Event:2"));
+    assert_eq!(records.len(), 1 + written.len());
+    for (record, data) in records[1..].iter().zip(written) {
+        let Event { step: -1, what: What::Summary(values), .. } = Event::decode(record)? else { panic!() };
+        assert_eq!(values[0].data, data);
+    }
+    Ok(())
+}

@@ -4,6 +4,7 @@ mod arrow;
 mod catalog;
 mod encoding;
 mod errors;
+mod events;
 mod framing;
 mod guard;
 mod index;
@@ -30,6 +31,7 @@ mod _native {
         arrow::{ArrowBatch, ForeignArray, ForeignStream, export_schema, export_stream},
         catalog::{Catalog, Selection, Share, count_cores, count_steps},
         encoding::{Columns, encode_example},
+        events::{decode_event, encode_event, encode_png, read_scalars, start_event_file},
         framing::{decode_records, detect_codec, encode_record, masked_crc32c, printable},
         guard::note_fork,
         index::{FileLock, Index},

@@ -83,7 +83,7 @@ unsafe fn new_array<'py>(
 
 /// An array with its own copy of `bytes`.
 #[inline]
-pub(super) fn copied<'py>(
+pub(in crate::python) fn copied<'py>(
     py: Python<'py>,
     dtype: DType,
     shape: &[usize],
@@ -132,7 +132,7 @@ pub(super) fn scalar<'py>(py: Python<'py>, dtype: DType, bytes: &[u8]) -> PyResu
     }
 }
 
-pub(super) fn objects<'py>(
+pub(in crate::python) fn objects<'py>(
     py: Python<'py>,
     shape: &[usize],
     objects: Vec<Py<PyAny>>,

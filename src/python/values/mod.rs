@@ -5,7 +5,7 @@ mod gather;
 mod typed;
 mod untyped;
 
-pub(super) use arrays::{ArrayView, bytes, load_numpy};
+pub(super) use arrays::{ArrayView, bytes, copied, load_numpy, objects};
 pub(super) use gather::gather;
 pub(super) use typed::{batch_dict, record_dict};
 pub(super) use untyped::{KeyCache, untyped_dict};

@@ -1,0 +1,193 @@
+//! Events: one at a time as plain values, and all scalars at once through the pipeline.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use numpy::PyArray1;
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use super::PATIENCE;
+use super::errors::damage_fields;
+use super::inputs::{OptionsArg, ShardArg, fetch, shards};
+use super::values::{bytes, copied, objects};
+use crate::event::scalars::{Points, Table};
+use crate::event::{
+    Audio, Data, Event, EventWriter, FILE_VERSION, Histogram, Image, Plugin, Tensor, Value, Values, What,
+};
+use crate::framer::Run;
+use crate::read::{Cut, Pipeline, Poll, Shape, Step, Stepped};
+
+struct DecodeScalars(Option<HashSet<String>>);
+
+impl Step<Points> for DecodeScalars {
+    fn run(&self, runs: Vec<Run>) -> Stepped<Points> {
+        let records = runs.iter().flat_map(Run::padded_payloads).map(|(bytes, len)| &bytes[..len]);
+        Points::decode(records, self.0.as_ref())
+    }
+}
+
+/// Returns the tags' names, and columns of run, tag, step, time and value. `runs` has each file's.
+///
+/// `judge` gets each fault as its file, whether it was skipped, and the fields of a `Damage`, and may raise.
+#[pyfunction]
+pub(super) fn read_scalars<'py>(
+    files: Vec<ShardArg>,
+    runs: Vec<u32>,
+    tags: Option<HashSet<String>>,
+    options: OptionsArg,
+    supplier: &Bound<'py, PyAny>,
+    judge: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = supplier.py();
+    let shape = Shape { cut: Cut::Loose, step: Some(Arc::new(DecodeScalars(tags))) };
+    let (mut pipeline, mut table) =
+        (Pipeline::new(shards(files), &options.convert()?, shape, None)?, Table::default());
+    loop {
+        let poll = py.detach(|| {
+            let poll = pipeline.poll(PATIENCE);
+            if let (Poll::Ready, Some(points)) = (&poll, pipeline.output.take()) {
+                // A loose job lies within one file.
+                table.add(runs[pipeline.runs().next().expect("the job has records").0], points);
+                pipeline.consume(usize::MAX);
+            }
+            poll
+        });
+        for (shard, damage) in pipeline.damage.drain(..) {
+            judge.call1((shard, true, damage_fields(py, &damage)?))?;
+        }
+        match poll {
+            Poll::Failed(shard, damage) => drop(judge.call1((shard, false, damage_fields(py, &damage)?))?),
+            Poll::Hungry(request) => pipeline.supply(request.unit, fetch(supplier, &request)?),
+            Poll::Ready | Poll::Pending => {}
+            Poll::End => break,
+        }
+        py.check_signals()?;
+    }
+    let Table { tag_names, runs, tags, steps, wall_times, values, .. } = table;
+    let (runs, tags, steps) =
+        (PyArray1::from_vec(py, runs), PyArray1::from_vec(py, tags), PyArray1::from_vec(py, steps));
+    (tag_names.names, runs, tags, steps, PyArray1::from_vec(py, wall_times), PyArray1::from_vec(py, values))
+        .into_bound_py_any(py)
+}
+
+type ValueFields<'py> = (Option<String>, Option<String>, &'static str, Bound<'py, PyAny>);
+
+/// Returns an event's time, its step, and each value's tag, plugin, form and content.
+#[pyfunction]
+pub(super) fn decode_event<'py>(
+    py: Python<'py>,
+    record: &[u8],
+) -> PyResult<(f64, i64, Vec<ValueFields<'py>>)> {
+    let event = Event::decode(record)?;
+    let value_fields = |Value { tag, plugin, data }: Value<'_>| {
+        let (form, content) = data_fields(py, data)?;
+        Ok((Some(tag.to_owned()), plugin.map(|plugin| plugin.name.to_owned()), form, content))
+    };
+    let values = match event.what {
+        What::Summary(values) if !values.is_empty() => {
+            values.into_iter().map(value_fields).collect::<PyResult<_>>()?
+        }
+        What::FileVersion(version) => vec![(None, None, "file_version", version.into_bound_py_any(py)?)],
+        _ => vec![(None, None, "other", py.None().into_bound(py))],
+    };
+    Ok((event.wall_time, event.step, values))
+}
+
+fn data_fields<'py>(py: Python<'py>, data: Data<'_>) -> PyResult<(&'static str, Bound<'py, PyAny>)> {
+    let other = || ("other", py.None().into_bound(py));
+    Ok(match data {
+        Data::Nothing => other(),
+        Data::Scalar(value) => ("scalar", value.into_bound_py_any(py)?),
+        Data::Histogram(Histogram { min, max, sum, sum_squares, limits, counts, .. }) => {
+            let (limits, counts) = (PyArray1::from_vec(py, limits), PyArray1::from_vec(py, counts));
+            ("histogram", (min, max, sum, sum_squares, limits, counts).into_bound_py_any(py)?)
+        }
+        Data::Image(image) => ("image", (image.width, image.height, image.encoded).into_bound_py_any(py)?),
+        Data::Audio(audio) => ("audio", (audio.encoded, audio.content_type).into_bound_py_any(py)?),
+        Data::Tensor(tensor) => match tensor.values()? {
+            None => other(),
+            Some(Values::Numbers(dtype, numbers)) => {
+                ("tensor", copied(py, dtype, &tensor.shape()?, numbers.bytes())?)
+            }
+            Some(Values::Strings(strings)) => {
+                let strings = strings.into_iter().map(|string| bytes(py, string).map(Bound::unbind));
+                ("tensor", objects(py, &tensor.shape()?, strings.collect::<PyResult<_>>()?)?)
+            }
+        },
+    })
+}
+
+/// A value, as the package hands it over once it has checked it.
+#[derive(FromPyObject)]
+pub(super) enum DataArg {
+    Scalar(f32),
+    /// A shape, and strings.
+    Strings(Vec<usize>, Vec<PyBackedBytes>),
+    /// A dtype, a shape, and the numbers' bytes.
+    Numbers(String, Vec<usize>, PyBackedBytes),
+    /// Height, width, channels, and a PNG.
+    Image(u32, u32, u32, PyBackedBytes),
+    /// Sample rate, channels, frames, a file and its media type.
+    Audio(f32, u64, u64, PyBackedBytes, String),
+    /// In the order of the fields.
+    Histogram(f64, f64, f64, f64, f64, Vec<f64>, Vec<f64>),
+}
+
+#[pyfunction]
+pub(super) fn encode_event(
+    wall_time: f64,
+    step: i64,
+    tag: &str,
+    plugin: Option<&str>,
+    data: DataArg,
+) -> PyResult<Vec<u8>> {
+    let data = match &data {
+        DataArg::Scalar(value) => Data::Scalar(*value),
+        DataArg::Strings(shape, strings) => Data::Tensor(Tensor::from_strings(shape, strings)?),
+        DataArg::Numbers(dtype, shape, content) => {
+            Data::Tensor(Tensor::from_content(dtype.parse()?, shape, content)?)
+        }
+        &DataArg::Image(height, width, colorspace, ref file) => {
+            Data::Image(Image { height, width, colorspace, encoded: file[..].into() })
+        }
+        &DataArg::Audio(sample_rate, channels, frames, ref encoded, ref content_type) => {
+            Data::Audio(Audio { sample_rate, channels, frames, encoded, content_type })
+        }
+        &DataArg::Histogram(min, max, count, sum, sum_squares, ref limits, ref counts) => {
+            Data::Histogram(Histogram {
+                min,
+                max,
+                count,
+                sum,
+                sum_squares,
+                limits: limits.clone(),
+                counts: counts.clone(),
+            })
+        }
+    };
+    let value = Value { tag, plugin: plugin.map(|name| Plugin { name, content: &[] }), data };
+    Ok(Event { wall_time, step, what: What::Summary(vec![value]) }.encode())
+}
+
+/// Returns the name of a new event file, and its first record.
+#[pyfunction]
+pub(super) fn start_event_file(wall_time: f64) -> (PathBuf, Vec<u8>) {
+    (
+        EventWriter::new_file_name(),
+        Event { wall_time, step: 0, what: What::FileVersion(FILE_VERSION) }.encode(),
+    )
+}
+
+#[pyfunction]
+pub(super) fn encode_png(
+    py: Python<'_>,
+    height: u32,
+    width: u32,
+    channels: u32,
+    pixels: &[u8],
+) -> PyResult<Vec<u8>> {
+    Ok(py.detach(|| Image::from_pixels(height, width, channels, pixels))?.encoded.into_owned())
+}
