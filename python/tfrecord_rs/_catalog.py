@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native
-from ._errors import InvalidIndex
+from ._errors import InvalidIndex, placed
 from ._index_lookup import IndexArgument, candidates, get_indexes
 from ._options import Options
 from ._sources import Shard
@@ -106,9 +106,7 @@ class Catalog:
             if index.records != self.counts[number]:
                 expected = "that are listed for it" if self._is_listed else "that it had when it was opened"
                 problem = f"the file has {index.records} records, not the {self.counts[number]} {expected}"
-                error = InvalidIndex(f"{_native.printable(shard.name)}: {problem}")
-                error.path = shard.name
-                raise error
+                raise placed(InvalidIndex(problem), shard.name)
         return indexes
 
 
@@ -135,5 +133,5 @@ def _afresh(shard: Shard) -> Shard:
     entry = LocalStore().entry(shard.name)
     if entry.size != shard.size:
         problem = f"the file has gone from {shard.size} to {entry.size} bytes since the dataset was opened"
-        raise InvalidIndex(f"{_native.printable(shard.name)}: {problem}")
+        raise placed(InvalidIndex(problem), shard.name)
     return Shard(shard.name, entry.size, stamp=entry.stamp)

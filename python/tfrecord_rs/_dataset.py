@@ -14,7 +14,7 @@ import numpy.typing as npt
 
 from . import _native
 from ._catalog import Catalog, Epoch, Gathering
-from ._errors import InvalidArgumentsError, TFRecordError
+from ._errors import InvalidArgumentsError, TFRecordError, placed
 from ._index_files import indexable_shards
 from ._index_lookup import IndexArgument
 from ._options import AccessOptions, access_options
@@ -96,8 +96,7 @@ class Dataset:
             return self._finish(value)
         except TFRecordError as error:
             if error.path is None:
-                error.path, error.record, error.offset = self.locate(index)
-                error.add_note(f"in {self.locate(index)}")
+                placed(error, *self.locate(index))
             raise
 
     def __getitems__(self, indices: Indices) -> list[Any]:

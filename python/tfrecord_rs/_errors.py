@@ -9,6 +9,8 @@ import warnings
 from dataclasses import dataclass
 from typing import Literal
 
+from ._native import printable
+
 
 class TFRecordError(Exception):
     """The base of this package's errors. Failures of the operating system stay `OSError`."""
@@ -57,7 +59,7 @@ class RecordTooLarge(TFRecordError):
 
 
 class ExampleDecodeError(TFRecordError, ValueError):
-    """A record is not a well-formed Example or SequenceExample."""
+    """A record is not a well-formed Example, SequenceExample or Event."""
 
     feature: str | None = None
 
@@ -103,6 +105,21 @@ class Damage:
     @property
     def offset(self) -> int | None:
         return self.error.offset
+
+
+def placed(
+    error: TFRecordError, path: str, record: int | None = None, offset: int | None = None
+) -> TFRecordError:
+    """The same error, saying where it is as the native module's do."""
+    error.path, error.record, error.offset = path, record, offset
+    where = "" if record is None else f"record {record} at offset {offset}: "
+    error.args = (f"{printable(path)}: {where}{error}",)
+    return error
+
+
+def warn_of(damage: Damage) -> None:
+    extent = "the rest of the file" if damage.length is None else f"{damage.length} bytes"
+    warn(f"skipped {extent}{', up to a guessed boundary' if damage.guessed else ''}: {damage.error}")
 
 
 def warn(message: str) -> None:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from . import _native
 from ._errors import InvalidArgumentsError, InvalidIndex
 from ._options import Options
-from ._outputs import hidden_name
+from ._outputs import replacing
 from ._remote import RemoteStore, in_parallel, is_http, is_url, retrying
 from ._sources import Shard, Source, resolve
 from ._stores import LocalStore
@@ -94,7 +94,7 @@ def fetch_index(url: str, store: RemoteStore, shard: Shard, options: Options) ->
     """Copy a remote index into the cache, if it is an index of `shard`."""
     data = store.read(url)
     path = cache_path(shard)
-    with in_cache(path), _replacing(path) as hidden:
+    with in_cache(path), replacing(path) as hidden:
         _write(hidden, data)
         try:
             open_index(hidden, shard, options)
@@ -110,7 +110,7 @@ def save_index(name: str, data: bytes, shard: Shard, store: RemoteStore | None =
     if store is not None:
         retrying(name, lambda: store.fs.pipe_file(store.path(name), data))
         return
-    with _replacing(name) as hidden:
+    with replacing(name) as hidden:
         _write(hidden, data)
         # Some mounts have no times to set.
         with contextlib.suppress(OSError):
@@ -144,21 +144,6 @@ def in_cache(path: str) -> Iterator[None]:
         if other != name and other.endswith(SUFFIX) and other.startswith(name.partition("-")[0]):
             with contextlib.suppress(OSError):
                 os.unlink(os.path.join(folder, other))
-
-
-@contextlib.contextmanager
-def _replacing(name: str) -> Iterator[str]:
-    hidden = hidden_name(name)
-    try:
-        yield hidden
-        os.replace(hidden, name)
-    except OSError as error:
-        if error.filename == hidden:
-            raise OSError(error.errno, error.strerror, name) from None
-        raise
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(hidden)
 
 
 def _write(path: str, data: bytes) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, Unpack
 
 from . import _native
-from ._errors import InvalidArgumentsError, InvalidIndex
+from ._errors import InvalidArgumentsError, InvalidIndex, placed
 from ._index_files import DALI_SUFFIX, SUFFIX, can_have_sidecars, each, identity, indexable_shards, save_index
 from ._options import AccessOptions, Options, access_options
 from ._remote import RemoteStore, is_http, is_url
@@ -108,7 +108,7 @@ def scan_for_indexes(
     for number, (shard, result) in enumerate(zip(shards, results, strict=True)):
         now = None if shard.store else LocalStore().entry(shard.name)
         if now and (now.size, now.stamp) != (shard.size, shard.stamp):
-            results[number] = InvalidIndex(_native.printable(f"{shard.name}: the file is being written to"))
+            results[number] = placed(InvalidIndex("the file is being written to"), shard.name)
         elif isinstance(result, Exception):
             result.add_note("only a whole file can be indexed; `tfrecord repair` keeps the intact records")
     return results

@@ -142,6 +142,22 @@ def hidden_name(name: str) -> str:
     return os.path.join(folder, f".{base[:50]}.{os.urandom(4).hex()}.partial")
 
 
+@contextlib.contextmanager
+def replacing(name: str) -> Iterator[str]:
+    """Gives a hidden name to write under. It becomes `name` if the block succeeds, and goes if not."""
+    hidden = hidden_name(name)
+    try:
+        yield hidden
+        os.replace(hidden, name)
+    except OSError as error:
+        if error.filename == hidden:
+            raise OSError(error.errno, error.strerror, name) from None
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(hidden)
+
+
 def codec_to_append_to(names: list[str]) -> str | None:
     """The codec of those files that have content, once they are verified to be whole."""
     existing = [name for name in names if os.path.isfile(name) and os.path.getsize(name)]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
 from . import _native, _state
-from ._errors import Damage, TFRecordError, warn
+from ._errors import Damage, TFRecordError, warn_of
 from ._options import Options, ReadOptions, count
 from ._sources import Shard, Source, resolve
 from ._supplier import Supplier
@@ -70,8 +70,7 @@ class Reader(_native.Reader, Generic[T]):
 
     def _note_damage(self, error: TFRecordError, length: int | None, guessed: bool) -> None:
         self.damage.append(Damage(error, length, guessed))
-        extent = "the rest of the file" if length is None else f"{length} bytes"
-        warn(f"skipped {extent}{', up to a guessed boundary' if guessed else ''}: {error}")
+        warn_of(self.damage[-1])
 
 
 def read_records(source: Source, **options: Unpack[ReadOptions]) -> Reader[bytes]:

@@ -20,7 +20,7 @@ from ._streams import Stream
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Source: TypeAlias = "Path | Readable | Iterable[Source]"
 
-_SIDECAR_SUFFIXES = (".idx", ".index", ".tfindex", ".tfrindex", ".json", ".txt", ".md", ".crc")
+SIDECAR_SUFFIXES = (".idx", ".index", ".tfindex", ".tfrindex", ".json", ".txt", ".md", ".crc")
 _HIDDEN = (".", "_")
 _SEPARATORS = re.compile(r"[/\\]+" if os.sep == "\\" else "/+")
 # A stray name such as `x-1-of-20240101` must not list millions of missing shards.
@@ -78,7 +78,7 @@ def list_files(source: Source, *, storage_options: Mapping[str, Any] | None = No
 
 
 def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
-    items = list(_flatten(source))
+    items = list(flatten(source))
     if not items:
         raise FileNotFoundError(errno.ENOENT, "the list of sources is empty")
     stores = remote_stores([item for item in items if isinstance(item, str)], storage_options)
@@ -107,7 +107,7 @@ def name_of(file: object) -> str:
     return os.fsdecode(name) if isinstance(name, str | bytes) else f"<{type(file).__name__}>"
 
 
-def _flatten(source: Source) -> Iterator[str | Readable]:
+def flatten(source: Source) -> Iterator[str | Readable]:
     if isinstance(source, str | bytes | os.PathLike) and not isinstance(source, io.IOBase):
         if "\0" in as_name(source):
             raise InvalidArgumentsError("the source is not a path; to read data in memory, use io.BytesIO")
@@ -117,10 +117,10 @@ def _flatten(source: Source) -> Iterator[str | Readable]:
     elif isinstance(source, Readable):
         yield source
     elif isinstance(source, set | frozenset):
-        yield from _flatten(sorted(source, key=lambda item: natural_key(str(item))))
+        yield from flatten(sorted(source, key=lambda item: natural_key(str(item))))
     elif isinstance(source, Iterable):
         for item in source:
-            yield from _flatten(item)
+            yield from flatten(item)
     else:
         raise InvalidArgumentsError(
             f"a source is a path, a URL, a binary file object or a list of these, not {type(source).__name__}"
@@ -186,7 +186,7 @@ def _is_hidden_from(pattern: str, name: str) -> bool:
 
 
 def _is_sidecar(store: Store, entry: Entry) -> bool:
-    if not entry.name.lower().endswith(_SIDECAR_SUFFIXES):
+    if not entry.name.lower().endswith(SIDECAR_SUFFIXES):
         return False
     return not entry.size or _native.detect_codec(store.head(entry.name, 512)) is None
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._errors import CorruptData, InvalidArgumentsError, TFRecordError
+from .._errors import CorruptData, InvalidArgumentsError, TFRecordError, placed
 from .._native import printable
 from .._remote import RemoteStore, is_url
 from .._shard_names import natural_key
@@ -58,9 +58,9 @@ class Folder:
             raise
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as cause:
             why = f"{type(cause).__name__}: {cause}"
-            error = CorruptData(printable(f"{self._path(name)}: the file is not as TFDS writes it ({why})"))
-            error.path = self._path(name)
-            raise error from cause
+            raise placed(
+                CorruptData(printable(f"the file is not as TFDS writes it ({why})")), self._path(name)
+            ) from cause
 
     def _shards(self, split: Mapping[str, Any]) -> list[tuple[str, int]]:
         counts = [int(count) for count in split.get("shardLengths", [])]
