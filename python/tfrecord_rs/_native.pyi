@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self, final
 
 from typing_extensions import Buffer, disjoint_base
@@ -12,6 +13,7 @@ from ._outputs import Layout
 from ._schema import NativeSpec
 from ._sources import Shard
 from ._state import Cursor
+from .events._values import Kind
 
 VERSION: str
 IS_DEBUG_BUILD: bool
@@ -33,6 +35,18 @@ def build_indexes(
     supplier: object,
     progress: Callable[[int], object],
 ) -> list[bytes | Exception]: ...
+def read_scalars(
+    files: Sequence[Shard],
+    runs: list[int],
+    tags: set[str] | None,
+    options: Options,
+    supplier: object,
+    judge: Callable[[int, bool, tuple[TFRecordError, int | None, bool]], object],
+) -> tuple[list[str], Array, Array, Array, Array, Array]: ...
+def decode_event(record: bytes) -> tuple[float, int, list[tuple[str | None, str | None, Kind, Any]]]: ...
+def encode_event(wall_time: float, step: int, tag: str, plugin: str | None, data: object) -> bytes: ...
+def start_event_file(wall_time: float) -> tuple[Path, bytes]: ...
+def encode_png(height: int, width: int, channels: int, pixels: bytes) -> bytes: ...
 def count_cores() -> int: ...
 def count_steps(records: int, ranks: int, batch_size: int, drop_remainder: bool) -> int: ...
 def parse_example(record: Buffer, schema: Schema | None) -> dict[str, Any]: ...

@@ -1,0 +1,169 @@
+"""Reads logs: as one table of scalars, or event by event."""
+
+import contextlib
+import copy
+import errno
+import time
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import numpy.typing as npt
+
+from .. import _native
+from .._errors import CorruptData, Damage, InvalidArgumentsError, TFRecordError, placed, warn, warn_of
+from .._options import Options
+from .._reader import Reader
+from .._sources import Source, flatten
+from .._supplier import Supplier
+from ._logs import LogFile, find, is_unfinished
+from ._values import Event, events_in
+
+_FRAMING = 16
+_LEAST_PAUSE = 0.2
+# Network file systems can show a later part of a file before an earlier one.
+_SECONDS_TO_HEAL = 2
+
+
+def read_scalars(
+    logdir_or_file: Source,
+    *,
+    tags: Iterable[str] | None = None,
+    on_error: Literal["raise", "skip"] = "raise",
+    threads: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> dict[str, npt.NDArray[Any]]:
+    """Return every scalar of a log as the columns `run`, `tag`, `step`, `wall_time` and `value`.
+
+    Rows are in file order, and repeated steps are kept. A record that is still being written is left out.
+
+    Args:
+        logdir_or_file: A folder, which is searched with all below it, or any other source.
+        tags: Keep only these.
+        on_error: As for `read_records`, and so are `threads` and `storage_options`.
+    """
+    options = Options(on_error=on_error, threads=threads, storage_options=storage_options)
+    wanted = None if tags is None else {tags} if isinstance(tags, str) else set(tags)
+    files = _find_some(logdir_or_file, options)
+    shards, runs = [file.shard for file in files], {file.run: 0 for file in files}
+    runs = {run: number for number, run in enumerate(runs)}
+
+    def judge(shard: int, was_skipped: bool, fields: tuple[TFRecordError, int | None, bool]) -> None:
+        if was_skipped:
+            warn_of(Damage(*fields))
+        elif not is_unfinished(fields[0], shards[shard]):
+            raise fields[0]
+
+    with contextlib.closing(Supplier(shards, options)) as supplier:
+        numbers = [runs[file.run] for file in files]
+        tag_names, run, tag, *rest = _native.read_scalars(shards, numbers, wanted, options, supplier, judge)
+    columns = np.array(list(runs), object)[run], np.array(tag_names, object)[tag], *rest
+    return dict(zip(("run", "tag", "step", "wall_time", "value"), columns, strict=True))
+
+
+def read_events(
+    source: Source,
+    *,
+    follow: bool = False,
+    on_error: Literal["raise", "skip"] = "raise",
+    storage_options: Mapping[str, Any] | None = None,
+) -> Generator[Event, None, None]:
+    """Iterate over a log, with one `Event` for each value. A record that is still being written is left out.
+
+    Args:
+        source: As for `read_scalars`.
+        follow: Never end, but wait for more events, in these files and in new ones.
+        on_error: As for `read_records`, and so is `storage_options`. Following cannot skip.
+    """
+    options = Options(on_error=on_error, storage_options=storage_options)
+    if not follow:
+        return _snapshot(_find_some(source, options), options)
+    if on_error == "skip":
+        raise InvalidArgumentsError("following cannot skip, since what looks damaged may be half written")
+    items = list(flatten(source))
+    if any(file.shard.size is None for file in find(items, options.storage_options)):
+        raise InvalidArgumentsError("follow=True needs files or folders; a pipe is waited for without it")
+    return _follow(items, options)
+
+
+@dataclass
+class _Progress:
+    """How far a file has been read."""
+
+    records: int = 0
+    offset: int = 0
+    version: tuple[int | None, int] | None = None
+    """Its size and stamp when it was last read to a clean end."""
+    damaged_since: float | None = None
+
+
+def _find_some(source: Source, options: Options) -> list[LogFile]:
+    if not (files := find(source, options.storage_options)):
+        raise FileNotFoundError(errno.ENOENT, "no event files found", str(source))
+    return files
+
+
+def _snapshot(files: list[LogFile], options: Options) -> Generator[Event, None, None]:
+    plugins: dict[tuple[str, str], str] = {}
+    for file in files:
+        try:
+            yield from _read_on(file, _Progress(), plugins, options)
+        except CorruptData as error:
+            if not is_unfinished(error, file.shard):
+                raise
+
+
+def _follow(source: Source, options: Options) -> Generator[Event, None, None]:
+    plugins: dict[tuple[str, str], str] = {}
+    known: dict[str, _Progress] = {}
+    while True:
+        start = time.monotonic()
+        files = find(source, options.storage_options)
+        # A large or remote log is looked at less often.
+        pause = max(_LEAST_PAUSE, 10 * (time.monotonic() - start))
+        for file in files:
+            shard, progress = file.shard, known.setdefault(file.shard.name, _Progress())
+            if progress.version == (shard.size, shard.stamp):
+                continue
+            if (shard.size or 0) < progress.offset:
+                warn(_native.printable(f"{shard.name} has shrunk, and is read again from its start"))
+                progress = known[shard.name] = _Progress()
+            try:
+                yield from _read_on(file, progress, plugins, options)
+                progress.version = shard.size, shard.stamp
+            except FileNotFoundError:
+                continue
+            except CorruptData as error:
+                if not is_unfinished(error, shard):
+                    progress.damaged_since = progress.damaged_since or time.monotonic()
+                    if time.monotonic() - progress.damaged_since > _SECONDS_TO_HEAL:
+                        raise
+        time.sleep(pause)
+
+
+def _read_on(
+    file: LogFile, progress: _Progress, plugins: dict[tuple[str, str], str], options: Options
+) -> Iterator[Event]:
+    options, first = copy.copy(options), progress.records
+    options.byte_offsets = [progress.offset]
+    reader: Reader[bytes] = Reader([file.shard], options)
+    with reader:
+        try:
+            for record in reader:
+                try:
+                    events = events_in(record, file.run, plugins)
+                except TFRecordError as error:
+                    lost = sum(damage.length or 0 for damage in reader.damage)
+                    raise placed(error, file.shard.name, progress.records, progress.offset + lost) from None
+                progress.records, progress.damaged_since = progress.records + 1, None
+                progress.offset += len(record) + _FRAMING
+                yield from events
+        except CorruptData as error:
+            # The reader counts records from where it started.
+            if first and error.record is not None:
+                error.args = (
+                    str(error).replace(f"record {error.record} at", f"record {first + error.record} at"),
+                )
+                error.record += first
+            raise
