@@ -29,6 +29,7 @@ before, start = memory(), time.perf_counter()
 loader = tfr.Loader(sys.argv[1], batch_size=1024, shuffle=sys.argv[2], shuffle_bytes=16 << 20)
 opening = time.perf_counter() - start
 state = loader.state_dict() | {"legs": [dict(ranks=4, workers=1, batch_size=1024, steps=len(loader) // 8)]}
+state["legs"][0]["drop_remainder"] = False
 times = []
 for _ in range(5):
     start = time.perf_counter()

@@ -54,6 +54,7 @@ def test_kinds_of_indices(tmp_path):
         assert dataset.get_batch(picks)["id"].tolist() == [4, 2]
     assert dataset.get_batch(np.arange(6) % 2 == 1)["id"].tolist() == [1, 3, 5]
     assert dataset.get_batch([])["id"].shape == (0,)
+    assert dataset[[5, 0]]["id"].tolist() == [5, 0]
     assert dataset[np.int32(-1)] == {"id": 5}
     for outside in (6, -7, 2**70):
         with pytest.raises(IndexError, match=f"no record {outside} in a dataset of 6"):

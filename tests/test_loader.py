@@ -23,6 +23,15 @@ def through_json(state):
     return json.loads(json.dumps(state))
 
 
+def counted(batches):
+    for _ in range(batches.batches):
+        batch = batches.make_batch()
+        batches.progress.steps += 1
+        yield batch
+    with pytest.raises(StopIteration):
+        batches.make_batch()
+
+
 def can_deal(records, ranks, batch_size):
     return -(-records // (ranks * batch_size)) * ranks <= records
 
@@ -66,13 +75,13 @@ def test_each_record_once_through_any_chain_of_resumes(tmp_path_factory, shards,
                 assume("drop_remainder" not in str(error))
                 raise
             steps = None if is_last else data.draw(st.integers(0, 6))
-            batches = [ids(itertools.islice(each, steps)) for each in passes]
+            batches = [ids(itertools.islice(counted(each), steps)) for each in passes]
             assert len(set(map(len, batches))) == 1
             for sizes in (list(map(len, each)) for each in batches):
                 assert all(0 < size <= batch_size for size in sizes)
                 assert all(size == batch_size for size in sizes[: None if order["drop_remainder"] else -2])
             seen += flat(flat(batches))
-            (state,) = {json.dumps(plan.save(each.place)) for each in passes}
+            (state,) = {json.dumps(plan.save(each.progress.place)) for each in passes}
             states[worker] = json.loads(state)
         dropped = max(dropped, ranks * batch_size)
     if order["drop_remainder"]:
@@ -263,6 +272,7 @@ def test_a_state_follows_the_data_and_fits_nothing_else(tmp_path):
         return resumed
 
     assert ids(load(shutil.copytree(tmp_path / "a", tmp_path / "b"))) == ids(batches)
+    assert len(ids(load(world_size=5, batch_size=1, drop_remainder=True))) == 32 // 5
     leg = state["legs"][0]
     refusals = [
         ({"source": paths[::-1]}, "other files"),
@@ -270,7 +280,6 @@ def test_a_state_follows_the_data_and_fits_nothing_else(tmp_path):
         ({"seed": 1}, "seed=0"),
         ({"shuffle": "full"}, "shuffle='blocks'"),
         ({"shuffle_bytes": 99}, "shuffle_bytes="),
-        ({"drop_remainder": True}, "drop_remainder=False"),
         ({"world_size": 5, "batch_size": 1}, "drop_remainder"),
         ({"state": tfr.read_records(paths).state_dict()}, "not a saved state"),
         ({"state": state | {"version": 2}}, "upgrade"),
@@ -319,6 +328,27 @@ def test_a_failed_batch_is_tried_again(tmp_path, kind):
         next(batches)
     assert loader.state_dict()["legs"][0]["steps"] == 2
     assert flat(seen + ids(batches)) == list(range(40))
+
+
+def test_ctrl_c_inside_the_loader_loses_no_batch(tmp_path):
+    code = """
+    import signal
+    def interrupt(number, frame):
+        if "tfrecord_rs" in frame.f_code.co_filename:
+            raise KeyboardInterrupt
+    loader = tfr.Loader(sys.argv[1], {"id": tfr.Fixed("int64")}, batch_size=2, shuffle=False)
+    batches, seen, interrupts = iter(loader), [], 0
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+    while len(seen) < 40_000:
+        try:
+            seen += next(batches)["id"].tolist()
+        except KeyboardInterrupt:
+            interrupts += 1
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    assert seen == list(range(40_000)) and interrupts
+    """
+    python(code, *write_ids(tmp_path, [40_000]))
 
 
 def test_resuming_reads_nothing_that_was_delivered(tmp_path):

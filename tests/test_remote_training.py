@@ -51,6 +51,17 @@ def test_indexes_in_a_bucket(bucket, caplog, suffix):
     assert "partial" not in caplog.text
 
 
+def test_building_again_cures_a_change_that_only_a_record_shows(bucket):
+    url, options, _ = bucket
+    for middle, index in [(b"old", True), (b"new", False)]:
+        with tfr.RecordWriter(f"{url}/x", index=index, **options) as writer:
+            writer.write_many([bytes(5000), middle, bytes(5000)])
+    with pytest.raises(tfr.InvalidIndex, match="build its index again"):
+        tfr.Dataset(f"{url}/x", **options)[1]
+    tfr.build_index(f"{url}/x", **options)
+    assert tfr.Dataset(f"{url}/x", **options)[1] == b"new"
+
+
 @pytest.mark.parametrize("format", ["native", "dali"])
 def test_one_record_is_one_small_request(tmp_path, caplog, format):
     tfr.build_index(write_ids(tmp_path, [30_000], pad=400), format=format)

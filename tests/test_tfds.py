@@ -291,6 +291,15 @@ def test_a_class_of_the_datasets_own_comes_as_it_is_stored(prepared, tmp_path):
     assert plain(record) == {"pair": {"de": [b"ja"], "en": [b"yes"]}, "rows": [-1, -1]}
 
 
+def test_sixteen_bits_are_scaled_down_to_eight(prepared, tmp_path):
+    def edit(root):
+        root["featuresDict"]["features"]["deep"]["image"]["dtype"] = "uint8"
+
+    folders = prepared, edited(prepared, tmp_path, "features.json", edit)
+    wide, narrow = (load(folder, "test", decode_images=True)[0]["deep"] for folder in folders)
+    assert (narrow == wide >> 8).all()
+
+
 def test_values_that_contradict_features_json(prepared, tmp_path):
     def edit(root):
         features = root["featuresDict"]["features"]

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -161,12 +162,58 @@ def test_every_kind_of_column_crosses_to_the_main_process(tmp_path):
 
 def test_a_transform_may_give_tensors(tmp_path):
     def transform(record):
-        return torch.full((2,), record["id"].item()), np.float32(0.5)
+        return torch.full((2,), record["id"].item(), dtype=torch.bfloat16), np.float32(0.5)
 
     ((pairs, halves),) = BatchDataset(
         write_ids(tmp_path, [2]), ID, batch_size=2, shuffle=False, transform=transform
     )
     assert (pairs.tolist(), halves.dtype) == ([[0, 0], [1, 1]], torch.float32)
+
+
+def test_a_batch_that_makes_no_tensor_is_not_counted(tmp_path):
+    dtypes = [np.float32, np.longdouble]
+    dataset = BatchDataset(write_ids(tmp_path, [1]), batch_size=1, transform=lambda _: dtypes.pop()(1))
+    batches = iter(dataset)
+    with pytest.raises(TypeError):
+        next(batches)
+    assert [(batch.item(), dataset.epoch) for batch in batches] == [(1, 0)]
+    assert dataset.epoch == 1
+
+
+def test_the_main_process_has_no_state_while_workers_run(tmp_path):
+    dataset = BatchDataset(write_ids(tmp_path, [99]), batch_size=1)
+    next(batches := iter(DataLoader(dataset, None, num_workers=1)))
+    with pytest.raises(tfr.InvalidArgumentsError, match="StatefulDataLoader"):
+        dataset.state_dict()
+    assert len(list(batches)) == 98
+    assert dataset.state_dict()["epoch"] == 1
+
+
+def test_the_lightning_recipe_resumes_exactly(tmp_path):
+    guide = (EXAMPLES.parent / "docs/training.md").read_text()
+    blocks = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
+    wanted = [
+        blocks[0],
+        *(block for block in blocks if "import torch" in block or "import lightning" in block),
+    ]
+    check = """
+seen = []
+class Watched(Model):
+    def training_step(self, batch):
+        seen.append(batch["y"].tolist())
+        return super().training_step(batch)
+def fit(start=None, **options):
+    seen.clear()
+    trainer = lightning.Trainer(max_epochs=3, reload_dataloaders_every_n_epochs=1, logger=False, **options)
+    trainer.fit(Watched(), ckpt_path=start)
+    return list(seen)
+saver = lightning.pytorch.callbacks.ModelCheckpoint("saved", every_n_train_steps=20, save_top_k=-1)
+unbroken = fit(callbacks=[saver])
+assert len({str(batch) for batch in unbroken}) == 48
+assert fit("saved/epoch=1-step=20.ckpt", enable_checkpointing=False) == unbroken[20:]
+assert fit("checkpoints/epoch=1-step=32.ckpt", enable_checkpointing=False) == unbroken[32:]
+"""
+    python("\n".join([*wanted, check]), cwd=tmp_path)
 
 
 def logged(folder, rank):

@@ -20,13 +20,12 @@ SHUFFLE_BYTES = 256 << 20
 class Epoch:
     """Which batches to gather, as the native module takes it."""
 
-    legs: Sequence[tuple[int, int, int, int]]
-    """Ranks, workers, batch size and steps."""
+    legs: Sequence[tuple[int, int, int, bool, int]]
+    """Ranks, workers, batch size, whether the remainder is dropped, and steps."""
     shuffle: str = "none"
     shuffle_bytes: int = SHUFFLE_BYTES
     seed: int = 0
     number: int = 0
-    drop_remainder: bool = False
     rank: int = 0
     worker: int = 0
 

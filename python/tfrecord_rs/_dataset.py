@@ -84,8 +84,10 @@ class Dataset:
     def __len__(self) -> int:
         return len(self._records)
 
-    def __getitem__(self, index: SupportsIndex) -> Any:
-        """One record. Negative numbers count from the end."""
+    def __getitem__(self, index: SupportsIndex | list[int]) -> Any:
+        """One record. Negative numbers count from the end. A `BatchSampler`'s list gives a batch."""
+        if isinstance(index, list):
+            return self.get_batch(index)
         if isinstance(index, slice):
             raise TypeError("a Dataset takes one number; use .select or .get_batch for a slice")
         record = self._record(index)
@@ -107,7 +109,7 @@ class Dataset:
         """Every record in order, read ahead."""
         total = sum(shard.size or 0 for shard in self._catalog.shards)
         size = min(max(_ITERATION_BYTES * sum(self._catalog.counts) // max(total, 1), 1), 1024)
-        epoch = Epoch([(1, 1, size, 0)], shuffle_bytes=16 * _ITERATION_BYTES)
+        epoch = Epoch([(1, 1, size, False, 0)], shuffle_bytes=16 * _ITERATION_BYTES)
         with contextlib.closing(self._gather(self._select(self._records), True, epoch)) as batches:
             for batch in batches:
                 for record in batch:

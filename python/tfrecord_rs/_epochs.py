@@ -1,12 +1,11 @@
 """What `Loader` and `BatchDataset` are made of: an epoch's settings, a place in it, and its batches."""
 
-import contextlib
 import copy
 import dataclasses
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self, SupportsIndex, TypeAlias
+from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
 
 from . import _native, _state
 from ._catalog import SHUFFLE_BYTES, Epoch, Gathering
@@ -31,6 +30,7 @@ class Leg(NamedTuple):
     ranks: int
     workers: int
     batch_size: int
+    drop_remainder: bool
     steps: int
 
 
@@ -110,8 +110,8 @@ class Plan:
                 f"the state is that of worker {place.worker} of {divided}; "
                 f"resume it through a StatefulDataLoader with num_workers={divided}"
             )
-        leg, legs = Leg(seat.world_size, seat.workers, self._batch_size, 0), place.legs
-        if legs and legs[-1][:3] == leg[:3]:
+        leg, legs = Leg(seat.world_size, seat.workers, self._batch_size, self._drop_remainder, 0), place.legs
+        if legs and legs[-1]._replace(steps=0) == leg:
             return place
         return Place(place.epoch, (*(leg for leg in legs if leg.steps or leg.workers > 1), leg), seat.worker)
 
@@ -124,7 +124,6 @@ class Plan:
             shuffle_bytes=self._shuffle_bytes,
             seed=self._seed,
             number=place.epoch,
-            drop_remainder=self._drop_remainder,
             rank=seat.rank,
             worker=seat.worker,
         )
@@ -158,7 +157,10 @@ class Plan:
             value = False if state[differing[0]] == "none" else state[differing[0]]
             raise InvalidArgumentsError(f"the state was saved with {differing[0]}={value!r}; pass the same")
         _state.check_counts(place.epoch, place.worker, *(number for leg in place.legs for number in leg))
-        if any(min(leg[:3]) < 1 or max(leg[:2]) > _MOST_PROCESSES for leg in place.legs):
+        if not all(
+            min(leg[:3]) >= 1 and max(leg[:2]) <= _MOST_PROCESSES and isinstance(leg.drop_remainder, bool)
+            for leg in place.legs
+        ):
             raise InvalidArgumentsError("the state is damaged: its ranks, workers and batch sizes cannot be")
         self._shuffle = shuffle
         return place
@@ -172,7 +174,6 @@ class Plan:
             "shuffle": shuffle,
             "seed": None if shuffle == "none" else self._seed,
             "shuffle_bytes": self._shuffle_bytes if shuffle == "blocks" else None,
-            "drop_remainder": self._drop_remainder,
         }
 
     def _require_indexes(self) -> None:
@@ -181,52 +182,51 @@ class Plan:
             self.dataset._catalog.require(self.selection.shards)
 
 
+@dataclass
+class Progress:
+    """Where a pass began, and how many batches it has delivered since."""
+
+    start: Place
+    steps: int = 0
+
+    @property
+    def place(self) -> Place:
+        if not self.steps:
+            return self.start
+        *earlier, last = self.start.legs
+        return dataclasses.replace(self.start, legs=(*earlier, last._replace(steps=last.steps + self.steps)))
+
+
 class Pass:
     """The batches from a place to the end of its epoch.
 
-    A batch counts once it is returned. After an exception, the next call tries the same batch again.
+    The caller counts each in `progress.steps` as the last thing before returning it, with no call in
+    between at which Ctrl-C could strike. A batch that was not counted is made again.
     """
 
     def __init__(self, plan: Plan, place: Place, seat: Seat, threads: int | None = None) -> None:
         self._plan, self._seat, self._threads = plan, seat, threads
-        self._start = plan.seated(place, seat)
-        self._steps = 0
-        self._reader: Gathering | None = plan.gather(self._start, seat, threads)
-        self._total = self._reader.batches
+        self.progress = Progress(plan.seated(place, seat))
+        self._reader = plan.gather(self.progress.start, seat, threads)
+        self._reader_step: int | None = 0
+        self.batches = self._reader.batches
 
-    @property
-    def place(self) -> Place:
-        *earlier, last = self._start.legs
-        return dataclasses.replace(
-            self._start, legs=(*earlier, last._replace(steps=last.steps + self._steps))
-        )
-
-    @property
-    def has_given_all(self) -> bool:
-        return self._steps == self._total
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        reader, self._reader = self._reader, None
-        reader = reader or self._plan.gather(self.place, self._seat, self._threads)
-        with contextlib.ExitStack() as failure:
-            failure.callback(reader.close)
-            batch = next(reader)
-            try:
-                batch = self._plan.dataset._finish_batch(batch)
-            except StopIteration as error:
-                raise RuntimeError("the transform raised StopIteration") from error
-            failure.pop_all()
-        self._reader, self._steps = reader, self._steps + 1
-        return batch
+    def make_batch(self) -> Any:
+        """Raises `StopIteration` after the last."""
+        step = self.progress.steps
+        is_in_step, self._reader_step = self._reader_step == step, None
+        if not is_in_step:
+            self.close()
+            self._reader = self._plan.gather(self.progress.place, self._seat, self._threads)
+        batch = next(self._reader)
+        self._reader_step = step + 1
+        try:
+            return self._plan.dataset._finish_batch(batch)
+        except StopIteration as error:
+            raise RuntimeError("the transform raised StopIteration") from error
 
     def close(self) -> None:
-        """Stop the threads. Another call of `next` starts them again."""
-        reader, self._reader = self._reader, None
-        if reader is not None:
-            reader.close()
+        self._reader.close()
 
 
 def _as_dataset(

@@ -91,9 +91,12 @@ def open_index(path: str, shard: Shard, options: Options, *, is_cached: bool = F
 
 
 def fetch_index(url: str, store: RemoteStore, shard: Shard, options: Options) -> _native.Index:
-    """Copy a remote index into the cache, if it is an index of `shard`."""
+    """Copy a remote index into the cache, if it is an index of `shard` and is not there already."""
+    entry = store.entry(url)
+    path = _cache_path(url, f"{entry.size} {entry.stamp} {shard.name} {shard.size} {shard.stamp}")
+    if entry.stamp and (index := open_cached(path, shard, options)):
+        return index
     data = store.read(url)
-    path = cache_path(shard)
     with in_cache(path), replacing(path) as hidden:
         _write(hidden, data)
         try:
@@ -103,6 +106,12 @@ def fetch_index(url: str, store: RemoteStore, shard: Shard, options: Options) ->
                 str(error).replace(_native.printable(hidden), _native.printable(url))
             ) from None
     return _native.Index(path)
+
+
+def open_cached(path: str, shard: Shard, options: Options) -> _native.Index | None:
+    with contextlib.suppress(InvalidIndex, FileNotFoundError):
+        return open_index(path, shard, options, is_cached=True) if os.path.isfile(path) else None
+    return None
 
 
 def save_index(name: str, data: bytes, shard: Shard, store: RemoteStore | None = None) -> None:
@@ -119,13 +128,18 @@ def save_index(name: str, data: bytes, shard: Shard, store: RemoteStore | None =
 
 
 def cache_path(shard: Shard) -> str:
-    """The name holds digests of the shard's own, and then of its version."""
+    """Where the index that is built for this version of a shard goes."""
+    return _cache_path(
+        shard.name if shard.store else os.path.realpath(shard.name), f"{shard.size} {shard.stamp}"
+    )
+
+
+def _cache_path(name: str, version: str) -> str:
     if not (folder := os.environ.get("TFRECORD_CACHE")):
         import platformdirs
 
         folder = platformdirs.user_cache_dir("tfrecord_rs", appauthor=False)
-    key = _digest(shard.name if shard.store else os.path.realpath(shard.name))
-    version = _digest(f"{shard.size} {shard.stamp}")
+    key, version = _digest(name), _digest(version)
     return os.path.join(absolute(os.path.expanduser(folder)), key[:2], f"{key}-{version[:16]}{SUFFIX}")
 
 

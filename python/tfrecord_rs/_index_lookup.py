@@ -17,6 +17,7 @@ from ._index_files import (
     each,
     fetch_index,
     in_cache,
+    open_cached,
     open_index,
     save_index,
     sidecar_names,
@@ -71,7 +72,7 @@ def get_indexes(shards: list[Shard], places: Sequence[Candidates], options: Opti
 
 
 def _find(shard: Shard, place: Candidates, options: Options, flaws: list[str]) -> _native.Index | None:
-    # The cache spares a download, but nothing else.
+    # One that was built here spares the search of a remote store.
     if place.store and (index := _cached(shard, options)):
         return index
     for name in place.names:
@@ -89,10 +90,7 @@ def _find(shard: Shard, place: Candidates, options: Options, flaws: list[str]) -
 
 
 def _cached(shard: Shard, options: Options) -> _native.Index | None:
-    path = cache_path(shard)
-    with contextlib.suppress(InvalidIndex, FileNotFoundError):
-        return open_index(path, shard, options, is_cached=True) if os.path.isfile(path) else None
-    return None
+    return open_cached(cache_path(shard), shard, options)
 
 
 def _build(shards: list[Shard], options: Options, flaws: list[str]) -> dict[str, _native.Index]:

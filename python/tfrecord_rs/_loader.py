@@ -1,13 +1,12 @@
 """Shuffled, resumable batches for training."""
 
 import contextlib
-import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any, Self, Unpack
 
 from ._catalog import SHUFFLE_BYTES
 from ._dataset import Dataset
-from ._epochs import Pass, Place, Plan, Shuffle, seat_of
+from ._epochs import Pass, Place, Plan, Progress, Shuffle, seat_of
 from ._index_lookup import IndexArgument
 from ._options import AccessOptions, count
 from ._schema import Features
@@ -35,8 +34,7 @@ class Loader:
 
     _start: Place
     """Where the next iteration starts."""
-    _place: Place
-    _iteration: "weakref.ref[_Iteration] | None"
+    _progress: Progress
 
     def __init__(
         self,
@@ -75,17 +73,14 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """Go through the epoch: from a state that was just loaded, or else from its start."""
-        start = self._start
-        batches = Pass(self._plan, start, self._seat)
-        self._go_to(Place(start.epoch))
-        iteration = _Iteration(self, batches)
-        self._place, self._iteration = start, weakref.ref(iteration)
-        return iteration
+        batches = Pass(self._plan, self._start, self._seat)
+        self._start, self._progress = Place(self._start.epoch), batches.progress
+        return _Iteration(self, batches)
 
     @property
     def epoch(self) -> int:
         """The epoch under way, or the next. An iteration that runs to its end advances it."""
-        return self._place.epoch
+        return self._start.epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next iteration's epoch. A loaded state keeps its position if the epoch is its own."""
@@ -94,7 +89,7 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the last batch delivered, as a small dict that JSON can hold."""
-        return self._plan.save(self._place)
+        return self._plan.save(self._progress.place)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration go on from a state, which may be another rank's or another world size's."""
@@ -103,12 +98,8 @@ class Loader:
         with contextlib.closing(Pass(self._plan, place, self._seat)):
             self._go_to(place)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_iteration": None}
-
     def _go_to(self, place: Place) -> None:
-        self._start = self._place = place
-        self._iteration = None
+        self._start, self._progress = place, Progress(place)
 
 
 class _Iteration:
@@ -124,15 +115,12 @@ class _Iteration:
     def __next__(self) -> Any:
         if (batches := self._batches) is None:
             raise StopIteration
-        loader = self._loader
-        is_current = loader._iteration is not None and loader._iteration() is self
         try:
-            batch = next(batches)
+            batch = batches.make_batch()
         except StopIteration:
+            if self._loader._progress is batches.progress:
+                self._loader._go_to(Place(self._loader.epoch + 1))
             self._batches = None
-            if is_current:
-                loader._go_to(Place(loader.epoch + 1))
             raise
-        if is_current:
-            loader._place = batches.place
+        batches.progress.steps += 1
         return batch

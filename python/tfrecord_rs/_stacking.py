@@ -1,6 +1,7 @@
 """Makes one batch of values that were made record by record."""
 
 import itertools
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,6 +28,11 @@ def stack(values: Sequence[Any]) -> Any:
             raise InvalidArgumentsError("the transform must give every record of a batch as many values")
         columns = map(stack, zip(*values, strict=True))
         return first._make(columns) if hasattr(first, "_make") else tuple(columns)
+    if (torch := sys.modules.get("torch")) and all(
+        isinstance(value, torch.Tensor) and value.shape == first.shape for value in values
+    ):
+        # NumPy lacks some of their dtypes.
+        return torch.stack(list(values))
     if all(isinstance(value, Ragged) for value in values):
         return joined(values)
     if all(value is None or _is_numeric(value) for value in values) and any(

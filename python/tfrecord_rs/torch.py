@@ -12,7 +12,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from ._catalog import SHUFFLE_BYTES
 from ._dataset import Dataset
-from ._epochs import Pass, Place, Plan, Seat, Shuffle, seat_of
+from ._epochs import Pass, Place, Plan, Progress, Seat, Shuffle, seat_of
 from ._errors import InvalidArgumentsError
 from ._index_lookup import IndexArgument
 from ._options import AccessOptions, count
@@ -104,7 +104,7 @@ class BatchDataset(IterableDataset[Any]):
         )
         self._clock = _Clock()
         self._loaded: Place | None = None
-        self._place: Place | None = None
+        self._progress: Progress | None = None
         self._iterations = 0
 
     def __len__(self) -> int:
@@ -118,29 +118,34 @@ class BatchDataset(IterableDataset[Any]):
         sharers = seat.workers * int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         threads = max((self._plan.dataset._catalog.options.threads or 1) // sharers, 1)
         batches = Pass(self._plan, self._next_start(), seat, threads)
-        self._loaded, self._iterations = None, self._iterations + 1
+        self._loaded, self._progress, self._iterations = None, batches.progress, self._iterations + 1
+        self._clock.has_workers = worker is not None
         # The workers of one iteration agree on this, and no other iteration's do.
-        token = hash((worker.seed - worker.id if worker else 0, self._iterations, batches.place.epoch))
+        token = hash(
+            (worker.seed - worker.id if worker else 0, self._iterations, batches.progress.start.epoch)
+        )
         return _Iteration(self, batches, seat, token)
 
     @property
     def epoch(self) -> int:
-        """The epoch under way, or the next. It advances once every worker has made its last batch."""
-        return self._clock.epoch
+        """The epoch under way, or the next. With workers, it advances once each has made its last batch."""
+        return self._progress.start.epoch if self._progress else self._clock.epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next iteration's epoch, in persistent workers too. A loaded state keeps its position
         if the epoch is its own."""
         self._clock.set(count("epoch", epoch, 0))
-        self._place = None
+        self._progress = None
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the last batch that this process made."""
-        return self._plan.save(self._place or self._next_start())
+        if self._clock.has_workers and get_worker_info() is None:
+            raise InvalidArgumentsError("only the workers know how far they are; ask a StatefulDataLoader")
+        return self._plan.save(self._progress.place if self._progress else self._next_start())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration go on from a state, which may be another rank's or a `Loader`'s."""
-        self._loaded, self._place = self._plan.load(state), None
+        self._loaded, self._progress = self._plan.load(state), None
         self._clock.set(self._loaded.epoch, is_resuming=True)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -163,7 +168,7 @@ class _Iteration:
     def __init__(self, dataset: BatchDataset, batches: Pass, seat: Seat, token: int) -> None:
         self._dataset, self._batches, self._seat, self._token = dataset, batches, seat, token
         self._has_ended = False
-        self._note_place()
+        self._note_steps(0)
 
     def __iter__(self) -> Self:
         return self
@@ -171,28 +176,29 @@ class _Iteration:
     def __next__(self) -> Any:
         if self._has_ended:
             raise StopIteration
+        progress = self._batches.progress
         try:
-            batch = next(self._batches)
+            batch = _as_tensors(self._batches.make_batch())
         except StopIteration:
+            # A worker stays at the end of its share, since the others may not be at theirs.
+            if get_worker_info() is None and self._dataset._progress is progress:
+                self._dataset._progress = None
             self._has_ended = True
-            if get_worker_info() is None:
-                # A worker stays at the end of its share instead, since the others may not be at theirs.
-                self._dataset._place = None
             raise
-        self._note_place()
-        return _as_tensors(batch)
+        self._note_steps(progress.steps + 1)
+        progress.steps += 1
+        return batch
 
-    def _note_place(self) -> None:
-        self._dataset._place = place = self._batches.place
-        if self._batches.has_given_all:
-            self._dataset._clock.finish(place.epoch, self._seat, self._token)
+    def _note_steps(self, steps: int) -> None:
+        if steps == self._batches.batches:
+            self._dataset._clock.finish(self._batches.progress.start.epoch, self._seat, self._token)
 
 
 class _Clock:
     """The epoch, in memory that the main process shares with its workers under fork and spawn."""
 
     def __init__(self) -> None:
-        self._shared = torch.zeros(2 + _MOST_WORKERS, dtype=torch.int64, device="cpu")
+        self._shared = torch.zeros(3 + _MOST_WORKERS, dtype=torch.int64, device="cpu")
         self._share()
 
     @property
@@ -204,13 +210,22 @@ class _Clock:
         """Whether a state was loaded for this epoch. Workers get their copy of it in later epochs too."""
         return bool(self._shared[1])
 
+    @property
+    def has_workers(self) -> bool:
+        """Whether workers have started on this epoch."""
+        return bool(self._shared[2])
+
+    @has_workers.setter
+    def has_workers(self, value: bool) -> None:
+        self._shared[2] = value
+
     def set(self, epoch: int, *, is_resuming: bool = False) -> None:
         self._shared[1] = is_resuming or (self.is_resuming and epoch == self.epoch)
-        self._shared[0] = epoch
+        self._shared[0], self.has_workers = epoch, False
 
     def finish(self, epoch: int, seat: Seat, token: int) -> None:
         """The last worker to get here advances the epoch, so one that starts late still sees the old one."""
-        marks = self._shared[2 : 2 + seat.workers]
+        marks = self._shared[3 : 3 + seat.workers]
         marks[seat.worker] = token
         if (marks == token).all():
             marks.zero_()

@@ -141,15 +141,20 @@ pub(super) struct EpochArg {
     shuffle_bytes: u64,
     seed: u64,
     number: u64,
-    drop_remainder: bool,
-    legs: Vec<(u64, u64, u64, u64)>,
+    legs: Vec<(u64, u64, u64, bool, u64)>,
     rank: u64,
     worker: u64,
 }
 
 impl EpochArg {
     fn convert(self) -> Epoch {
-        let leg = |(ranks, workers, batch_size, steps)| Leg { ranks, workers, batch_size, steps };
+        let leg = |(ranks, workers, batch_size, drop_remainder, steps)| Leg {
+            ranks,
+            workers,
+            batch_size,
+            drop_remainder,
+            steps,
+        };
         Epoch {
             shuffle: match &*self.shuffle {
                 "full" => Shuffle::Full,
@@ -158,7 +163,6 @@ impl EpochArg {
             },
             seed: self.seed,
             number: self.number,
-            drop_remainder: self.drop_remainder,
             legs: self.legs.into_iter().map(leg).collect(),
             rank: self.rank,
             worker: self.worker,

@@ -32,6 +32,7 @@ pub(crate) struct Leg {
     pub ranks: u64,
     pub workers: u64,
     pub batch_size: u64,
+    pub drop_remainder: bool,
     /// How many batches this worker has delivered on each rank.
     pub steps: u64,
 }
@@ -40,7 +41,6 @@ pub(crate) struct Epoch {
     pub shuffle: Shuffle,
     pub seed: u64,
     pub number: u64,
-    pub drop_remainder: bool,
     /// The last is the one that goes on.
     pub legs: Vec<Leg>,
     pub rank: u64,
@@ -110,7 +110,7 @@ impl Epoch {
             if leg.workers > 1 && self.worker >= leg.workers {
                 return Err(Error::invalid("the state is damaged: it names a worker that there was not"));
             }
-            let steps_for = |records| Steps::new(records, leg.ranks, leg.batch_size, self.drop_remainder);
+            let steps_for = |records| Steps::new(records, leg.ranks, leg.batch_size, leg.drop_remainder);
             if leg.workers > 1 && !std::mem::replace(&mut is_divided, true) {
                 left = order.divide(steps_for(left)?, self.worker, leg.workers);
             }

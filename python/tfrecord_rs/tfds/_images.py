@@ -26,8 +26,11 @@ def decode_image(data: bytes, dtype: str, shape: tuple[int, ...]) -> np.ndarray[
                 raise ValueError("Pillow reads 16 bits only from grey images; use decode_images=False")
             pixels = np.array(image).astype(np.uint16)
         else:
-            own_mode = image.mode if image.mode in _MODES.values() else "RGB"
-            pixels = np.array(image.convert(_MODES.get(shape[-1], own_mode)))
+            # Pillow would cap 16-bit values instead of scaling them.
+            is_deep = image.mode in ("I;16", "I")
+            narrow = Image.fromarray((np.array(image) >> 8).astype(np.uint8)) if is_deep else image
+            own_mode = narrow.mode if narrow.mode in _MODES.values() else "RGB"
+            pixels = np.array(narrow.convert(_MODES.get(shape[-1], own_mode)))
     pixels = np.atleast_3d(pixels)
     if any(size not in (-1, found) for size, found in zip(shape, pixels.shape, strict=True)):
         raise ValueError(f"the image has the shape {pixels.shape}, not {shape}")
