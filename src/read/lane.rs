@@ -199,7 +199,10 @@ impl Lane {
         match std::mem::replace(&mut self.fetching, Fetching::Away) {
             Fetching::Ready(Source::Plain { file, unread }) => {
                 let (offset, left) = (unread.start, unread.end.saturating_sub(unread.start));
-                let len = usize::try_from(left).map_or(context.chunk_len, |left| left.min(context.chunk_len));
+                let len = usize::try_from(left)
+                    .ok()
+                    .filter(|left| *left <= context.chunk_len)
+                    .unwrap_or_else(|| to_mid_page(offset, context.chunk_len));
                 let unread = offset + len as u64..unread.end;
                 self.stored_offset = unread.start.min(unread.end);
                 self.fetching = if unread.is_empty() {
@@ -300,4 +303,14 @@ impl Lane {
             Some(Box::new(Framer::new(context.rules, self.start, self.size, context.carries.clone())));
         self.fetching = Fetching::Ready(source);
     }
+}
+
+/// Shortens a long chunk so that the next starts in the middle of a page.
+///
+/// A large allocation starts 16 bytes into one, and on AMD's Zen 3 the kernel copies to there from
+/// the start of a page at a third of its speed.
+fn to_mid_page(offset: u64, len: usize) -> usize {
+    const PAGE: u64 = 4096;
+    let excess = offset.wrapping_add(len as u64 + PAGE / 2) % PAGE;
+    if len as u64 >= 16 * PAGE { len - usize::try_from(excess).expect("less than a page") } else { len }
 }
