@@ -9,6 +9,8 @@ mod framing;
 mod guard;
 mod index;
 mod inputs;
+mod inspect;
+mod json_lines;
 mod products;
 mod reader;
 mod scan;
@@ -35,6 +37,8 @@ mod _native {
         framing::{decode_records, detect_codec, encode_record, masked_crc32c, printable},
         guard::note_fork,
         index::{FileLock, Index},
+        inspect::{image_info, message_fields},
+        json_lines::JsonLines,
         products::{Delivery, parse_batch, parse_example},
         reader::Reader,
         scan::{build_indexes, scan},

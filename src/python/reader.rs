@@ -265,6 +265,11 @@ impl Reader {
         }))
     }
 
+    /// The stored bytes fetched so far, or zero at the end.
+    fn _progress(&self, py: Python<'_>) -> PyResult<u64> {
+        Ok(self.0.lock(py)?.pipeline.as_ref().map_or(0, |pipeline| pipeline.progress()))
+    }
+
     /// Stops the threads. Returns `False`, having done nothing, in a forked child.
     fn _close(&self, py: Python<'_>) -> PyResult<bool> {
         if self.0.is_inherited() {

@@ -204,7 +204,7 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// The stored bytes fetched so far.
-    pub(super) fn progress(&self) -> u64 {
+    pub(crate) fn progress(&self) -> u64 {
         self.pool.update(|plan| plan.progress)
     }
 

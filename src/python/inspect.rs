@@ -1,0 +1,42 @@
+//! What the command says about bytes that come with no description.
+
+use imagesize::ImageType;
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+
+use crate::proto::{self, Value};
+
+type Field<'py> = (u64, Bound<'py, PyAny>);
+
+/// Returns an image file's format, width and height.
+#[pyfunction]
+pub(super) fn image_info(data: &[u8]) -> Option<(&'static str, usize, usize)> {
+    let format = match imagesize::image_type(data).ok()? {
+        // Two letters alone would take some text for a bitmap, so its stated size must be right too.
+        ImageType::Bmp if data.get(2..6) == Some(&data.len().to_le_bytes()[..4]) => "BMP",
+        ImageType::Gif => "GIF",
+        ImageType::Jpeg => "JPEG",
+        ImageType::Png => "PNG",
+        ImageType::Tiff => "TIFF",
+        ImageType::Webp => "WebP",
+        _ => return None,
+    };
+    imagesize::blob_size(data).ok().map(|size| (format, size.width, size.height))
+}
+
+/// Returns a protobuf message's fields by number, or `None` if it is none. Fixed-width ones are taken for floats.
+#[pyfunction]
+pub(super) fn message_fields<'py>(py: Python<'py>, mut message: &[u8]) -> PyResult<Option<Vec<Field<'py>>>> {
+    let mut fields = Vec::new();
+    while !message.is_empty() {
+        let (number, value) = match proto::field(&mut message) {
+            Ok((number, Value::Varint(int))) => (number, int.cast_signed().into_bound_py_any(py)),
+            Ok((number, Value::Fixed32(bits))) => (number, f32::from_le_bytes(*bits).into_bound_py_any(py)),
+            Ok((number, Value::Fixed64(bits))) => (number, f64::from_le_bytes(*bits).into_bound_py_any(py)),
+            Ok((number, Value::Bytes(bytes))) => (number, bytes.into_bound_py_any(py)),
+            Ok((_, Value::Group)) | Err(_) => return Ok(None),
+        };
+        fields.push((number, value?));
+    }
+    Ok(Some(fields))
+}
