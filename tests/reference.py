@@ -90,3 +90,16 @@ def python(code, *arguments, check=True, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
     assert done.returncode == 0 or not check, done.stderr
     return done
+
+
+COMMAND = [sys.executable, "-m", "tfrecord_rs"]
+
+
+def run(*arguments, code=None, **options):
+    """Runs the command, and checks its exit code if one is given."""
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=60, **options
+    )
+    assert "Traceback" not in done.stderr
+    assert code in (None, done.returncode), done.stderr
+    return done

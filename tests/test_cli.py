@@ -1,19 +1,22 @@
+"""The command, as a process. test_convert.py and test_report.py have those two subcommands."""
+
+import io
+import json
 import os
 import pty
+import signal
 import subprocess
-import sys
+import time
 
-from reference import flip, frame, put
+import fsspec
+import pytest
+from PIL import Image
+from reference import COMMAND, flip, frame, put, python, run
+from shards import write_ids
 
-COMMAND = [sys.executable, "-m", "tfrecord_rs"]
+import tfrecord_rs as tfr
 
-
-def run(*arguments, **options):
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=60, **options
-    )
-    assert "Traceback" not in done.stderr
-    return done
+HOSTILE = "\x1b]0;x\x07\x9b2J\u202e\x7f"
 
 
 def test_scan_of_whole_files(tmp_path):
@@ -49,7 +52,6 @@ def test_progress_shows_on_a_terminal(tmp_path):
     import fcntl
     import struct
     import termios
-    import time
 
     os.mkfifo(tmp_path / "pipe")
     ours, theirs = pty.openpty()
@@ -65,3 +67,200 @@ def test_progress_shows_on_a_terminal(tmp_path):
     os.close(theirs)
     assert b"scanning" in os.read(ours, 10_000)
     os.close(ours)
+
+
+@pytest.mark.corpus_kinds("example", "sequence_example", "raw", "event")
+def test_looking_at_the_corpus(corpus, corpus_entry):
+    path, count = corpus / corpus_entry["file"], corpus_entry["records"]
+    assert json.loads(run("scan", "--json", path, code=0).stdout)["records"] == count
+    titles = [
+        line for line in run("head", "-n", 2, path, code=0).stdout.splitlines() if line.startswith("record")
+    ]
+    assert len(titles) == min(count, 2)
+    words = {"raw": "not an Example", "event": "TensorBoard event"}.get(corpus_entry["kind"])
+    assert all(words in title if words else title.count(",") == 1 for title in titles)
+    if "example" in corpus_entry["kind"]:
+        exec(run("schema", "--all", path, code=0).stdout.partition("\n\n")[2], pasted := {})
+        assert pasted["features"] == tfr.infer_features(path, sample_bytes=None)
+    elif count:
+        assert "not an Example" in run("schema", path, code=1).stderr
+
+
+def test_scan_as_json(tmp_path):
+    (path := tmp_path / "x").write_bytes(flip(flip(frame(b"a", b"b", b"c", b"d"), 29), 63))
+    first, every = (
+        json.loads(run("scan", "--json", *more, path, code=1).stdout) for more in ([], ["--all-damage"])
+    )
+    assert (first["ok"], first["records"], every["records"], every["missing"]) == (False, 1, 2, [])
+    assert [(each["error"], each["offset"], each["length"]) for each in every["files"][0]["damage"]] == [
+        ("ChecksumMismatch", 17, 17),
+        ("ChecksumMismatch", 51, 17),
+    ]
+
+
+def test_head_shortens_and_names(tmp_path):
+    Image.new("RGB", (64, 48)).save(jpeg := io.BytesIO(), "JPEG")
+    values = {
+        "image": jpeg.getvalue(),
+        "long": "é" * 5000,
+        "many": range(5000),
+        "blob": b"\xff" * 99,
+        "bm": "BM" * 20,
+    }
+    records = [tfr.encode_example(values | {"none": []}), b'["json"]', b"\xff\xfe", b""]
+    lines = run("head", put(tmp_path / "x", records), code=0).stdout.splitlines()
+    assert max(map(len, lines)) < 110
+    for expected in (
+        "<JPEG 64x48, ",
+        "int64[5000]  0, 1, 2",
+        "(10.0 kB)",
+        "<99 bytes: ffff",
+        '"BMBM',
+        "no kind",
+    ):
+        assert any(expected in line for line in lines), expected
+    assert lines[-5:] == [
+        "record 1, 8 bytes, not an Example",
+        '  "["json"]"',
+        "record 2, 2 bytes, not an Example",
+        "  <2 bytes: fffe>",
+        "record 3, 0 bytes, with no features",
+    ]
+
+
+def test_schema(tmp_path):
+    records = [
+        tfr.encode_example({"a": [1] * count, "b": "x" * 80 if count == 1 else None})
+        for count in (1, 2, 3, 4)
+    ]
+    lines = run("schema", put(tmp_path / "x", records), code=0).stdout.splitlines()
+    assert [line.split()[:-1] for line in lines[1:3]] == [
+        ["a", "int64", "1", "to", "4", "100%"],
+        ["b", "bytes", "1", "25.0%"],
+    ]
+    assert sum(float(line.split()[-1][:-1]) for line in lines[1:3]) == pytest.approx(100)
+    assert "# From 4 records." in lines
+
+
+OUTPUTS = {"index": "indexes", "repair": "fixed", "convert": "table.parquet", "report": "page.html"}
+SUBCOMMANDS = ["scan", "head", "cat", "schema", *OUTPUTS]
+
+
+def called(subcommand, folder):
+    return [subcommand, *(["-o", folder / OUTPUTS[subcommand]] if subcommand in OUTPUTS else [])]
+
+
+@pytest.mark.parametrize("subcommand", SUBCOMMANDS)
+def test_a_pipe_gives_what_a_file_does(tmp_path, subcommand):
+    (path,) = write_ids(tmp_path, [300], "gzip")
+    results = []
+    for name, source in [("file", path), ("pipe", "-")]:
+        (tmp_path / name).mkdir()
+        with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as cat:
+            done = run(*called(subcommand, tmp_path / name), source, stdin=cat.stdout, code=0)
+        written = [file.stat().st_size > 100 for file in (tmp_path / name).rglob("*") if file.is_file()]
+        results.append((len(done.stdout.split()), done.stderr, written))
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("subcommand", SUBCOMMANDS)
+def test_a_bucket(s3, tmp_path, subcommand):
+    url = f"s3://cli-{subcommand}"
+    (fs := fsspec.filesystem("s3", **s3, use_listings_cache=False)).mkdir(url)
+    fs.pipe_file(f"{url}/x", frame(tfr.encode_example({"a": 1})))
+    output = ["-o", f"{url}/{OUTPUTS[subcommand]}"] if subcommand in OUTPUTS else []
+    run(subcommand, f"{url}/x", *output, "--storage-options", json.dumps(s3), code=0)
+    assert len(fs.find(url)) == 1 + bool(output)
+
+
+@pytest.mark.parametrize("subcommand", SUBCOMMANDS)
+def test_damage_and_hostile_text(tmp_path, subcommand):
+    (tmp_path / "out").mkdir()
+    record = tfr.encode_example({HOSTILE: HOSTILE})
+    (path := tmp_path / f"{HOSTILE}\udcff").write_bytes(frame(record, record)[:-1])
+    done = run(
+        *called(subcommand, tmp_path / "out"), path, code=0 if subcommand in ("repair", "report") else 1
+    )
+    assert not set(done.stdout + done.stderr) & set("\x1b\x07\x9b\u202e\x7f")
+    assert "record 1 at offset" in done.stdout + done.stderr or subcommand == "report"
+    assert len(done.stderr.splitlines()) == (subcommand not in ("scan", "repair", "report"))
+    assert done.returncode == 0 or not [file for file in (tmp_path / "out").rglob("*") if file.is_file()]
+    assert ("\\u" in done.stdout) == (subcommand in ("scan", "head", "cat", "repair"))
+
+
+@pytest.mark.parametrize("subcommand", OUTPUTS)
+def test_nothing_is_overwritten_unasked(tmp_path, subcommand):
+    (path,) = write_ids(tmp_path, [3])
+    run(*called(subcommand, tmp_path), path, code=0)
+    (output,) = [file for file in tmp_path.rglob("*") if file.is_file() and str(file) != path]
+    output.write_text("precious")
+    assert "--force" in run(*called(subcommand, tmp_path), path, code=2).stderr
+    assert output.read_text() == "precious"
+    run(*called(subcommand, tmp_path), path, "--force", code=0)
+    assert output.read_bytes() != b"precious"
+    if subcommand != "index":
+        (tmp_path / "link").symlink_to(path)
+        assert "also an input" in run(subcommand, path, "-o", tmp_path / "link", "--force", code=2).stderr
+
+
+def test_index(tmp_path, cache):
+    paths = write_ids(tmp_path, [2, 3])
+    assert run("index", tmp_path, code=0).stdout.split() == [f"{path}.tfrindex" for path in paths]
+    assert run("index", tmp_path, "--format=dali", code=0).stdout.split() == [f"{path}.idx" for path in paths]
+    assert len(tfr.Dataset(tmp_path)) == 5
+    assert not cache.exists()
+
+
+def test_repair(tmp_path):
+    (tmp_path / "in").mkdir()
+    damaged = flip(frame(b"a", b"b", b"c", b"d"), 29)[:-1]
+    (tmp_path / "in/a").write_bytes(damaged)
+    put(tmp_path / "in/b.gz", [b"e"], "gzip")
+    lines = run("repair", tmp_path / "in", "-o", tmp_path / "one", code=0).stdout.splitlines()
+    assert [line.partition(":")[0] for line in lines[:2]] == ["lost 17 bytes", "lost 16 bytes"]
+    assert lines[2].endswith("3 records kept, 2 damaged parts lost")
+    (tmp_path / "in/c").write_text("<html>This is no TFRecord file.</html>")
+    assert "not written" in run("repair", tmp_path / "in", "-o", f"{tmp_path}/each/", code=1).stdout
+    assert [(file.codec, file.records) for file in tfr.scan(tmp_path / "each").files] == [
+        ("none", 2),
+        ("gzip", 1),
+    ]
+    assert (
+        list(tfr.read_records(tmp_path / "one"))
+        == list(tfr.read_records(tmp_path / "each"))
+        == [b"a", b"c", b"e"]
+    )
+    run("repair", tmp_path / "in", "-o", tmp_path / "in", "--force", code=2)
+    assert (tmp_path / "in/a").read_bytes() == damaged
+
+
+@pytest.mark.parametrize("arguments", [["cat"], ["head", "-n", "99999"], ["convert", "-o", "-"]], ids=str)
+def test_a_closed_pipe_ends_quietly(tmp_path, arguments):
+    command = [*COMMAND, *arguments, *write_ids(tmp_path, [99_999])]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.read(10)
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("output", ["x.gz", "x@3", "x.jsonl"])
+def test_an_interrupt_leaves_nothing(tmp_path, number, output):
+    command = [*COMMAND, "convert", "-", "-o", tmp_path / output]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdin.write(frame(b"record") * 200_000)
+        process.stdin.flush()
+        while not os.listdir(tmp_path):
+            time.sleep(0.01)
+        process.send_signal(number)
+        assert (process.stderr.read(), process.wait()) == (b"", 128 + number)
+    assert not os.listdir(tmp_path)
+
+
+def test_a_missing_extra_is_named_and_others_need_none(tmp_path):
+    code = "sys.modules['pyarrow'] = sys.modules['PIL'] = None; from tfrecord_rs.cli import main; main()"
+    (path,) = write_ids(tmp_path, [3])
+    done = python(code, "convert", path, "-o", tmp_path / "x.csv", check=False)
+    assert (done.returncode, "tfrecord_rs[arrow]" in done.stderr) == (2, True)
+    python(code, "convert", path, "-o", tmp_path / "x.jsonl")
+    python(code, "report", tmp_path / "part-0", "-o", tmp_path / "x.html")

@@ -1,7 +1,7 @@
 """Infers specs from a sample of the data."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack
 
@@ -42,12 +42,15 @@ class Survey:
 
     def __init__(self, names: Iterable[str] | None = None) -> None:
         self.names = None if names is None else list(names)
-        self.records = 0
+        self.records = self.bytes = 0
+        self.is_whole = True
+        """Whether the sample is all that there is."""
         self.keys: dict[tuple[str, bool], Seen] = {}
         self._wanted = self.names and {*self.names, *(name.removeprefix(LIST_PREFIX) for name in self.names)}
 
     def add(self, stretch: Stretch, origin: str) -> None:
         self.records += stretch[0]
+        self.bytes += stretch[1]
         for key, is_list, kinds, records, shortest, longest, size in stretch[2]:
             if self._wanted is not None and key not in self._wanted:
                 continue
@@ -100,12 +103,27 @@ class _Sampler(Reader[Stretch]):
         pass
 
 
-def sample(survey: Survey, shards: list[Shard], options: Options, size: int | None, *, lenient: bool) -> None:
+def sample(
+    survey: Survey,
+    shards: list[Shard],
+    options: Options,
+    size: int | None,
+    *,
+    lenient: bool,
+    progress: Callable[[int], object] | None = None,
+) -> None:
     """Survey the start of files spread over `shards`, or with no size all of them.
 
     Args:
         lenient: Pass over errors, and leave them for the real reader to raise in their place.
+        progress: Gets the stored bytes that have been read.
     """
+    done = 0
+
+    def advance(under_way: int) -> None:
+        if progress is not None:
+            progress(done + under_way)
+
     candidates = [index for index, shard in enumerate(shards) if shard.size != 0]
     most = _MOST_FILES if all(shard.store is None for shard in shards) else _MOST_REMOTE_FILES
     count = len(candidates) if size is None else min(len(candidates), most)
@@ -113,6 +131,7 @@ def sample(survey: Survey, shards: list[Shard], options: Options, size: int | No
     # Files that look full can be empty once decompressed, so the others stand by.
     for rank, index in enumerate([*chosen, *sorted(set(candidates) - set(chosen))]):
         if rank >= count and survey.records:
+            survey.is_whole = False
             return
         alone = copy.copy(options)
         alone.byte_offsets, alone.ordered = options.byte_offsets[index : index + 1], True
@@ -121,18 +140,26 @@ def sample(survey: Survey, shards: list[Shard], options: Options, size: int | No
             alone.buffer_size, alone.reads_ahead = min(max(left, 4096), 2**19), False
             if shards[index].store is not None:
                 alone.buffer_size = max(left, 2**16)
-        taken = _sample_file(survey, shards[index], alone, left, lenient)
+        taken = _sample_file(survey, shards[index], alone, left, lenient, advance)
+        done += (shards[index].size or 0) if size is None else taken
         size = None if size is None else max(size - taken, 0)
 
 
-def _sample_file(survey: Survey, shard: Shard, options: Options, size: int | None, lenient: bool) -> int:
+def _sample_file(
+    survey: Survey,
+    shard: Shard,
+    options: Options,
+    size: int | None,
+    lenient: bool,
+    advance: Callable[[int], None],
+) -> int:
     taken = errors = 0
     with _Sampler([shard], options, _native.Delivery.surveys(None)) as reader:
         while size is None or taken < max(size, 1):
             try:
                 stretch = next(reader)
             except StopIteration:
-                break
+                return taken
             except TFRecordError:
                 if not lenient:
                     raise
@@ -141,6 +168,8 @@ def _sample_file(survey: Survey, shard: Shard, options: Options, size: int | Non
                 continue
             survey.add(stretch, shard.name)
             taken += stretch[1]
+            advance(reader._progress())
+    survey.is_whole = False
     return taken
 
 

@@ -17,6 +17,6 @@ def byte_progress(label: str) -> Iterator[Callable[[int, int | None], None] | No
 
         def advance(done: int, total: int | None) -> None:
             bar.total = total
-            bar.update(done - bar.n)
+            bar.update(max(done - bar.n, 0))
 
         yield advance

@@ -4,13 +4,15 @@ import functools
 import itertools
 import threading
 from collections import deque
-from concurrent.futures import Future
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from ._options import Options
 from ._remote import RemoteStore
 from ._sources import Shard
 from ._streams import Download, OpenedStream
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 Span: TypeAlias = tuple[int, int, int]
 
@@ -45,6 +47,8 @@ class Ranges:
             self._next = offset
 
     def request(self, size: int) -> int:
+        from concurrent.futures import Future  # It imports logging, which local files can do without.
+
         start, end = self._next, min(self._next + size, self._end)
         future: Future[bytes] = Future()
 

@@ -198,6 +198,11 @@ class _Writer(_native.Writer):
             self._output.discard(self._shard_count)
         return self._whereabouts()
 
+    def _discard(self) -> None:
+        """Give up, and leave nothing under a hidden name."""
+        self._abandon()
+        self._output.discard(self._shard_count)
+
     def _whereabouts(self) -> str:
         working = self._output.working_names(self._shard_count)
         if self._record_count == 0 or not self._output.keeps_partial_files:

@@ -1,31 +1,52 @@
 """`tfrecord scan`."""
 
+import json
+from typing import Any, Literal
+
 import click
 
 import tfrecord_rs as tfr
 
 from .._native import printable
 from .._progress import byte_progress
-from ._terminal import BAD_DATA
+from ._input import Input, takes_input
+from ._terminal import BAD_DATA, plural
 
 
 @click.command()
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-@click.option("--compression", default="auto", show_default=True, help="The codec that every file must have.")
-@click.option("--threads", type=click.IntRange(1), help="How many threads to use.  [default: one a core]")
-@click.option(
-    "--max-record-size", type=click.IntRange(0), default=2**31, help="The longest record, in bytes."
-)
-def scan(sources: tuple[str, ...], compression: str, threads: int | None, max_record_size: int) -> None:
+@takes_input()
+@click.option("--all-damage", is_flag=True, help="Go on past damage, instead of to the next file.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def scan(given: Input, all_damage: bool, as_json: bool) -> None:
     """Verify every checksum, and count each file's records and bytes."""
     with byte_progress("scanning") as progress:
-        report = tfr.scan(
-            sources,
-            progress=progress,
-            compression=compression,
-            threads=threads,
-            max_record_size=max_record_size,
-        )
+        on_error: Literal["skip", "raise"] = "skip" if all_damage else "raise"
+        report = tfr.scan(given.sources, progress=progress, on_error=on_error, **given.options)
+    (_print_json if as_json else _print_table)(report)
+    if not report.ok:
+        raise SystemExit(BAD_DATA)
+
+
+def _print_json(report: tfr.ScanReport) -> None:
+    def fields(source: object, names: str) -> dict[str, Any]:
+        return {name: getattr(source, name) for name in names.split()}
+
+    def damage(each: tfr.Damage) -> dict[str, Any]:
+        return fields(each, "record offset length guessed") | {
+            "error": type(each.error).__name__,
+            "message": str(each.error),
+        }
+
+    files = [
+        fields(file, "path ok codec records bytes") | {"damage": list(map(damage, file.damage))}
+        for file in report.files
+    ]
+    click.echo(
+        json.dumps(fields(report, "ok records bytes missing") | {"files": files}).replace("\x7f", "\\u007f")
+    )
+
+
+def _print_table(report: tfr.ScanReport) -> None:
     click.echo(_row("status", "records", "bytes", "codec", "file"))
     for file in report.files:
         status = "ok" if file.ok else "DAMAGED"
@@ -35,21 +56,17 @@ def scan(sources: tuple[str, ...], compression: str, threads: int | None, max_re
     for damage in report.damage:
         click.echo(printable(str(damage.error)))
     click.echo(_summary(report))
-    if not report.ok:
-        raise SystemExit(BAD_DATA)
 
 
 def _row(status: str, records: str, size: str, codec: str, path: str) -> str:
     return f"{status:<8} {records:>13} {size:>17}  {codec:<6} {printable(path)}"
 
 
+def verdict(report: tfr.ScanReport) -> str:
+    problems = {"damaged": sum(not file.ok for file in report.files), "missing": len(report.missing)}
+    return ", ".join(f"{count:,} {what}" for what, count in problems.items() if count) or "all intact"
+
+
 def _summary(report: tfr.ScanReport) -> str:
-    damaged = sum(not file.ok for file in report.files)
-    problems = [
-        f"{count:,} {what}"
-        for count, what in [(damaged, "damaged"), (len(report.missing), "missing")]
-        if count
-    ]
-    files = f"{len(report.files):,} file{'' if len(report.files) == 1 else 's'}"
-    verdict = ", ".join(problems) or "all intact"
-    return f"{report.records:,} records, {report.bytes:,} bytes in {files}: {verdict}"
+    totals = f"{plural(report.records, 'record')}, {plural(report.bytes, 'byte')}"
+    return f"{totals} in {plural(len(report.files), 'file')}: {verdict(report)}"

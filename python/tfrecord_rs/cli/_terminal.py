@@ -1,5 +1,10 @@
 """How the command talks: data to stdout, messages and progress to stderr, and never a traceback."""
 
+import functools
+import io
+import os
+import signal
+import sys
 import warnings
 from typing import Any
 
@@ -10,29 +15,67 @@ from .._native import printable
 
 BAD_DATA = 1
 WRONG_CALL = 2
-INTERRUPTED = 130
+# What a shell reports for these signals.
+INTERRUPTED, PIPE_CLOSED, TERMINATED = 130, 141, 143
+
+_WRONG_PATHS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
 def tell(message: str) -> None:
     click.echo(f"tfrecord: {printable(message)}", err=True)
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 class Group(click.Group):
     """Turns what the library raises and warns of into one line each, and an exit code."""
 
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        # Unwinding removes unfinished output.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("always", TFRecordWarning)
-                warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
-                return super().invoke(ctx)
+                tell_once = functools.cache(tell)
+                warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {message}")
+                result = super().invoke(ctx)
+                sys.stdout.flush()
+                return result
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
         except BrokenPipeError:
-            raise  # click ends quietly.
-        except OSError as error:
-            tell(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-            ctx.exit(WRONG_CALL if isinstance(error, FileNotFoundError) else BAD_DATA)
-        except TFRecordError as error:
-            tell(str(error))
-            ctx.exit(WRONG_CALL if isinstance(error, InvalidArgumentsError) else BAD_DATA)
+            # Python would try to flush once more at exit, and complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(PIPE_CLOSED)
+        except click.UsageError as error:
+            raise click.UsageError(printable(error.format_message()), error.ctx) from None
+        except (click.exceptions.Exit, click.Abort):
+            raise
+        except Exception as error:
+            tell(_message(error))
+            ctx.exit(
+                WRONG_CALL
+                if isinstance(error, (InvalidArgumentsError, ImportError, *_WRONG_PATHS))
+                else BAD_DATA
+            )
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    else:
+        text = (
+            str(error)
+            if isinstance(error, TFRecordError | ImportError)
+            else f"{type(error).__name__}: {error}"
+        )
+    # The library's advice names Python's arguments.
+    text = text.replace("max_record_size", "--max-record-size")
+    return "; ".join([text, *getattr(error, "__notes__", [])])

@@ -1,0 +1,37 @@
+"""`tfrecord index`."""
+
+import contextlib
+from typing import Literal
+
+import click
+
+import tfrecord_rs as tfr
+
+from .._index_files import DALI_SUFFIX, SUFFIX
+from .._indexing import names_in
+from .._native import printable
+from .._progress import byte_progress
+from ._input import Input, takes_input
+from ._output import Destination, force_option
+
+
+@click.command()
+@takes_input()
+@click.option("-o", "--folder", metavar="FOLDER", help="Where the indexes go.  [default: beside each shard]")
+@click.option(
+    "--format",
+    type=click.Choice(["native", "dali"]),
+    default="native",
+    help="Ours, or the text of DALI and PyPI's tfrecord.",
+)
+@force_option
+def index(given: Input, folder: str | None, format: Literal["native", "dali"], force: bool) -> None:
+    """Write indexes for random access, and list them."""
+    if given.size is None and folder is None:
+        raise click.UsageError("the index of a pipe needs a --folder")
+    with given.rereadable() as files, byte_progress("indexing") as progress:
+        for name in names_in(folder, files.shards):
+            with contextlib.suppress(FileNotFoundError):  # The folder is made later.
+                Destination(name + (SUFFIX if format == "native" else DALI_SUFFIX), files, force).check()
+        names = tfr.build_index(files.names, folder, format=format, progress=progress, **files.options)
+    click.echo("\n".join(map(printable, names)))

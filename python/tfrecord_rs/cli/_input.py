@@ -1,0 +1,174 @@
+"""The sources and reading options that every subcommand takes."""
+
+import contextlib
+import functools
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import click
+
+from .._errors import TFRecordError
+from .._options import AccessOptions
+from .._progress import byte_progress
+from .._reader import Reader
+from .._sources import Readable, Shard, resolve
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Input:
+    sources: list[str | Readable]
+    options: AccessOptions
+    originals: dict[str, str] = field(default_factory=dict)
+    """The pipe that each temporary file stands for."""
+
+    @property
+    def storage_options(self) -> dict[str, Any]:
+        return dict(self.options.get("storage_options") or {})
+
+    @functools.cached_property
+    def shards(self) -> list[Shard]:
+        return resolve(self.sources, self.storage_options).shards
+
+    @property
+    def names(self) -> list[str | Readable]:
+        """The same files one by one, which neither lists a folder again nor repeats a warning."""
+        return [sys.stdin.buffer if shard.stream else shard.name for shard in self.shards]
+
+    @property
+    def title(self) -> str:
+        first = self.sources[0] if isinstance(self.sources[0], str) else "standard input"
+        return first + (f" and {len(self.sources) - 1:,} more" if len(self.sources) > 1 else "")
+
+    def label(self, shard: Shard) -> str:
+        return self.originals.get(shard.name, shard.name)
+
+    @functools.cached_property
+    def size(self) -> int | None:
+        sizes = [shard.size for shard in self.shards]
+        return None if None in sizes else sum(filter(None, sizes))
+
+    @contextlib.contextmanager
+    def rereadable(self) -> Iterator["Input"]:
+        """The same data, with each pipe saved as a temporary file of its base name."""
+        if self.size is not None:
+            yield self
+            return
+        with tempfile.TemporaryDirectory(prefix="tfrecord-") as folder:
+            names = [
+                _saved(shard, os.path.join(folder, str(number))) for number, shard in enumerate(self.shards)
+            ]
+            originals = {
+                name: shard.name for name, shard in zip(names, self.shards, strict=True) if name != shard.name
+            }
+            try:
+                yield Input(list(names), self.options, originals)
+            except TFRecordError as error:
+                for name, original in originals.items():
+                    error.args = (str(error).replace(name, original),)
+                raise
+
+    def watched(self, reader: Reader[Any], items: Iterable[T], label: str) -> Iterator[T]:
+        """Items that come from `reader`, with a progress bar."""
+        size = self.size
+        with reader, byte_progress(label) as progress:
+            for item in items:
+                yield item
+                if progress:
+                    progress(min(reader._progress(), size or sys.maxsize), size)
+
+
+def batched(reader: Reader[bytes]) -> Iterator[list[bytes]]:
+    """Lists of about a megabyte. Whatever came before an error is given first."""
+    batch, size = [], 0
+    try:
+        for record in reader:
+            batch.append(record)
+            if (size := size + len(record) + 64) >= 1 << 20:
+                yield batch
+                batch, size = [], 0
+    except Exception:
+        yield batch
+        raise
+    yield batch
+
+
+def takes_input(*, names_codec: bool = True) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the argument SOURCE and the reading options, as its first parameter."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+        @click.option(
+            "--threads", type=click.IntRange(1), help="How many threads to use.  [default: one a core]"
+        )
+        @click.option(
+            "--max-record-size",
+            type=click.IntRange(0),
+            default=2**31,
+            metavar="BYTES",
+            help="The longest record.  [default: 2 GiB]",
+        )
+        @click.option(
+            "--storage-options",
+            metavar="JSON",
+            default="{}",
+            callback=_as_dict,
+            help="fsspec's options, for URLs.",
+        )
+        @functools.wraps(command)
+        def wrapper(
+            sources: tuple[str, ...],
+            threads: int | None,
+            max_record_size: int,
+            storage_options: dict[str, Any],
+            **rest: Any,
+        ) -> None:
+            if sources.count("-") > 1:
+                raise click.UsageError("standard input can be read only once")
+            options = AccessOptions(
+                threads=threads, max_record_size=max_record_size, storage_options=storage_options
+            )
+            if names_codec:
+                options["compression"] = rest.pop("compression")
+            command(
+                Input([sys.stdin.buffer if source == "-" else source for source in sources], options), **rest
+            )
+
+        codec = click.option(
+            "--compression", metavar="CODEC", default="auto", help="The codec that every file must have."
+        )
+        return codec(wrapper) if names_codec else wrapper
+
+    return decorate
+
+
+def _as_dict(context: click.Context, parameter: click.Parameter, text: str) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise click.BadParameter('it must be a JSON object, such as {"anon": true}')
+
+
+def _saved(shard: Shard, folder: str) -> str:
+    if shard.size is not None:
+        return shard.name
+    os.mkdir(folder)
+    path = os.path.join(folder, "stdin" if shard.stream else os.path.basename(shard.name))
+    with open(path, "wb") as copy:
+        if shard.stream:
+            shutil.copyfileobj(sys.stdin.buffer, copy)
+        else:
+            with (
+                shard.store.fs.open(shard.name, block_size=0)
+                if shard.store
+                else open(shard.name, "rb") as pipe
+            ):
+                shutil.copyfileobj(pipe, copy)
+    return path

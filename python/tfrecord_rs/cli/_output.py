@@ -1,0 +1,132 @@
+"""Where the command writes. Nothing is overwritten unasked, and nothing unfinished is left behind."""
+
+import contextlib
+import errno
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+import click
+
+import tfrecord_rs as tfr
+
+from .._outputs import replacing
+from .._remote import RemoteStore, is_url
+from .._shard_names import shard_sets
+from .._sources import as_name, base_name
+from .._stores import LocalStore
+from ._input import Input
+
+STDOUT = "-"
+_EXTENSIONS = re.compile(r"(.+?)((?:\.[A-Za-z]\w*){0,2})")
+
+force_option = click.option("-f", "--force", is_flag=True, help="Overwrite what is there.")
+codec_option = click.option(
+    "--compression",
+    metavar="CODEC",
+    default="auto",
+    help="For TFRecord output: none, gzip, zlib, snappy or zstd.  [default: by its name]",
+)
+
+
+@dataclass(frozen=True)
+class Destination:
+    name: str
+    given: Input
+    force: bool
+
+    def check(self) -> None:
+        """Refuse it before any work is done."""
+        if self.name == STDOUT:
+            if sys.stdout.isatty():
+                raise click.UsageError("this output is not for a terminal; redirect it, or name a file")
+            return
+        name = as_name(self.name)
+        try:
+            entry = self._store().entry(name)
+        except FileNotFoundError:
+            if not is_url(name):
+                os.stat(os.path.dirname(name) or os.curdir)
+            return
+        if entry.is_folder:
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), name)
+        for shard in self.given.shards:
+            if shard.name == name or (
+                shard.is_local and not is_url(name) and os.path.samefile(shard.name, name)
+            ):
+                raise click.UsageError(f"{name} is also an input, which is never overwritten")
+        if not self.force and (entry.size is not None or is_url(name)):
+            raise FileExistsError(errno.EEXIST, "it exists; pass --force to overwrite it", name)
+
+    @contextlib.contextmanager
+    def file(self) -> Iterator[IO[bytes]]:
+        self.check()
+        name = as_name(self.name)
+        if name == STDOUT:
+            yield sys.stdout.buffer
+        elif isinstance(store := self._store(), RemoteStore):
+            with tempfile.TemporaryFile() as file:
+                yield file
+                file.seek(0)
+                with store.fs.transaction, store.fs.open(store.path(name), "wb") as upload:
+                    shutil.copyfileobj(file, upload)
+        elif os.path.exists(name) and not os.path.isfile(name):
+            with open(name, "wb") as device:
+                yield device
+        else:
+            with replacing(os.path.realpath(name)) as hidden, open(hidden, "xb") as file:
+                yield file
+
+    @contextlib.contextmanager
+    def records(
+        self, sharding: dict[str, Any], **options: Any
+    ) -> Iterator[tfr.RecordWriter | tfr.ShardedWriter]:
+        """A writer of one file, or of shards that are numbered before the name's extensions."""
+        options |= {
+            "threads": self.given.options.get("threads"),
+            "storage_options": self.given.storage_options,
+        }
+        name = as_name(self.name)
+        if shorthand := re.fullmatch(r"(.+)@(\d+)(\.[^/]*)?", name):
+            prefix, suffix, sharding = (
+                shorthand[1],
+                shorthand[3] or "",
+                sharding | {"shards": int(shorthand[2])},
+            )
+        else:
+            suffix = parts[2] if (parts := _EXTENSIONS.fullmatch(os.path.basename(name))) else ""
+            prefix, suffix = name.removesuffix(suffix), suffix or ".tfrecord"
+        writer: tfr.RecordWriter | tfr.ShardedWriter
+        if any(sharding.values()):
+            self._check_shards(prefix, suffix)
+            writer = tfr.ShardedWriter(prefix, suffix=suffix, **sharding, **options)
+        else:
+            self.check()
+            writer = tfr.RecordWriter(sys.stdout.buffer if name == STDOUT else name, **options)
+        try:
+            yield writer
+            writer.close()
+        except BaseException:
+            writer._discard()
+            raise
+
+    def _check_shards(self, prefix: str, suffix: str) -> None:
+        if prefix == STDOUT or not os.path.basename(prefix):
+            raise click.UsageError("shards need a name to be numbered, such as out/train.tfrecord")
+        try:
+            neighbours = self._store().children(os.path.dirname(prefix) or os.curdir)
+        except FileNotFoundError:
+            return
+        for entry in neighbours:
+            for each in shard_sets([base_name(entry.name)]):
+                if (each.prefix, each.suffix) == (os.path.basename(prefix), suffix):
+                    Destination(entry.name, self.given, self.force).check()
+
+    def _store(self) -> LocalStore | RemoteStore:
+        name = as_name(self.name)
+        return RemoteStore(name, self.given.storage_options) if is_url(name) else LocalStore()

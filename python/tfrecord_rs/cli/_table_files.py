@@ -1,0 +1,122 @@
+"""Parquet, CSV and JSON Lines files: their names, their options, and going through them."""
+
+import codecs
+import contextlib
+import csv
+import gzip
+import importlib.util
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import IO, Any, Self, TypeAlias
+
+import click
+
+import tfrecord_rs as tfr
+
+from .._progress import byte_progress
+from .._sources import Shard, base_name
+from ._input import Input
+
+Writer: TypeAlias = tfr.RecordWriter | tfr.ShardedWriter
+
+_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "csv"}
+_FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
+_FLOAT_ADVICE = "pass --float with that name to round it"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str | None
+    decimal: str
+    encoding: str
+    texts: tuple[str, ...]
+    floats: tuple[str, ...]
+
+    @classmethod
+    def checked(
+        cls,
+        delimiter: str | None,
+        decimal: str,
+        encoding: str,
+        texts: tuple[str, ...],
+        floats: tuple[str, ...],
+    ) -> Self:
+        delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
+        if delimiter is not None and (len(delimiter.encode(errors="replace")) != 1 or delimiter in '"\r\n\0'):
+            raise click.UsageError("--delimiter is one ASCII character, or the word tab")
+        try:
+            "x".encode(encoding)
+        except LookupError:
+            raise click.UsageError(f"there is no encoding called {encoding!r}") from None
+        encoding = codecs.lookup(encoding).name
+        return cls(delimiter, decimal, "utf-8-sig" if encoding == "utf-8" else encoding, texts, floats)
+
+    def delimiter_for(self, name: str) -> str:
+        return self.delimiter or ("\t" if _extension(name) == ".tsv" else ",")
+
+
+@dataclass
+class Table:
+    """One input file."""
+
+    shard: Shard
+    file: IO[bytes]
+    show_progress: Callable[[], None]
+
+
+def format_by_name(name: str) -> str:
+    return _FORMATS.get(_extension(name), "tfrecord")
+
+
+def require_pyarrow() -> None:
+    if importlib.util.find_spec("pyarrow") is None:
+        raise ImportError("Parquet and CSV need pyarrow: pip install 'tfrecord_rs[arrow]'")
+
+
+def for_each_table(given: Input, label: str, action: Callable[[Table], None]) -> None:
+    """Whatever is wrong with a file's content comes out as an error that names the file."""
+    done = 0
+    with byte_progress(label) as progress:
+        for shard in given.shards:
+            with open_table(shard) as (file, stored), _blaming(given.label(shard)):
+
+                def show(stored: IO[bytes] = stored, done: int = done) -> None:
+                    if progress:
+                        progress(done + stored.tell(), given.size)
+
+                action(Table(shard, file, show))
+            done += shard.size or 0
+
+
+@contextlib.contextmanager
+def open_table(shard: Shard) -> Iterator[tuple[Any, IO[bytes]]]:
+    """Its content, and the file as it is stored."""
+    with (
+        shard.store.fs.open(shard.store.path(shard.name)) if shard.store else open(shard.name, "rb") as stored
+    ):
+        yield (
+            gzip.GzipFile(fileobj=stored) if base_name(shard.name).lower().endswith(".gz") else stored,
+            stored,
+        )
+
+
+@contextlib.contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, OSError, csv.Error, zlib.error) as error:
+        # pyarrow and gzip raise OSError for bad content too, but with no number.
+        if isinstance(error, OSError) and error.errno is not None:
+            raise
+        problem = str(error).strip()
+        if isinstance(error, UnicodeError):
+            problem = "the text is not in this encoding; pass --encoding, such as cp1252 or utf-16"
+        elif "Fixed(" in problem:
+            problem = f"{problem.rpartition('; ')[0]}; {_FLOAT_ADVICE}"
+        raise tfr.CorruptData(f"{name}: {problem}") from error
+
+
+def _extension(name: str) -> str:
+    return os.path.splitext(base_name(name).lower().removesuffix(".gz"))[1]
