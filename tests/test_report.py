@@ -1,5 +1,6 @@
 """`tfrecord report`, loaded in Chromium."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,8 @@ import tfrecord_rs as tfr
 @pytest.fixture(scope="module")
 def browser():
     program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert program, "these tests need Chromium"
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("these tests need Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
