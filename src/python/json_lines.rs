@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::error::steers_terminal;
+use crate::example::encode::LIST_PREFIX;
 use crate::example::{Example, Feature};
 use crate::proto;
 
@@ -58,7 +59,7 @@ impl JsonLines {
                 || renamed.contains(&name)
                 || (name != *key && feature_lists.contains_key(&name))
             {
-                name.insert_str(0, "feature_lists/");
+                name.insert_str(0, LIST_PREFIX);
             }
             put_string(separate(out), &name);
             let is_bare = name == *key && !steps.is_empty();
