@@ -32,7 +32,8 @@ impl Spares {
     pub(crate) fn scratch(&self, len: usize) -> Buffer {
         let mut buffer = if len < RECYCLE_FROM { Buffer::default() } else { self.lend() };
         if buffer.capacity() < len {
-            *buffer = vec![0; len];
+            // Whole pages, so that a buffer first used for a shortened chunk also fits a full one.
+            *buffer = vec![0; if len < RECYCLE_FROM { len } else { len.next_multiple_of(4096) }];
         }
         buffer.resize(len, 0);
         buffer

@@ -12,7 +12,7 @@ use super::source::Access;
 use crate::pool::{Plan, Ticket};
 
 /// The memory that the lanes may share. Those in use get as much again as those read ahead.
-const LANE_MEMORY: usize = 24 << 20;
+const LANE_MEMORY: usize = 20 << 20;
 /// How many chunks a decompressor gets ahead before anything else is more urgent.
 const HEAD_START: usize = 4;
 /// Starting a thread costs about as much as reading this many bytes.
