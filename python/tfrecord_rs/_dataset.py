@@ -17,7 +17,7 @@ from ._catalog import Catalog, Epoch, Gathering
 from ._errors import InvalidArgumentsError, TFRecordError, placed
 from ._index_files import indexable_shards
 from ._index_lookup import IndexArgument
-from ._options import AccessOptions, access_options
+from ._options import AccessOptions, access_options, batch_size_for
 from ._schema import Features, compile_features
 from ._sources import Source
 from ._specs import as_spec
@@ -108,7 +108,7 @@ class Dataset:
     def __iter__(self) -> Iterator[Any]:
         """Every record in order, read ahead."""
         total = sum(shard.size or 0 for shard in self._catalog.shards)
-        size = min(max(_ITERATION_BYTES * sum(self._catalog.counts) // max(total, 1), 1), 1024)
+        size = batch_size_for(_ITERATION_BYTES, sum(self._catalog.counts), total, 1024)
         epoch = Epoch([(1, 1, size, False, 0)], shuffle_bytes=16 * _ITERATION_BYTES)
         with contextlib.closing(self._gather(self._select(self._records), True, epoch)) as batches:
             for batch in batches:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
 
 from . import _native, _state
-from ._catalog import SHUFFLE_BYTES, Epoch, Gathering
+from ._catalog import Epoch, Gathering
 from ._dataset import Dataset
 from ._errors import InvalidArgumentsError
 from ._index_lookup import IndexArgument
@@ -74,7 +74,7 @@ class Plan:
         shuffle: Shuffle,
         seed: int,
         drop_remainder: bool,
-        shuffle_bytes: int = SHUFFLE_BYTES,
+        shuffle_bytes: int,
     ) -> None:
         if shuffle not in (True, False, "full", "blocks"):
             raise InvalidArgumentsError(f'shuffle must be True, False, "full" or "blocks", not {shuffle!r}')

@@ -101,3 +101,8 @@ def count(name: str, value: object, least: int) -> int:
 
 def optional_count(name: str, value: object, least: int) -> int | None:
     return None if value is None else count(name, value, least)
+
+
+def batch_size_for(batch_bytes: int, records: int, total_bytes: int, most: int) -> int:
+    """How many of `records`, which take `total_bytes`, make about `batch_bytes`."""
+    return min(max(batch_bytes * records // max(total_bytes, 1), 1), most)

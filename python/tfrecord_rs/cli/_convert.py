@@ -13,7 +13,9 @@ import click
 import tfrecord_rs as tfr
 
 from .._native import JsonLines, detect_codec
+from .._options import batch_size_for
 from .._progress import byte_progress
+from .._stores import LocalStore
 from . import _from_json
 from ._input import Input, batched, takes_input
 from ._output import Destination, codec_option, force_option
@@ -116,16 +118,11 @@ def convert(
 def _format_of(given: Input) -> str:
     if given.shards[0].stream is not None:
         head = sys.stdin.buffer.peek(12)[:512]  # type: ignore[union-attr]
-        is_json = head.lstrip(b"\xef\xbb\xbf \r\n").startswith((b'{"', b"{}", b"{ "))
-        return (
-            "tfrecord"
-            if detect_codec(head)
-            else "jsonl"
-            if is_json
-            else "parquet"
-            if head.startswith(b"PAR1")
-            else "tfrecord"
-        )
+        if detect_codec(head):
+            return "tfrecord"
+        if head.lstrip(b"\xef\xbb\xbf \r\n").startswith((b'{"', b"{}", b"{ ")):
+            return "jsonl"
+        return "parquet" if head.startswith(b"PAR1") else "tfrecord"
     if len(formats := {format_by_name(shard.name) for shard in given.shards}) > 1:
         raise click.UsageError(f"the input mixes {' and '.join(sorted(formats))}")
     return formats.pop()
@@ -163,7 +160,10 @@ def _plain_files(
 ) -> Iterator[tfr.Dataset]:
     """A full shuffle is fast only from plain local files, so anything else is first made into one."""
     with tempfile.TemporaryDirectory(prefix="tfrecord-") as folder:
-        is_plain = (shard.is_local and _starts_plain(shard.name) for shard in given.shards)
+        is_plain = (
+            shard.is_local and detect_codec(LocalStore().head(shard.name, 512)) == "none"
+            for shard in given.shards
+        )
         names = [shard.name for shard in given.shards]
         if source_format != "tfrecord" or not all(is_plain):
             names = [os.path.join(folder, "records")]
@@ -176,14 +176,9 @@ def _plain_files(
         yield tfr.Dataset(names, index=indexes, **given.options)
 
 
-def _starts_plain(name: str) -> bool:
-    with open(name, "rb") as file:
-        return detect_codec(file.read(512)) == "none"
-
-
 def _write_shuffled(dataset: tfr.Dataset, seed: int, writer: Writer) -> None:
     total, done = sum(shard.size or 0 for shard in dataset._catalog.shards), 0
-    batch_size = min(max(len(dataset) * 2**20 // max(total, 1), 1), 4096)
+    batch_size = batch_size_for(2**20, len(dataset), total, 4096)
     with byte_progress("shuffling") as progress:
         for batch in tfr.Loader(dataset, batch_size=batch_size, shuffle="full", seed=seed):
             writer.write_many(batch)

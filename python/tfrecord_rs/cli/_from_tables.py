@@ -21,6 +21,7 @@ import pyarrow.parquet
 
 import tfrecord_rs as tfr
 
+from .._options import batch_size_for
 from ._input import Input
 from ._table_files import Dialect, Table, Writer, for_each_table, open_table
 from ._terminal import tell
@@ -44,7 +45,7 @@ def from_parquet(given: Input, dialect: Dialect, writer: Writer) -> None:
     def convert(table: Table) -> None:
         file = pa.parquet.ParquetFile(table.file, buffer_size=1 << 20, pre_buffer=False)
         size = sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
-        rows = min(max(_BATCH_BYTES * file.metadata.num_rows // max(size, 1), 1), 16384)
+        rows = batch_size_for(_BATCH_BYTES, file.metadata.num_rows, size, 16384)
         _write(file.iter_batches(rows), table, writer)
 
     for_each_table(given, "converting", convert)

@@ -14,6 +14,7 @@ import pyarrow.parquet
 
 import tfrecord_rs as tfr
 
+from .._options import batch_size_for
 from ._input import Input
 from ._schema import survey
 from ._table_files import Dialect
@@ -48,7 +49,7 @@ def _batches(given: Input, size: int, texts: tuple[str, ...]) -> tuple[Any, Iter
         raise tfr.ConversionError("the records have no features, and so make no table")
     for name in texts:
         features[name] = _as_text(name, features.get(name))
-    batch_size = min(max(size * found.records // max(found.bytes, 1), 1), 1 << 20)
+    batch_size = batch_size_for(size, found.records, found.bytes, 1 << 20)
     reader = tfr.read_arrow(given.names, features, batch_size=batch_size, **given.options)
     return pa.schema(reader), given.watched(reader, map(pa.record_batch, reader), "converting")
 
