@@ -89,3 +89,12 @@ def test_our_zstd_is_standard_and_loses_nothing_to_a_bad_trailer(tmp_path):
     (tmp_path / "f.zst").write_bytes(flip(data, len(data) - 1))
     found, error = until_error(tfr.read_records(tmp_path / "f.zst"))
     assert (found == RECORDS * 1000, type(error)) == (True, tfr.DecompressionError)
+
+
+@pytest.mark.parametrize(("name", "library"), [("f.bz2", bz2), ("f.xz", lzma)])
+@pytest.mark.parametrize("repeats", [0, 1000])
+def test_our_bzip2_and_xz_are_standard(tmp_path, name, library, repeats):
+    with tfr.RecordWriter(tmp_path / name, level=1) as writer:
+        writer.write_many(RECORDS * repeats)
+    with library.open(tmp_path / name) as file:
+        assert file.read() == DATA * repeats

@@ -321,7 +321,7 @@ def test_a_shuffle_depends_only_on_the_records_and_the_seed(tmp_path, cache):
         "x.csv part-0 -o y",
         "part-0 -o y.csv --shards=2",
         "part-0 -o y --shards=2 --max-records=2",
-        "part-0 -o y.bz2",
+        "part-0 -o y --compression lz4",
         "part-0 -o absent/y",
         "part-0 -o .",
         "x.csv -o y --encoding=klingon",

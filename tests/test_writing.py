@@ -11,7 +11,7 @@ from reference import frame, put, python, random_records
 
 import tfrecord_rs as tfr
 
-CODECS = ["none", "gzip", "zlib", "snappy", "zstd"]
+CODECS = ["none", "gzip", "zlib", "snappy", "zstd", "hadoop-snappy", "bzip2", "xz"]
 RECORDS = [record * 3 for record in random_records(4000, 800)]
 
 
@@ -66,7 +66,7 @@ def test_the_codec_follows_the_name(tmp_path, name, codec):
         ("f", {"compression": "gzp"}),
         ("f.gz", {"level": 10}),
         ("f", {"level": 1}),
-        ("f.xz", {}),
+        ("f.bz2", {"level": 0}),
         ("f", {"threads": 0}),
     ],
 )

@@ -4,6 +4,8 @@
 //! byte boundary. Their checksums combine, which gives a single member: TensorFlow reads only the
 //! first zlib stream of a file, and older releases only the first gzip member.
 
+use std::io::Write;
+
 use zlib_rs::{Deflate, DeflateConfig, DeflateFlush};
 
 use super::{Codec, snappy};
@@ -16,7 +18,7 @@ const FINAL_BLOCK: [u8; 2] = [3, 0];
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3];
 const ZLIB_HEADER: [u8; 2] = [0x78, 0x9c];
 
-/// A codec that can be written, and its level.
+/// A codec and its level.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Encoding {
     codec: Codec,
@@ -36,12 +38,9 @@ impl Encoding {
         let (levels, default) = match codec {
             Codec::Gzip | Codec::Zlib => (Some(0..=9), 6),
             Codec::Zstd => (Some(-7..=22), 3),
-            Codec::None | Codec::Snappy => (None, 0),
-            Codec::HadoopSnappy | Codec::Bzip2 | Codec::Xz => {
-                return Err(Error::invalid(format!(
-                    "{codec} can be read but not written; use none, gzip, zlib, snappy or zstd"
-                )));
-            }
+            Codec::Bzip2 => (Some(1..=9), 9),
+            Codec::Xz => (Some(0..=9), 6),
+            Codec::None | Codec::Snappy | Codec::HadoopSnappy => (None, 0),
         };
         let level = match (level, levels) {
             (None, _) => default,
@@ -66,10 +65,10 @@ impl Encoding {
     /// The uncompressed bytes in a full block.
     pub(crate) fn block_len(self) -> usize {
         match self.codec {
-            // TensorFlow rejects a block above 256 KiB, before or after compression.
-            Codec::Snappy => 128 << 10,
-            // Blocks share no history, so they should fill the default level's window.
-            Codec::Zstd => 2 << 20,
+            // TensorFlow and Hadoop reject a block above 256 KiB, before or after compression.
+            Codec::Snappy | Codec::HadoopSnappy => 128 << 10,
+            // Blocks share no history, so they should fill the window of zstd's default level.
+            Codec::Zstd | Codec::Bzip2 | Codec::Xz => 2 << 20,
             _ => 256 << 10,
         }
     }
@@ -89,9 +88,10 @@ impl Encoding {
         let bytes = match self.codec {
             _ if data.is_empty() => data,
             Codec::Gzip | Codec::Zlib => self.deflate(history, &data).into(),
-            Codec::Zstd => self.zstd_frame(&data).into(),
+            Codec::Zstd | Codec::Bzip2 | Codec::Xz => self.whole_stream(&data).into(),
             Codec::Snappy => snappy::block(&data).into(),
-            _ => data,
+            Codec::HadoopSnappy => snappy::group(&data).into(),
+            Codec::None => data,
         };
         Packed { bytes, checksum, len }
     }
@@ -115,12 +115,21 @@ impl Encoding {
         out
     }
 
-    fn zstd_frame(self, data: &[u8]) -> Vec<u8> {
-        let frame = zstd::bulk::Compressor::new(self.level).and_then(|mut compressor| {
-            compressor.include_checksum(true)?;
-            compressor.compress(data)
-        });
-        frame.expect("the level was checked")
+    /// For the codecs whose readers go on from one stream to the next.
+    fn whole_stream(self, data: &[u8]) -> Vec<u8> {
+        let level = self.level.unsigned_abs();
+        let stream = match self.codec {
+            Codec::Bzip2 => {
+                let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::new(level));
+                encoder.write_all(data).and_then(|()| encoder.finish())
+            }
+            Codec::Xz => liblzma::encode_all(data, level),
+            _ => zstd::bulk::Compressor::new(self.level).and_then(|mut compressor| {
+                compressor.include_checksum(true)?;
+                compressor.compress(data)
+            }),
+        };
+        stream.expect("the level was checked")
     }
 }
 
@@ -181,7 +190,7 @@ impl Container {
                     .concat()
             }
             Codec::Zlib => [self.header(), &FINAL_BLOCK, &self.checksum.to_be_bytes()].concat(),
-            Codec::Zstd if self.len == 0 => self.encoding.zstd_frame(&[]),
+            Codec::Zstd | Codec::Bzip2 | Codec::Xz if self.len == 0 => self.encoding.whole_stream(&[]),
             _ => Vec::new(),
         }
     }

@@ -29,13 +29,13 @@ pub enum Codec {
     Zlib,
     /// Snappy blocks in TensorFlow's framing.
     Snappy,
-    /// Snappy blocks in Hadoop's framing. Read only.
+    /// Snappy blocks in Hadoop's framing.
     HadoopSnappy,
     /// Zstandard.
     Zstd,
-    /// bzip2. Read only.
+    /// bzip2.
     Bzip2,
-    /// xz. Read only.
+    /// xz.
     Xz,
 }
 

@@ -120,3 +120,8 @@ pub(super) fn block(data: &[u8]) -> Vec<u8> {
     let block = snap::raw::Encoder::new().compress_vec(data).expect("a block is far below 4 GiB");
     [&u32::try_from(block.len()).expect("as above").to_be_bytes()[..], &block].concat()
 }
+
+/// One block in Hadoop's framing.
+pub(super) fn group(data: &[u8]) -> Vec<u8> {
+    [&u32::try_from(data.len()).expect("a block is far below 4 GiB").to_be_bytes()[..], &block(data)].concat()
+}
