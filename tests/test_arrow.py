@@ -1,8 +1,11 @@
+import duckdb
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 from oracles import by_protobuf, example, floats, ints, strings
 from reference import flip, frame, put, python
+from shards import write_ids
 
 import tfrecord_rs as tfr
 from tfrecord_rs import FeatureList, Fixed, Tensor, VarLen
@@ -69,7 +72,7 @@ def test_batches_schema_and_a_second_read(tmp_path):
     stream = tfr.read_arrow(path)
     assert pa.schema(stream) == pa.schema({"a": pa.int64()})
     assert pl.DataFrame(stream.skip(3))["a"].to_list() == [3, 4]
-    with pytest.raises(tfr.InvalidArgumentsError, match="read to its end"):
+    with pytest.raises(tfr.InvalidArgumentsError, match="already been read"):
         pa.table(stream)
 
 
@@ -79,7 +82,7 @@ def test_the_typed_error_stays_on_the_stream(tmp_path):
     with pytest.raises(pa.ArrowException, match="record 1 at offset 30"):
         pa.table(stream)
     assert type(stream.error) is tfr.ChecksumMismatch
-    with pytest.raises(tfr.InvalidArgumentsError, match="to an error"):
+    with pytest.raises(tfr.InvalidArgumentsError, match="already been read"):
         pa.table(stream)
     stream = tfr.read_arrow(put(tmp_path / "f", [b""]), {"a": Fixed("int64", key="nul\0")})
     with pytest.raises(pa.ArrowException, match="no such key"):
@@ -94,3 +97,43 @@ def test_no_framework_is_imported(tmp_path):
             writer.write_batch(tfr.read_arrow(sys.argv[1]))
         print(*{"pyarrow", "pandas", "polars", "tensorflow", "click", "fsspec"} & set(sys.modules))"""
     assert python(code, tmp_path / "f").stdout.strip() == ""
+
+
+def test_batches_are_sized_by_bytes_at_any_thread_count(tmp_path):
+    paths = write_ids(tmp_path, [150, 150], ["none", "gzip"], pad=100_000)
+    sizes = [[len(batch) for batch in tfr.read_arrow(paths, threads=threads)] for threads in (1, 2, 8)]
+    assert sizes[0] == sizes[1] == sizes[2]
+    assert sum(sizes[0]) == 300
+    assert all(30 < size < 55 for size in sizes[0][:-1])
+
+
+def test_duckdb(tmp_path):
+    paths = write_ids(tmp_path, [30_000, 20_000], pad=200)
+    query = "select count(*), sum(id) from records where id % 2 = 0"
+    database = duckdb.connect().register("records", tfr.read_arrow(paths))
+    assert database.sql(query).fetchall() == [(25_000, sum(range(0, 50_000, 2)))]
+    with pytest.raises(Exception, match="already been read"):
+        database.sql(query).fetchall()
+    with open(paths[1], "ab") as file:
+        file.write(b"cut")
+    with pytest.raises(duckdb.Error, match="part-1: record 20000"):
+        database.register("records", tfr.read_arrow(paths)).sql(query).fetchall()
+
+
+def test_duckdb_never_answers_from_half_a_stream(tmp_path):
+    database = duckdb.connect().register("records", tfr.read_arrow(write_ids(tmp_path, [200_000], pad=200)))
+    assert database.sql("select id from records limit 1").fetchall() == [(0,)]
+    with pytest.raises(Exception, match="call read_arrow again"):
+        database.sql("select count(*) from records").fetchall()
+
+
+def test_duckdb_never_joins_two_halves_of_a_stream(tmp_path):
+    database = duckdb.connect().register("records", tfr.read_arrow(write_ids(tmp_path, [200_000], pad=200)))
+    with pytest.raises(Exception, match="call read_arrow again"):
+        database.sql("select count(*) from records a join records b on a.id = b.id + 1").fetchall()
+
+
+def test_pandas_keeps_ids_with_nulls_exact(tmp_path):
+    path = put(tmp_path / "f", [example({"id": ints(2**60 + 1)}), example({"other": ints(1)})])
+    table = pa.table(tfr.read_arrow(path)).to_pandas(types_mapper=pd.ArrowDtype)
+    assert table["id"].tolist() == [2**60 + 1, pd.NA]

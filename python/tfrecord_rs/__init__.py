@@ -4,6 +4,7 @@ import os as _os
 import warnings as _warnings
 
 from . import _native
+from ._arrow import ArrowReader, read_arrow
 from ._dataset import Dataset, Location
 from ._errors import (
     ChecksumMismatch,
@@ -21,15 +22,7 @@ from ._errors import (
     TFRecordWarning,
     UnexpectedEof,
 )
-from ._examples import (
-    ArrowReader,
-    encode_example,
-    parse_batch,
-    parse_example,
-    read_arrow,
-    read_batches,
-    read_examples,
-)
+from ._examples import encode_example, parse_batch, parse_example, read_batches, read_examples
 from ._indexing import build_index
 from ._inference import infer_features
 from ._loader import Loader

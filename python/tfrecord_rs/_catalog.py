@@ -29,6 +29,10 @@ class Epoch:
     rank: int = 0
     worker: int = 0
 
+    @classmethod
+    def in_order(cls, batch_size: int, window_bytes: int) -> "Epoch":
+        return cls([(1, 1, batch_size, False, 0)], shuffle_bytes=window_bytes)
+
 
 class Catalog:
     """Numbers the records of some shards through.

@@ -109,7 +109,7 @@ class Dataset:
         """Every record in order, read ahead."""
         total = sum(shard.size or 0 for shard in self._catalog.shards)
         size = batch_size_for(_ITERATION_BYTES, sum(self._catalog.counts), total, 1024)
-        epoch = Epoch([(1, 1, size, False, 0)], shuffle_bytes=16 * _ITERATION_BYTES)
+        epoch = Epoch.in_order(size, 16 * _ITERATION_BYTES)
         with contextlib.closing(self._gather(self._select(self._records), True, epoch)) as batches:
             for batch in batches:
                 for record in batch:
@@ -227,7 +227,8 @@ class Dataset:
         epoch: Epoch | None = None,
         threads: int | None = None,
     ) -> Gathering:
-        delivery = _native.Delivery.gathered(self._schema(), as_rows or self._transform is not None)
+        as_rows = as_rows or self._transform is not None
+        delivery = _native.Delivery.gathered(self._schema(), "rows" if as_rows else "columns")
         return self._catalog.gather(selection, delivery, epoch, threads)
 
     def _finish(self, record: Any) -> Any:

@@ -4,52 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _native
-from ._errors import InvalidArgumentsError
-from ._inference import SAMPLE_BYTES, Survey, sample
+from ._inference import columns_for
 from ._options import Options, ReadOptions, count
 from ._reader import Reader
-from ._schema import Features, compile_features, compile_once, compile_optional, native_spec
+from ._schema import Features, compile_once, compile_optional
 from ._sources import Source, resolve
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
-
-
-class ArrowReader(Reader[_native.ArrowBatch]):
-    """A stream of Arrow batches, for pyarrow, Polars, DuckDB and others. `read_arrow` makes it.
-
-    It can be read once. Iterating over it gives batches with `__arrow_c_array__`.
-    """
-
-    error: BaseException | None = None
-    """What ended the C stream, which itself carries only the text."""
-
-    _schema: _native.Schema
-    _is_spent = False
-
-    def __arrow_c_schema__(self) -> object:
-        return _native.export_schema(self._schema)
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        if self._is_spent:
-            # A second query would otherwise find no rows, and say nothing.
-            raise InvalidArgumentsError(
-                "this stream has been read to its end, or to an error; call read_arrow again"
-            )
-        return _native.export_stream(self._schema, self._next_batch)
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        super().load_state_dict(state)
-        self._is_spent = False
-
-    def _next_batch(self) -> _native.ArrowBatch | None:
-        try:
-            batch = next(self, None)
-        except BaseException as error:
-            self.error, self._is_spent = error, isinstance(error, Exception)
-            raise
-        self._is_spent = batch is None
-        return batch
 
 
 def read_examples(
@@ -87,47 +49,9 @@ def read_batches(
     """
     size, checked = count("batch_size", batch_size, 1), Options(**options)
     reader: Reader[dict[str, Any]] = Reader(resolve(source, checked.storage_options).shards, checked)
-    schema = _schema_for(reader, features, as_arrow=False)
-    reader._deliver_as(_native.Delivery.batches(schema, size, bool(drop_remainder), False))
+    schema = columns_for(reader, features, all_nullable=False).compile()
+    reader._deliver_as(_native.Delivery.batches(schema, size, bool(drop_remainder)))
     return reader
-
-
-def read_arrow(
-    source: Source,
-    features: Features | Iterable[str] | None = None,
-    *,
-    batch_size: int = 4096,
-    **options: Unpack[ReadOptions],
-) -> ArrowReader:
-    """Read `source` as a stream of Arrow batches, as in `pyarrow.table(read_arrow(source))`.
-
-    The arguments are those of `read_batches`.
-    """
-    size, checked = count("batch_size", batch_size, 1), Options(**options)
-    reader = ArrowReader(resolve(source, checked.storage_options).shards, checked)
-    reader._schema = _schema_for(reader, features, as_arrow=True)
-    reader._deliver_as(_native.Delivery.batches(reader._schema, size, False, True))
-    return reader
-
-
-def _schema_for(
-    reader: Reader[Any], features: Features | Iterable[str] | None, *, as_arrow: bool
-) -> _native.Schema:
-    if isinstance(features, Mapping):
-        return compile_features(features)
-    if isinstance(features, str | bytes) or not isinstance(features, Iterable | None):
-        raise InvalidArgumentsError(f"features must be a dict of specs or a list of names, not {features!r}")
-    names = None if features is None else list(dict.fromkeys(features))
-    if not all(isinstance(name, str) for name in names or ()):
-        raise InvalidArgumentsError(f"a list of features holds their names, unlike {names!r}")
-    survey, shards = Survey(names), reader._shards
-    if not any(shard.is_live or shard.stream for shard in shards):
-        sample(survey, shards, reader._options, SAMPLE_BYTES, lenient=True)
-    elif stretch := reader._peek(_native.Delivery.surveys(SAMPLE_BYTES)):
-        # A pipe cannot be read twice, so the reader keeps its sample and decodes it again.
-        survey.add(stretch, shards[0].name)
-    specs = [native_spec(name, spec, seen.origin) for name, spec, seen in survey.specs(all_nullable=as_arrow)]
-    return _native.Schema(specs, True, names is None or len(specs) < len(names))
 
 
 def parse_example(record: "Buffer", features: Features | None = None) -> dict[str, Any]:

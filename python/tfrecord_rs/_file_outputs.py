@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import glob
 import os
 from typing import Any
 
@@ -83,7 +82,9 @@ class RemoteOutput(Output):
                 # A move would put the file inside it, under its hidden name.
                 raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), names[self._published])
             elif self._hidden_stem is not None:
-                self._move(self._working_path(self._published), self._store.path(names[self._published]))
+                self._store.move(
+                    self._working_path(self._published), self._store.path(names[self._published])
+                )
             del self._files[self._published]
             self._published += 1
 
@@ -102,14 +103,6 @@ class RemoteOutput(Output):
     def forget(self) -> None:
         for file in self._files.values():
             _disarm(file)
-
-    def _move(self, source: str, target: str) -> None:
-        if glob.has_magic(target):
-            # fsspec's own move would take the names for patterns.
-            self._store.fs.cp_file(source, target)
-            self._store.fs.rm_file(source)
-        else:
-            self._store.fs.mv(source, target)
 
     def _working_path(self, shard: int) -> str:
         return self._store.path(

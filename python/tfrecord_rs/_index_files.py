@@ -1,7 +1,6 @@
 """Where a shard's index may be, and whether it still describes that shard."""
 
 import contextlib
-import dataclasses
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +11,7 @@ from ._errors import InvalidArgumentsError, InvalidIndex
 from ._options import Options
 from ._outputs import replacing
 from ._remote import RemoteStore, in_parallel, is_http, is_url, retrying
-from ._sources import Shard, Source, resolve
+from ._sources import Shard, Source, absolute, anchored, resolve
 from ._stores import LocalStore
 
 T = TypeVar("T")
@@ -32,13 +31,7 @@ def indexable_shards(source: Source, options: Options) -> list[Shard]:
             raise InvalidArgumentsError(
                 f"random access needs a file or URL of known size, unlike {shard.name!r}; save it as a file"
             )
-    return [
-        shard if shard.store else dataclasses.replace(shard, name=absolute(shard.name)) for shard in shards
-    ]
-
-
-def absolute(name: str) -> str:
-    return name if is_url(name) or os.path.isabs(name) else os.path.join(os.getcwd(), name)
+    return list(map(anchored, shards))
 
 
 def each(action: Callable[[int], T], shards: Sequence[Shard]) -> list[T]:

@@ -12,7 +12,6 @@ from typing import TypeAlias
 from . import _native
 from ._errors import InvalidArgumentsError, InvalidIndex
 from ._index_files import (
-    absolute,
     cache_path,
     each,
     fetch_index,
@@ -26,7 +25,7 @@ from ._indexing import Tally, group_size, names_in, scan_for_indexes
 from ._options import Options
 from ._progress import byte_progress
 from ._remote import RemoteStore, remote_stores
-from ._sources import Path, Shard, as_name
+from ._sources import Path, Shard, absolute, as_name
 from ._stores import LocalStore
 
 IndexArgument: TypeAlias = Path | Iterable[Path]
@@ -75,6 +74,13 @@ def _find(shard: Shard, place: Candidates, options: Options, flaws: list[str]) -
     # One that was built here spares the search of a remote store.
     if place.store and (index := _cached(shard, options)):
         return index
+    return find_published(shard, place, options, flaws) or (None if place.store else _cached(shard, options))
+
+
+def find_published(
+    shard: Shard, place: Candidates, options: Options, flaws: list[str]
+) -> _native.Index | None:
+    """An index that other machines can find too. What is wrong with any others is added to `flaws`."""
     for name in place.names:
         try:
             if place.store:
@@ -86,7 +92,7 @@ def _find(shard: Shard, place: Candidates, options: Options, flaws: list[str]) -
         except (FileNotFoundError, PermissionError):
             # A bucket that may not be listed answers "forbidden" for what is not there.
             continue
-    return None if place.store else _cached(shard, options)
+    return None
 
 
 def _cached(shard: Shard, options: Options) -> _native.Index | None:

@@ -1,14 +1,15 @@
 """Infers specs from a sample of the data."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack
 
 from . import _native
-from ._errors import ConversionError, TFRecordError
+from ._errors import ConversionError, InvalidArgumentsError, TFRecordError
 from ._options import Options, ReadOptions, optional_count
 from ._reader import Reader
+from ._schema import ColumnSet, Features, native_spec
 from ._sources import Shard, Source, resolve
 from ._specs import FeatureList, Fixed, Spec, VarLen
 
@@ -171,6 +172,28 @@ def _sample_file(
             advance(reader._progress())
     survey.is_whole = False
     return taken
+
+
+def columns_for(
+    reader: Reader[Any], features: Features | Iterable[str] | None, *, all_nullable: bool
+) -> ColumnSet:
+    """What the argument `features` stands for. Nothing is taken from `reader`, even to infer them."""
+    if isinstance(features, Mapping):
+        return ColumnSet.of(features)
+    if isinstance(features, str | bytes) or not isinstance(features, Iterable | None):
+        raise InvalidArgumentsError(f"features must be a dict of specs or a list of names, not {features!r}")
+    names = None if features is None else list(dict.fromkeys(features))
+    if not all(isinstance(name, str) for name in names or ()):
+        raise InvalidArgumentsError(f"a list of features holds their names, unlike {names!r}")
+    survey, shards = Survey(names), reader._shards
+    if not any(shard.is_live or shard.stream for shard in shards):
+        sample(survey, shards, reader._options, SAMPLE_BYTES, lenient=True)
+    elif stretch := reader._peek(_native.Delivery.surveys(SAMPLE_BYTES)):
+        # A pipe cannot be read twice, so the reader keeps its sample and decodes it again.
+        survey.add(stretch, shards[0].name)
+    found = survey.specs(all_nullable=all_nullable)
+    specs = [native_spec(name, spec, seen.origin) for name, spec, seen in found]
+    return ColumnSet(specs, is_inferred=True, is_exhaustive=names is None or len(specs) < len(names))
 
 
 def infer_features(

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import functools
+import glob
 import hashlib
 import itertools
 import os
@@ -102,6 +103,20 @@ class RemoteStore:
         data: bytes = retrying(name, lambda: self.fs.cat_file(self.path(name)))
         return data
 
+    def move(self, source: str, target: str) -> None:
+        if self._is_pattern(target):
+            self.fs.cp_file(source, target)
+            self.fs.rm_file(source)
+        else:
+            self.fs.mv(source, target)
+
+    def remove(self, path: str) -> None:
+        """A file, or a folder with all that is in it."""
+        if self._is_pattern(path):
+            in_parallel(self.fs.rm_file, self.fs.find(path))
+        else:
+            self.fs.rm(path, recursive=True)
+
     def serves_ranges(self, name: str) -> bool:
         """Whether asking for part of an object gives that part. Simple web servers send it all."""
 
@@ -143,6 +158,10 @@ class RemoteStore:
             else:
                 raise OSError(errno.EIO, "the answers to range requests do not fit together", name)
         return b"".join(pieces)
+
+    def _is_pattern(self, path: str) -> bool:
+        """Whether fsspec's own `mv` and `rm` would take it for one."""
+        return glob.has_magic(path) and not getattr(self.fs, "local_file", False)
 
     def _listed(self, path: str, info: Mapping[str, Any]) -> Entry:
         name = path if is_url(path) else self.fs.unstrip_protocol(path)

@@ -34,11 +34,33 @@ class NativeSpec:
     origin: str | None
 
 
+@dataclass(frozen=True)
+class ColumnSet:
+    """What to decode. Unlike the schema that is compiled from it, it can go to another process."""
+
+    specs: list[NativeSpec]
+    is_inferred: bool = False
+    is_exhaustive: bool = False
+    """Whether a key without a spec is an error."""
+
+    @classmethod
+    def of(cls, features: Features) -> "ColumnSet":
+        if not isinstance(features, Mapping):
+            raise InvalidArgumentsError(f"features must be a dict of specs, not {type(features).__name__}")
+        return cls([native_spec(name, as_spec(spec)) for name, spec in features.items()])
+
+    def select(self, names: list[str]) -> "ColumnSet":
+        by_name = {spec.name: spec for spec in self.specs}
+        is_exhaustive = self.is_exhaustive and by_name.keys() == set(names)
+        return ColumnSet([by_name[name] for name in names], self.is_inferred, is_exhaustive)
+
+    def compile(self) -> _native.Schema:
+        """A schema for one reader, whose spare buffers then go when the reader does."""
+        return _native.Schema(self.specs, self.is_inferred, self.is_exhaustive)
+
+
 def compile_features(features: Features) -> _native.Schema:
-    """A schema for one reader, whose spare buffers then go when the reader does."""
-    if not isinstance(features, Mapping):
-        raise InvalidArgumentsError(f"features must be a dict of specs, not {type(features).__name__}")
-    return _native.Schema([native_spec(name, as_spec(spec)) for name, spec in features.items()], False, False)
+    return ColumnSet.of(features).compile()
 
 
 def compile_once(features: Features) -> _native.Schema:

@@ -7,12 +7,12 @@ import os
 import re
 import urllib.parse
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from . import _native
 from ._errors import InvalidArgumentsError, warn
-from ._remote import RemoteStore, is_http, remote_stores
+from ._remote import RemoteStore, is_http, is_url, remote_stores
 from ._shard_names import ShardSet, natural_key, shard_sets
 from ._stores import Entry, LocalStore, Store
 from ._streams import Stream
@@ -100,6 +100,15 @@ def as_name(path: Path) -> str:
     # fsspec's file URLs are plain paths, and pathlib's are percent-encoded.
     name = name.removeprefix("file://")
     return name if os.path.exists(name) else urllib.parse.unquote(name, errors="surrogateescape")
+
+
+def absolute(name: str) -> str:
+    return name if is_url(name) or os.path.isabs(name) else os.path.join(os.getcwd(), name)
+
+
+def anchored(shard: Shard) -> Shard:
+    """The same shard, under a name that holds in any working directory."""
+    return shard if shard.store or shard.stream else replace(shard, name=absolute(shard.name))
 
 
 def name_of(file: object) -> str:

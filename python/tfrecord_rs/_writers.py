@@ -5,7 +5,7 @@ import errno
 import io
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import TracebackType
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -198,10 +198,16 @@ class _Writer(_native.Writer):
             self._output.discard(self._shard_count)
         return self._whereabouts()
 
-    def _discard(self) -> None:
-        """Give up, and leave nothing under a hidden name."""
-        self._abandon()
-        self._output.discard(self._shard_count)
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[Self]:
+        """Like `with` on the writer itself, but a failure leaves nothing under a hidden name."""
+        try:
+            yield self
+            self.close()
+        except BaseException:
+            self._abandon()
+            self._output.discard(self._shard_count)
+            raise
 
     def _whereabouts(self) -> str:
         working = self._output.working_names(self._shard_count)
@@ -241,8 +247,8 @@ class RecordWriter(_Writer):
 
     Args:
         target: A path, an fsspec URL, or a binary file object, which is flushed but not closed.
-        compression: `"none"`, `"gzip"`, `"zlib"`, `"snappy"` or `"zstd"`. By default it follows the name.
-        level: 0 to 9 for gzip and zlib (default 6), -7 to 22 for zstd (default 3).
+        compression: `"none"`, or a codec such as `"gzip"` or `"zstd"`. By default it follows the name.
+        level: The codec's own: 0 to 9 for gzip and zlib (default 6), -7 to 22 for zstd (default 3).
         features: Specs for some or all names, which `write_example` and `write_batch` follow.
         append: Add to the file in place, after verifying what it holds.
         atomic: With `False`, write in place.

@@ -17,7 +17,7 @@ pub(crate) struct Spec {
     pub place: Place,
     /// One item, for a Feature that is absent or has no kind: each string, or the numbers' bytes as one.
     pub default: Option<Vec<Vec<u8>>>,
-    /// Whether a Feature that is absent, has no kind or is empty gives a null.
+    /// Whether a Feature gives a null if it is absent or has no kind, or is empty and must have one item.
     pub nullable: bool,
     /// The file in which its kind was seen, if it was inferred.
     pub origin: Option<String>,

@@ -82,6 +82,12 @@ impl Run {
         self.block.bounds[self.records.end] - self.block.bounds[self.records.start]
     }
 
+    /// How many records it takes to reach `bytes` of the stream, or all of them.
+    pub(crate) fn count_to_reach(&self, bytes: usize) -> usize {
+        let starts = &self.block.bounds[self.records.clone()];
+        starts.partition_point(|start| start - starts[0] < bytes)
+    }
+
     /// This run's share of the memory that its buffer holds.
     pub(crate) fn weight(&self) -> usize {
         self.block.record_weight * self.len()

@@ -18,6 +18,9 @@ use crate::example::untyped::Untyped;
 use crate::framer::Run;
 use crate::read::{Cut, Shape, Step, Stepped};
 
+/// Enough records that a query engine's cost for each batch is small, however large they are.
+const BATCH_BYTES: usize = 4 << 20;
+
 type Columns<'a> = Vec<Column<'a>>;
 
 self_cell!(
@@ -62,6 +65,12 @@ enum Work {
     Rows(Arc<decode::Schema>),
     Records(Arc<decode::Schema>),
     Untyped,
+}
+
+impl Work {
+    fn arrow(schema: &Schema) -> crate::Result<Self> {
+        Ok(Self::Arrow(Arc::clone(&schema.compiled), arrow::schema_of(&schema.compiled)?))
+    }
 }
 
 fn padded(runs: &[Run]) -> impl Iterator<Item = Padded<'_>> {
@@ -195,25 +204,34 @@ impl Delivery {
     }
 
     #[staticmethod]
-    fn batches(schema: Py<Schema>, size: usize, drop_remainder: bool, as_arrow: bool) -> PyResult<Self> {
-        let compiled = Arc::clone(&schema.get().compiled);
-        let work = if as_arrow {
-            Work::Arrow(Arc::clone(&compiled), arrow::schema_of(&compiled)?)
-        } else {
-            Work::Batch(compiled)
-        };
-        Ok(Self::new(Cut::Batch { size, drop_remainder }, work, Some(schema)))
+    fn batches(schema: Py<Schema>, size: usize, drop_remainder: bool) -> Self {
+        let work = Work::Batch(Arc::clone(&schema.get().compiled));
+        Self::new(Cut::Batch { size, drop_remainder }, work, Some(schema))
     }
 
-    /// A share's batches: as columns, as a list of dicts, or with no schema as a list of payloads.
+    /// Arrow batches of `size` records, or else of about `BATCH_BYTES`.
     #[staticmethod]
-    fn gathered(schema: Option<Py<Schema>>, as_rows: bool) -> Self {
-        let work = match schema.as_ref().map(|schema| Arc::clone(&schema.get().compiled)) {
-            Some(compiled) if as_rows => Work::Rows(compiled),
-            Some(compiled) => Work::Batch(compiled),
-            None => Work::Payloads,
+    fn arrow(schema: Py<Schema>, size: Option<usize>) -> PyResult<Self> {
+        let cut = size.map_or(Cut::Bytes(BATCH_BYTES), |size| Cut::Batch { size, drop_remainder: false });
+        Ok(Self::new(cut, Work::arrow(schema.get())?, Some(schema)))
+    }
+
+    /// Lists of payloads, of about `BATCH_BYTES`.
+    #[staticmethod]
+    fn payloads() -> Self {
+        Self::new(Cut::Bytes(BATCH_BYTES), Work::Payloads, None)
+    }
+
+    /// A share's batches: as `"columns"`, `"rows"` or `"arrow"`, or with no schema as lists of payloads.
+    #[staticmethod]
+    fn gathered(schema: Option<Py<Schema>>, form: &str) -> PyResult<Self> {
+        let work = match (schema.as_ref().map(Py::get), form) {
+            (None, _) => Work::Payloads,
+            (Some(schema), "arrow") => Work::arrow(schema)?,
+            (Some(schema), "rows") => Work::Rows(Arc::clone(&schema.compiled)),
+            (Some(schema), _) => Work::Batch(Arc::clone(&schema.compiled)),
         };
-        Self::new(Cut::Breaks, work, schema)
+        Ok(Self::new(Cut::Breaks, work, schema))
     }
 
     /// What each stretch of about `bytes` holds, or with `None` each that is ready, within one file.

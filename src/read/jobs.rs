@@ -28,7 +28,7 @@ pub(crate) enum Cut {
     Loose,
     /// After this many records, across files. A job before an error or the end is shorter.
     Batch { size: usize, drop_remainder: bool },
-    /// Once this many bytes are in, across files, or before an error or the end.
+    /// After the record that reaches this many bytes, across files, or before an error or the end.
     Bytes(usize),
     /// At the feed's breaks. A job that an error cuts short is left out.
     Breaks,
@@ -67,6 +67,7 @@ pub(super) struct Job {
     pub records: usize,
     /// Whether it is a short batch that the caller does not want.
     pub is_dropped: bool,
+    bytes: usize,
     weight: usize,
 }
 
@@ -111,11 +112,16 @@ impl<T> Jobs<T> {
     pub(super) fn fill(&mut self, feed: &mut dyn Feed) {
         let is_loose = self.shape.cut == Cut::Loose;
         while self.has_room() {
-            let limit = match self.shape.cut {
-                Cut::Loose | Cut::Bytes(_) | Cut::Breaks => self.next_limit,
-                Cut::Batch { size, .. } => size.min(self.next_limit),
+            let (most_records, most_bytes, most_weight) = match self.shape.cut {
+                Cut::Loose => (usize::MAX, usize::MAX, self.chunk_len),
+                Cut::Batch { size, .. } => (size, usize::MAX, usize::MAX),
+                // A pipe that trickles can fill a whole buffer with one record.
+                Cut::Bytes(bytes) => (usize::MAX, bytes, MOST_WEIGHT),
+                Cut::Breaks => (usize::MAX, usize::MAX, usize::MAX),
             };
-            let Some(piece) = self.next_piece(feed, limit - self.open.records) else {
+            let limit = most_records.min(self.next_limit);
+            let Some(piece) = self.next_piece(feed, limit - self.open.records, most_bytes - self.open.bytes)
+            else {
                 if is_loose || feed.is_finished() {
                     self.seal();
                 }
@@ -127,14 +133,13 @@ impl<T> Jobs<T> {
                 self.seal();
             }
             self.open.records += piece.run().map_or(0, Run::len);
+            self.open.bytes += piece.run().map_or(0, Run::framed_len);
             self.open.weight += size_of::<Piece>() + piece.run().map_or(0, Run::weight);
             self.open.pieces.push_back(piece);
-            let most_weight = match self.shape.cut {
-                Cut::Loose => self.chunk_len,
-                Cut::Batch { .. } | Cut::Breaks => usize::MAX,
-                Cut::Bytes(bytes) => bytes,
-            };
-            if has_failed || is_break || self.open.records == limit || self.open.weight >= most_weight {
+            let is_full = self.open.records == limit
+                || self.open.bytes >= most_bytes
+                || self.open.weight >= most_weight;
+            if has_failed || is_break || is_full {
                 self.seal();
             }
         }
@@ -172,14 +177,22 @@ impl<T> Jobs<T> {
         self.returned = undelivered;
     }
 
-    fn next_piece(&mut self, feed: &mut dyn Feed, most: usize) -> Option<Piece> {
-        match self.returned.front_mut() {
-            Some(Piece { slot, shard, content: Content::Records(run) }) if run.len() > most => {
-                Some(Piece { slot: *slot, shard: *shard, content: Content::Records(run.split_to(most)) })
-            }
-            Some(_) => self.returned.pop_front(),
-            None => feed.next(most),
+    /// It has at most `records`, and none that starts beyond `bytes`.
+    fn next_piece(&mut self, feed: &mut dyn Feed, records: usize, bytes: usize) -> Option<Piece> {
+        let mut piece = self.returned.pop_front().or_else(|| feed.next(records))?;
+        if let Content::Records(run) = &mut piece.content
+            && let count = run.count_to_reach(bytes).min(records)
+            && count < run.len()
+        {
+            let first = Piece {
+                slot: piece.slot,
+                shard: piece.shard,
+                content: Content::Records(run.split_to(count)),
+            };
+            self.returned.push_front(piece);
+            return Some(first);
         }
+        Some(piece)
     }
 
     fn has_room(&self) -> bool {

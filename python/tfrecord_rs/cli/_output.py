@@ -30,7 +30,7 @@ codec_option = click.option(
     "--compression",
     metavar="CODEC",
     default="auto",
-    help="For TFRecord output: none, gzip, zlib, snappy or zstd.  [default: by its name]",
+    help="For TFRecord output: none, gzip, zlib, snappy, zstd and so on.  [default: by its name]",
 )
 
 
@@ -108,12 +108,8 @@ class Destination:
         else:
             self.check()
             writer = tfr.RecordWriter(sys.stdout.buffer if name == STDOUT else name, **options)
-        try:
+        with writer._all_or_nothing():
             yield writer
-            writer.close()
-        except BaseException:
-            writer._discard()
-            raise
 
     def _check_shards(self, prefix: str, suffix: str) -> None:
         if prefix == STDOUT or not os.path.basename(prefix):

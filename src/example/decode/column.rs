@@ -41,7 +41,7 @@ pub(super) struct Builder<'a> {
     cells: usize,
     offsets: Vec<i64>,
     steps: Vec<i64>,
-    /// The cells that have no values, and so far hold zeros.
+    /// The cells that have no values. Those of a fixed length so far hold zeros.
     blanks: Vec<usize>,
     shapes: Vec<Vec<usize>>,
 }
@@ -201,6 +201,7 @@ impl<'a> Builder<'a> {
         match &list {
             Some(list) if list.kind == Some(kind) => list.decode(&mut self.wire)?,
             Some(list) => return Err(self.wrong_kind(list.kind.unwrap_or(kind)).into()),
+            None if spec.nullable && spec.extent == Extent::Many => self.blanks.push(self.cells),
             None if spec.is_optional() => {}
             None => return Err(self.absence(feature.is_some()).into()),
         }

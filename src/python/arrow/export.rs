@@ -64,6 +64,7 @@ fn array(spec: &Spec, column: Column<'_>) -> std::result::Result<ArrayRef, Arrow
         column.nulls.iter().for_each(|cell| present[*cell] = false);
         NullBuffer::from(present)
     });
+    let list_nulls = nulls.take_if(|_| column.offsets.is_some());
     let mut array = leaves(spec.dtype, column.values, nulls.take_if(|_| spec.shape.is_empty()))?;
     for (axis, size) in spec.shape.iter().enumerate().rev() {
         let size = i32::try_from(*size).map_err(|error| ArrowError::ExternalError(error.into()))?;
@@ -71,14 +72,14 @@ fn array(spec: &Spec, column: Column<'_>) -> std::result::Result<ArrayRef, Arrow
             Arc::new(FixedSizeListArray::try_new(item(&array), size, array, nulls.take_if(|_| axis == 0))?);
     }
     if let Some(offsets) = column.offsets {
-        array = list(array, offsets)?;
+        array = list(array, offsets, list_nulls)?;
     }
     if spec.extent == Extent::Any {
         let shapes = column.shapes.iter().map(|shape| Some(shape.iter().map(|size| Some(*size as i64))));
         let shapes: ArrayRef = Arc::new(LargeListArray::from_iter_primitive::<Int64Type, _, _>(shapes));
         array = Arc::new(StructArray::try_from(vec![("data", array), ("shape", shapes)])?);
     }
-    column.steps.map_or(Ok(Arc::clone(&array)), |steps| list(array, steps))
+    column.steps.map_or(Ok(Arc::clone(&array)), |steps| list(array, steps, None))
 }
 
 fn leaves(
@@ -112,8 +113,12 @@ fn leaves(
     }
 }
 
-fn list(items: ArrayRef, offsets: Vec<i64>) -> std::result::Result<ArrayRef, ArrowError> {
-    Ok(Arc::new(LargeListArray::try_new(item(&items), OffsetBuffer::new(offsets.into()), items, None)?))
+fn list(
+    items: ArrayRef,
+    offsets: Vec<i64>,
+    nulls: Option<NullBuffer>,
+) -> std::result::Result<ArrayRef, ArrowError> {
+    Ok(Arc::new(LargeListArray::try_new(item(&items), OffsetBuffer::new(offsets.into()), items, nulls)?))
 }
 
 fn item(items: &ArrayRef) -> Arc<Field> {
