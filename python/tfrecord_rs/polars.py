@@ -1,0 +1,63 @@
+"""TFRecords as a Polars `LazyFrame`."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import Unpack
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from ._arrow import ArrowReader
+from ._errors import InvalidArgumentsError
+from ._inference import columns_for
+from ._options import Options, ReadOptions
+from ._schema import ColumnSet, Features
+from ._sources import Shard, Source, anchored, resolve
+
+__all__ = ["scan_tfrecords"]
+
+
+def scan_tfrecords(
+    source: Source, features: Features | Iterable[str] | None = None, **options: Unpack[ReadOptions]
+) -> pl.LazyFrame:
+    """Return a frame of the Examples in `source`. A query decodes only the columns that it uses.
+
+    The files are listed and the schema is settled now, and they are read whenever a query runs.
+
+    Args:
+        source: As for `read_records`, but for file objects and pipes.
+        features: As for `read_batches`.
+        **options: As for `read_records`.
+    """
+    checked = Options(**options)
+    shards = list(map(anchored, resolve(source, checked.storage_options).shards))
+    for shard in shards:
+        if shard.stream or shard.is_live:
+            raise InvalidArgumentsError(
+                f"a query may read {shard.name!r} twice, so it needs a path or URL; "
+                "for a file object or a pipe, use polars.DataFrame(read_arrow(source))"
+            )
+    with ArrowReader(shards, checked) as reader:
+        columns = columns_for(reader, features, all_nullable=True)
+        schema = pl.Schema(reader._decoding(columns))
+    return register_io_source(_Scan(shards, checked, columns), schema=schema)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Scan:
+    shards: list[Shard]
+    options: Options
+    columns: ColumnSet
+
+    def __call__(
+        self, names: list[str] | None, predicate: pl.Expr | None, limit: int | None, batch_size: int | None
+    ) -> Iterator[pl.DataFrame]:
+        """`limit` counts rows before the filter. Batches are sized by their bytes, not by Polars' hint."""
+        columns = self.columns if names is None else self.columns.select(names)
+        with ArrowReader(self.shards, self.options)._decoding(columns) as batches:
+            while limit != 0 and (batch := next(batches, None)) is not None:
+                frame = pl.DataFrame(batch)
+                if limit is not None:
+                    frame = frame.head(limit)
+                    limit -= len(frame)
+                yield frame if predicate is None else frame.filter(predicate)
