@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 import uuid
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from servers import NO_METADATA, s3_server
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-os.environ.update(NO_METADATA)
+os.environ.update(NO_METADATA, SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
 
 # Seeded and quick by default. HYPOTHESIS_PROFILE=thorough searches afresh, for much longer.
 settings.register_profile(

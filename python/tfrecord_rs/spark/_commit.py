@@ -1,0 +1,70 @@
+"""One job's output folder, which changes only once every task has finished."""
+
+import contextlib
+import errno
+import os
+import posixpath
+import uuid
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .._remote import RemoteStore, in_parallel, is_url
+from .._sources import base_name
+
+_MARK = "_SUCCESS"
+
+
+class Job:
+    def __init__(self, folder: str, storage_options: Mapping[str, Any], *, overwrite: bool) -> None:
+        self.id = uuid.uuid4().hex[:16]
+        self._folder, self._overwrite = folder, overwrite
+        self._store = RemoteStore(folder if is_url(folder) else "file://", storage_options)
+        # Readers pass over names that start with an underscore.
+        self._staging = self._inside(f"_temporary-{self.id}")
+        if self._store.fs.isfile(folder):
+            raise NotADirectoryError(
+                errno.ENOTDIR, "Spark writes a folder of shards, but this is a file", folder
+            )
+
+    def staging_prefix(self) -> str:
+        """One that no other attempt has, even at the same task."""
+        if not is_url(self._folder):
+            os.makedirs(self._staging, exist_ok=True)
+        return posixpath.join(self._staging, uuid.uuid4().hex)
+
+    def commit(self, moves: Mapping[str, str]) -> None:
+        """Give staged files their base names. Older data goes only once they are all in place."""
+        fs, mark = self._store.fs, self._inside(_MARK)
+        fs.invalidate_cache()
+        if was_marked := fs.exists(mark):
+            fs.rm_file(mark)
+        try:
+            in_parallel(lambda path: self._store.move(path, self._inside(moves[path])), moves)
+        except Exception as error:
+            error.add_note(
+                "The driver and every executor must see the same folder. The job's shards were removed."
+            )
+            self._remove(lambda name: self.id in name)
+            if was_marked:
+                fs.pipe_file(mark, b"")
+            raise
+        if self._overwrite:
+            kept = set(moves.values())
+            self._remove(lambda name: name not in kept)
+        self.clean_up()
+        fs.pipe_file(mark, b"")
+
+    def clean_up(self) -> None:
+        """Remove what failed and repeated attempts left. One that still runs may add more, unseen."""
+        with contextlib.suppress(OSError):
+            self._store.remove(self._staging)
+
+    def _remove(self, is_unwanted: Callable[[str], bool]) -> None:
+        self._store.fs.invalidate_cache()
+        paths = [path.rstrip("/") for path in self._store.fs.ls(self._folder, detail=False)]
+        # Some stores list a folder within itself.
+        inside = [path for path in paths if path != self._store.fs._strip_protocol(self._folder)]
+        in_parallel(self._store.remove, [path for path in inside if is_unwanted(base_name(path))])
+
+    def _inside(self, name: str) -> str:
+        return posixpath.join(self._folder, name)

@@ -1,0 +1,113 @@
+"""Reading: the schema and the partitions on the driver, and each partition's batches on an executor."""
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql.datasource import DataSourceReader, InputPartition
+from pyspark.sql.types import StructField, StructType
+
+from .. import _native
+from .._arrow import ArrowReader
+from .._catalog import Catalog, Epoch, Gathering
+from .._errors import ConversionError, ExampleDecodeError, InvalidArgumentsError, InvalidIndex, placed
+from .._inference import Survey, sample
+from .._options import Options, batch_size_for
+from .._reader import Reader
+from .._sources import Shard, resolve
+from ._partitions import Part, Shards, partitions
+from ._settings import ReadSettings
+from ._types import RAW_SCHEMA, arrow_schema, check_raw, columns_of, type_of
+
+_BATCH_BYTES = 4 << 20
+_WINDOW_BYTES = 32 << 20
+_RAW_HINT = 'In Spark, option("recordType", "ByteArray") reads any record as it is.'
+_SCHEMA_HINT = (
+    "In Spark, a schema takes the place of specs: array<T> has any length, and array<array<T>> is a feature "
+    'list. option("sampleBytes", "all") infers one from every record.'
+)
+
+
+def infer_schema(settings: ReadSettings) -> StructType:
+    shards, survey = _shards(settings), Survey()
+    if settings.record_type == "ByteArray":
+        return RAW_SCHEMA
+    with _hinting():
+        sample(survey, shards, settings.options, settings.sample_bytes, lenient=False)
+    return StructType([StructField(name, type_of(spec)) for name, spec, _ in survey.specs()])
+
+
+class ShardReader(DataSourceReader):
+    """It goes to every task, so it holds no list of shards."""
+
+    def __init__(self, settings: ReadSettings, schema: StructType, *, is_inferred: bool) -> None:
+        if is_raw := settings.record_type == "ByteArray":
+            check_raw(schema)
+        self._settings = settings
+        self._columns = None if is_raw else columns_of(schema, is_inferred=is_inferred)
+        self._arrow_schema = arrow_schema(schema)
+
+    def partitions(self) -> list[InputPartition]:
+        settings = self._settings
+        return list(partitions(_shards(settings), settings.partition_bytes, settings.index, settings.options))
+
+    def read(self, partition: InputPartition) -> Iterator[Any]:
+        options = copy.copy(self._settings.options)
+        options.threads = task_cores()
+        assert isinstance(partition, Part | Shards)
+        batches = (
+            self._part(partition, options) if isinstance(partition, Part) else self._whole(partition, options)
+        )
+        with contextlib.closing(batches), _hinting():
+            for batch in batches:
+                if self._columns is None:
+                    yield pa.record_batch([batch], schema=self._arrow_schema)
+                else:
+                    # A cast would lose the count of a batch that has no columns.
+                    batch = pa.record_batch(batch)
+                    yield batch.cast(self._arrow_schema) if batch.num_columns else batch
+
+    def _whole(self, partition: Shards, options: Options) -> Reader[Any]:
+        if self._columns is None:
+            return Reader(partition.shards, options, _native.Delivery.payloads())
+        return ArrowReader(partition.shards, options)._decoding(self._columns)
+
+    def _part(self, part: Part, options: Options) -> Gathering:
+        catalog = Catalog([part.shard], self._settings.index, options)
+        if catalog.counts != [part.total]:
+            problem = (
+                f"the file has {catalog.counts[0]} records, not the {part.total} that the job planned for"
+            )
+            raise placed(InvalidIndex(problem), part.shard.name)
+        size = batch_size_for(_BATCH_BYTES, part.total, part.bytes, _BATCH_BYTES)
+        delivery = _native.Delivery.gathered(self._columns.compile() if self._columns else None, "arrow")
+        return catalog.gather(
+            catalog.native.select(part.records), delivery, Epoch.in_order(size, _WINDOW_BYTES)
+        )
+
+
+def task_cores() -> int:
+    """Other tasks have the executor's other cores."""
+    task = TaskContext.get()
+    return max(int(task.cpus()), 1) if task else 1
+
+
+def _shards(settings: ReadSettings) -> list[Shard]:
+    shards = resolve(settings.paths, settings.storage_options).shards
+    for shard in shards:
+        if shard.is_live:
+            raise InvalidArgumentsError(f"Spark may read a file twice, and {shard.name!r} is a pipe")
+    return shards
+
+
+@contextlib.contextmanager
+def _hinting() -> Iterator[None]:
+    """The messages speak of Python's arguments."""
+    try:
+        yield
+    except (ConversionError, ExampleDecodeError) as error:
+        error.add_note(_SCHEMA_HINT if isinstance(error, ConversionError) else _RAW_HINT)
+        raise
