@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import hashlib
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,6 +13,7 @@ import numpy.typing as npt
 
 from . import _native
 from ._catalog import Catalog, Epoch, Gathering
+from ._digests import digest
 from ._errors import InvalidArgumentsError, TFRecordError, placed
 from ._index_files import indexable_shards
 from ._index_lookup import IndexArgument
@@ -149,7 +149,7 @@ class Dataset:
         if isinstance(records, range):
             selection = f"{records.start}:{records.stop}"
         else:
-            selection = hashlib.sha256(records.tobytes()).hexdigest()[:32]
+            selection = digest(records.tobytes())
         return {"files": describe_files(self._catalog.shards), "selection": selection}
 
     def _set_decoding(self, features: Features | None, transform: Callable[[Any], Any] | None) -> None:

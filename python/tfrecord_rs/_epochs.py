@@ -1,7 +1,6 @@
 """What `Loader` and `BatchDataset` are made of: an epoch's settings, a place in it, and its batches."""
 
 import copy
-import dataclasses
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -34,8 +33,7 @@ class Leg(NamedTuple):
     steps: int
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """How far an epoch has got. It is the same on every rank."""
 
     epoch: int = 0
@@ -194,7 +192,7 @@ class Progress:
         if not self.steps:
             return self.start
         *earlier, last = self.start.legs
-        return dataclasses.replace(self.start, legs=(*earlier, last._replace(steps=last.steps + self.steps)))
+        return self.start._replace(legs=(*earlier, last._replace(steps=last.steps + self.steps)))
 
 
 class Pass:

@@ -1,12 +1,12 @@
 """Where a shard's index may be, and whether it still describes that shard."""
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from . import _native
+from ._digests import digest
 from ._errors import InvalidArgumentsError, InvalidIndex
 from ._options import Options
 from ._outputs import replacing
@@ -132,7 +132,7 @@ def _cache_path(name: str, version: str) -> str:
         import platformdirs
 
         folder = platformdirs.user_cache_dir("tfrecord_rs", appauthor=False)
-    key, version = _digest(name), _digest(version)
+    key, version = digest(os.fsencode(name)), digest(os.fsencode(version))
     return os.path.join(absolute(os.path.expanduser(folder)), key[:2], f"{key}-{version[:16]}{SUFFIX}")
 
 
@@ -173,7 +173,3 @@ def _read(shard: Shard, start: int, end: int) -> bytes:
 
 def _stale(path: str, problem: str) -> InvalidIndex:
     return InvalidIndex(f"{_native.printable(path)}: the index {problem}")
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]

@@ -6,8 +6,7 @@ import errno
 import os
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from . import _native
 from ._errors import InvalidArgumentsError, InvalidIndex
@@ -33,8 +32,7 @@ IndexArgument: TypeAlias = Path | Iterable[Path]
 _PAUSE = 0.05
 
 
-@dataclass(frozen=True)
-class Candidates:
+class Candidates(NamedTuple):
     """The names under which one shard's index may be."""
 
     names: list[str]

@@ -4,7 +4,6 @@ import contextlib
 import errno
 import functools
 import glob
-import hashlib
 import itertools
 import os
 import re
@@ -12,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
+from ._digests import digest
 from ._errors import InvalidArgumentsError
 from ._stores import Entry
 
@@ -170,7 +170,7 @@ class RemoteStore:
 
 def _stamp(info: Mapping[str, Any]) -> int:
     version = next((info[key] for key in _VERSION_KEYS if info.get(key)), None)
-    return int.from_bytes(hashlib.sha256(str(version).encode()).digest()[:7]) if version else 0
+    return int(digest(str(version).encode())[:14], 16) if version else 0
 
 
 def in_parallel(action: Callable[[T], R], items: Iterable[T]) -> list[R]:

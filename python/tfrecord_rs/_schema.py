@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,8 +18,7 @@ _MOST_REMEMBERED = 32
 _remembered: dict[tuple[tuple[str, ...], tuple[int, ...]], tuple[_native.Schema, tuple[object, ...]]] = {}
 
 
-@dataclass
-class NativeSpec:
+class NativeSpec(NamedTuple):
     name: str
     key: str
     dtype: str
@@ -34,8 +32,7 @@ class NativeSpec:
     origin: str | None
 
 
-@dataclass(frozen=True)
-class ColumnSet:
+class ColumnSet(NamedTuple):
     """What to decode. Unlike the schema that is compiled from it, it can go to another process."""
 
     specs: list[NativeSpec]

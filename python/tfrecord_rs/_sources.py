@@ -5,10 +5,8 @@ import io
 import itertools
 import os
 import re
-import urllib.parse
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from . import _native
 from ._errors import InvalidArgumentsError, warn
@@ -32,8 +30,7 @@ class Readable(Protocol):
     def read(self, size: int, /) -> bytes | None: ...
 
 
-@dataclass(frozen=True)
-class Shard:
+class Shard(NamedTuple):
     """One file to read: a regular local one, a remote one, a file object, or else a named pipe."""
 
     name: str
@@ -57,10 +54,9 @@ class Shard:
         return self.size is None and self.store is None
 
 
-@dataclass
-class Listing:
-    shards: list[Shard] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
+class Listing(NamedTuple):
+    shards: list[Shard]
+    missing: list[str]
     """The holes in the numbering of what directories and globs matched."""
 
 
@@ -82,12 +78,14 @@ def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
     if not items:
         raise FileNotFoundError(errno.ENOENT, "the list of sources is empty")
     stores = remote_stores([item for item in items if isinstance(item, str)], storage_options)
-    listing = Listing()
+    listing = Listing([], [])
     for item in items:
         if isinstance(item, str):
             store = stores.get(item)
             entries = _expand(store or LocalStore(), item, listing.missing)
-            listing.shards += [Shard(entry.name, entry.size, store, stamp=entry.stamp) for entry in entries]
+            listing.shards.extend(
+                Shard(entry.name, entry.size, store, stamp=entry.stamp) for entry in entries
+            )
         else:
             listing.shards.append(Shard(name_of(item), None, stream=Stream(item)))
     return listing
@@ -97,6 +95,8 @@ def as_name(path: Path) -> str:
     name = os.fsdecode(path)
     if not name.startswith("file://"):
         return name
+    import urllib.parse
+
     # fsspec's file URLs are plain paths, and pathlib's are percent-encoded.
     name = name.removeprefix("file://")
     return name if os.path.exists(name) else urllib.parse.unquote(name, errors="surrogateescape")
@@ -108,7 +108,7 @@ def absolute(name: str) -> str:
 
 def anchored(shard: Shard) -> Shard:
     """The same shard, under a name that holds in any working directory."""
-    return shard if shard.store or shard.stream else replace(shard, name=absolute(shard.name))
+    return shard if shard.store or shard.stream else shard._replace(name=absolute(shard.name))
 
 
 def name_of(file: object) -> str:

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import FrozenInstanceError, dataclass, field, fields
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,8 +25,19 @@ _MOST_DIMENSIONS = 30
 Shape: TypeAlias = int | Iterable[int]
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@dataclass(init=False, repr=False, eq=False)
 class _Spec:
+    """Frozen, and compared by value. Having `dataclass` write that for each spec slows the import by 4 ms."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"a spec cannot be changed; make another with the new {name}")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(vars(self).items()))
+
     def _set(self, **values: object) -> None:
         if not isinstance(values["key"], str | None):
             raise InvalidArgumentsError(f"key must be text, not {values['key']!r}")
@@ -42,7 +53,7 @@ class _Spec:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@dataclass(init=False, repr=False, eq=False)
 class Fixed(_Spec):
     """The same number of values in every record. A batch's column is an array of `(batch, *shape)`.
 
@@ -79,7 +90,7 @@ class Fixed(_Spec):
         )
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@dataclass(init=False, repr=False, eq=False)
 class VarLen(_Spec):
     """Any number of items of `shape` a record, none if it lacks the key. A batch's column is a `Ragged`."""
 
@@ -95,7 +106,7 @@ class VarLen(_Spec):
         )
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@dataclass(init=False, repr=False, eq=False)
 class Raw(_Spec):
     """One bytes value that holds a little-endian array, as for `tf.io.decode_raw`.
 
@@ -110,7 +121,7 @@ class Raw(_Spec):
         self._set(dtype=_dtype(dtype, _NUMBERS), shape=_shape(shape), key=key)
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@dataclass(init=False, repr=False, eq=False)
 class Tensor(_Spec):
     """One bytes value that holds a serialized TensorProto, as for `tf.io.parse_tensor`.
 
@@ -127,7 +138,7 @@ class Tensor(_Spec):
         )
 
 
-@dataclass(frozen=True, init=False, repr=False)
+@dataclass(init=False, repr=False, eq=False)
 class FeatureList(_Spec):
     """A SequenceExample's list. One record gives a batch of its steps, and a batch a `Ragged` of those.
 

@@ -1,10 +1,9 @@
 """A reader's saved state: small, versioned JSON. `docs/formats.md` specifies it."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+from ._digests import json_digest
 from ._errors import InvalidArgumentsError
 from ._options import Options
 from ._sources import Shard, base_name
@@ -50,7 +49,7 @@ def load(state: Mapping[str, Any], shards: list[Shard], options: Options) -> Cur
 
 def describe_files(shards: list[Shard]) -> dict[str, Any]:
     """Knows files by base name and size, so that the data may move."""
-    return {"count": len(shards), "digest": _digest([[base_name(s.name), _size(s)] for s in shards])}
+    return {"count": len(shards), "digest": json_digest([[base_name(s.name), _size(s)] for s in shards])}
 
 
 def check_header(state: Mapping[str, Any], kind: str, version: int, shards: list[Shard]) -> None:
@@ -86,8 +85,4 @@ def _size(shard: Shard) -> int | None:
 
 def _offsets_to_come(options: Options, next_file: int) -> str | None:
     offsets = options.byte_offsets[next_file:]
-    return _digest(offsets) if any(offsets) else None
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, separators=(",", ":")).encode()).hexdigest()[:32]
+    return json_digest(offsets) if any(offsets) else None

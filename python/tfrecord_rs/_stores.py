@@ -4,12 +4,10 @@ import glob
 import os
 import stat
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     name: str
     is_folder: bool
     size: int | None

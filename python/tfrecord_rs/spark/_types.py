@@ -1,6 +1,5 @@
 """Spark's column types, and what each is in an Example."""
 
-import dataclasses
 from typing import Any
 
 import pyarrow as pa
@@ -85,7 +84,7 @@ def _spec_of(field: StructField, names: set[str]) -> NativeSpec:
         key = field.name.removeprefix(LIST_PREFIX)
         return native_spec(field.name, FeatureList(VarLen(dtype), key=key if key in names else None))
     spec = native_spec(field.name, VarLen(dtype) if depth else Fixed(dtype))
-    return dataclasses.replace(spec, nullable=field.nullable)
+    return spec._replace(nullable=field.nullable)
 
 
 def _check(name: str, kind: DataType, outer: int = 0) -> tuple[DataType, int]:
