@@ -1,7 +1,9 @@
 import gzip
 import io
 import json
+import re
 import warnings
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -173,8 +175,13 @@ def test_every_reader_salvages_and_a_warning_that_raises_loses_nothing(tmp_path,
     [header(4 << 20), frame(b"") + header(4 << 20), frame(b"ok") + bytes(20)],
     ids=["lying headers", "records between lying headers", "endless damage"],
 )
-def test_hostile_files_take_linear_work(unit):
+def test_hostile_files_take_linear_work_and_memory(unit):
+    def reserved():
+        return int(re.search(r"VmData:\s+(\d+)", Path("/proc/self/status").read_text())[1]) << 10
+
+    before = reserved()
     # Quadratic work here would be terabytes, far beyond the test's time limit.
     data = unit * ((8 << 20) // len(unit))
     report = tfr.scan(io.BytesIO(data), on_error="skip", max_errors=20_000)
     assert not report.ok
+    assert reserved() - before < 1 << 30

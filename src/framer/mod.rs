@@ -74,6 +74,8 @@ impl Rules {
             rest = after;
             bounds.push(bytes.len() - rest.len());
         }
+        // Damage can stop one walk after another at its first frame.
+        bounds.shrink_to(2 * bounds.len());
         bounds
     }
 
