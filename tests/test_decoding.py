@@ -157,7 +157,7 @@ def test_a_list_and_a_context_key_may_share_a_name():
             "too few to fill",
         ),
         (example({}, {"k": [ints(1)]}), VarLen("int64"), "FeatureList"),
-        (example({"k": ints(1)}), FeatureList(VarLen("int64"), allow_missing=False), "no such feature list"),
+        (example({"j": ints(1)}), FeatureList(VarLen("int64"), allow_missing=False), "no such feature list"),
     ],
 )
 def test_what_does_not_fit(parse, record, spec, message):
@@ -376,3 +376,11 @@ def test_a_batch_of_large_values():
         [example({"image": strings(value)}) for value in values], {"image": Fixed("bytes")}
     )
     assert batch["image"].tolist() == values
+
+
+def test_a_context_key_is_not_taken_for_an_absent_feature_list():
+    spec = {"k": tfr.FeatureList(tfr.VarLen("int64"))}
+    records = [example({"k": ints(1), "pad": strings(bytes(300))}, lists) for lists in ({"k": [ints(2)]}, {})]
+    assert tfr.parse_batch(records[:1] * 20, spec)["k"].tolist() == [[[2]]] * 20
+    with pytest.raises(tfr.ConversionError, match=r"record 20.*no feature list"):
+        tfr.parse_batch(records[:1] * 20 + records[1:], spec)

@@ -8,6 +8,7 @@ use super::plain::{Entries, Expected};
 use super::{Padded, Schema};
 use crate::cpu;
 use crate::error::{ErrorKind, Result};
+use crate::example::encode::LIST_PREFIX;
 use crate::example::message::{self, Parts, Visitor};
 
 /// Few enough that tabular records are still in the first-level cache for the second half.
@@ -36,7 +37,7 @@ pub(super) struct Tile<'a> {
     spans: Vec<[Span; ROWS]>,
     /// Values that do not lie in one piece.
     scattered: Vec<Parts<'a>>,
-    /// Context slots whose keys the current record has as lists.
+    /// Slots whose keys the current record has in the other place: as a list, or in the context.
     misplaced: Vec<usize>,
     /// The context's entries in an earlier record, and how many the current one has had.
     layout: Vec<Expected>,
@@ -98,12 +99,18 @@ impl<'a> Tile<'a> {
 
     fn check_places(&self) -> Result<()> {
         let row = self.records.len() - 1;
-        let Some(slot) = self.misplaced.iter().find(|slot| self.spans[**slot][row] == Span::ABSENT) else {
-            return Ok(());
-        };
-        let spec = self.schema.slots.iter().position(|own| own == slot).expect("every slot has a spec");
-        let reason = "it is a feature list in this record; wrap its spec in FeatureList".to_owned();
-        Err(self.schema.unfit(&self.schema.specs[spec], reason))
+        for slot in self.misplaced.iter().filter(|slot| self.spans[**slot][row] == Span::ABSENT) {
+            let index = self.schema.slots.iter().position(|own| own == slot).expect("every slot has a spec");
+            let spec = &self.schema.specs[index];
+            let reason = match spec.is_list() {
+                false => "it is a feature list in this record; wrap its spec in FeatureList",
+                // Such a name says that the context is known to have the key too.
+                true if spec.name.starts_with(LIST_PREFIX) => continue,
+                true => "it is no feature list in this record; take its spec out of FeatureList",
+            };
+            return Err(self.schema.unfit(spec, reason.to_owned()));
+        }
+        Ok(())
     }
 
     /// Where part of the current record starts in it.
@@ -122,7 +129,8 @@ impl<'a> Visitor<'a> for Tile<'a> {
     #[inline]
     fn take_plain_entries(&mut self, map: &mut &'a [u8]) {
         let (row, start) = (self.records.len() - 1, self.offset_of(map));
-        let (keys, is_exhaustive) = (&self.schema.context, self.schema.is_exhaustive);
+        // Then an unknown key is an error, or may be a list's.
+        let (keys, minds_unknown) = (&self.schema.context, self.wants_lists());
         let mut entries = Entries {
             record: self.records[row],
             left: start..start + map.len(),
@@ -136,11 +144,11 @@ impl<'a> Visitor<'a> for Tile<'a> {
         );
         if self.added % RELEARN_EVERY == 1 && !entries.left.is_empty() {
             layout.resize(*place, Expected::NOTHING);
-            *place += entries.look_up(keys, is_exhaustive, Some(layout));
+            *place += entries.look_up(keys, minds_unknown, Some(layout));
         } else if !entries.left.is_empty() {
             *place += cpu::vectorized(
                 #[inline(always)]
-                || entries.look_up(keys, is_exhaustive, None),
+                || entries.look_up(keys, minds_unknown, None),
             );
         }
         *map = &map[entries.left.start - start..];
@@ -150,13 +158,10 @@ impl<'a> Visitor<'a> for Tile<'a> {
         let (schema, print) = (self.schema, Print::of(key));
         self.place += usize::from(!is_list);
         let in_context = schema.context.find(print, key);
-        let found = if is_list {
-            schema.lists.find(print, key).map(|index| schema.context.len() + index)
-        } else {
-            in_context
-        };
+        let in_lists = || schema.lists.find(print, key).map(|index| schema.context.len() + index);
+        let found = if is_list { in_lists() } else { in_context };
         let Some(slot) = found else {
-            self.misplaced.extend(in_context);
+            self.misplaced.extend(in_context.or_else(in_lists));
             if !schema.is_exhaustive {
                 return Ok(());
             }
