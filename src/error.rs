@@ -29,6 +29,7 @@ pub enum ErrorKind {
     /// The operating system, or the caller's reader or writer, failed.
     Io(io::Error),
     /// A stored checksum differs from the one computed.
+    #[non_exhaustive]
     ChecksumMismatch {
         /// Which of a record's two checksums failed.
         part: Part,
@@ -46,6 +47,7 @@ pub enum ErrorKind {
     /// An index is damaged, or does not describe its file. The text says how.
     InvalidIndex(String),
     /// A record is longer than allowed, or than memory can hold.
+    #[non_exhaustive]
     RecordTooLarge {
         /// The length that the record's header declares.
         length: u64,
@@ -53,6 +55,7 @@ pub enum ErrorKind {
         limit: u64,
     },
     /// A record is not a well-formed Example, SequenceExample or Event.
+    #[non_exhaustive]
     ExampleDecode {
         /// The feature at fault, if the record could be walked that far.
         feature: Option<String>,
@@ -60,6 +63,7 @@ pub enum ErrorKind {
         reason: String,
     },
     /// A value cannot be stored in an Example without changing it.
+    #[non_exhaustive]
     ExampleEncode {
         /// The feature at fault.
         feature: Option<String>,
@@ -67,6 +71,7 @@ pub enum ErrorKind {
         reason: String,
     },
     /// A stored value does not fit what was asked for.
+    #[non_exhaustive]
     Conversion {
         /// The feature at fault.
         feature: String,

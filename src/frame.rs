@@ -29,7 +29,7 @@ pub(crate) const OVERHEAD: usize = HEADER_LEN + FOOTER_LEN;
 
 /// A record boundary in one file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Position {
+pub(crate) struct Position {
     /// How many records come before it.
     pub record: u64,
     /// How many bytes come before it, in the uncompressed stream.

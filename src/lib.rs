@@ -47,6 +47,5 @@ mod write;
 pub use checksum::MaskedCrc;
 pub use codec::Codec;
 pub use error::{Damage, Error, ErrorKind, Part, Result};
-pub use frame::Position;
 pub use read::{Cursor, FileReport, OnError, ParallelReader, ReadOptions, Reader, scan};
 pub use write::{ParallelWriter, WriteOptions, Writer};

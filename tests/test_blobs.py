@@ -2,6 +2,7 @@
 
 import os
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -127,3 +128,11 @@ def test_a_failed_write_leaves_the_older_file(tmp_path):
     (tmp_path / "file").write_bytes(VECTOR)
     assert "File too large" in python(code, tmp_path / "file", check=False).stderr
     assert (os.listdir(tmp_path), (tmp_path / "file").read_bytes()) == (["file"], VECTOR)
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(write_blobs, pipe, {"a": np.ones(2, "f4")})
+        assert read_blobs(pipe)["a"].tolist() == [1, 1]
+    assert pipe.is_fifo()

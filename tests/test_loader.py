@@ -381,3 +381,12 @@ def test_megabyte_records_keep_memory_flat_over_epochs(tmp_path, shuffle):
     print(peak() - before)
     """
     assert int(python(code, tmp_path / "data", shuffle).stdout) < 128
+
+
+def test_naming_the_epoch_under_way_keeps_its_position(tmp_path):
+    paths = write_ids(tmp_path, [40])
+    loader, resumed = (tfr.Loader(paths, ID, batch_size=8) for _ in range(2))
+    next(batches := iter(loader))
+    loader.set_epoch(0)
+    resumed.load_state_dict(loader.state_dict())
+    assert ids(resumed) == ids(batches)

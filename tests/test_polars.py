@@ -90,6 +90,6 @@ def test_a_bucket(bucket):
 def test_what_cannot_be_scanned_fails_at_the_call(tmp_path):
     with pytest.raises(FileNotFoundError):
         scan_tfrecords(tmp_path / "nothing")
-    with pytest.raises(tfr.InvalidArgumentsError, match="read_arrow"):
+    with pytest.raises(tfr.InvalidArgumentsError, match="needs a file or URL"):
         scan_tfrecords(io.BytesIO())
     assert scan_tfrecords(put(tmp_path / "empty", [])).collect().shape == (0, 0)

@@ -264,3 +264,25 @@ def test_a_version_1_state_loads(tmp_path):
     reader = tfr.read_records(paths, interleave=2)
     reader.load_state_dict(state)
     assert list(reader) == [b"b1", b"a2", b"b2", b"c0", b"c1", b"c2"]
+
+
+def test_rewinding_lists_a_loss_once(tmp_path):
+    (tmp_path / "f").write_bytes(flip(frame(b"a", b"b"), 12))
+    reader = tfr.read_records(tmp_path / "f", on_error="skip")
+    start = reader.state_dict()
+    for _ in range(2):
+        reader.load_state_dict(start)
+        with pytest.warns(tfr.TFRecordWarning):
+            assert (list(reader), len(reader.damage)) == ([b"b"], 1)
+
+
+def test_options_are_checked_before_any_work(tmp_path, cache):
+    path = put(tmp_path / "f", [b"a"])
+    with pytest.raises(TypeError, match=r"^unexpected keyword argument 'thread'"):
+        tfr.read_records(path, thread=2)
+    with pytest.raises(tfr.InvalidArgumentsError, match="gzip"):
+        tfr.Dataset(path, compression="gzp")
+    assert not cache.exists()
+    with tfr.RecordWriter(tmp_path / "f.gz", compression=None) as writer:
+        writer.write(b"a")
+    assert (tmp_path / "f.gz").read_bytes() == frame(b"a")

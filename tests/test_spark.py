@@ -253,6 +253,7 @@ def test_a_refused_write_changes_nothing(spark, tmp_path, query, options, messag
         (None, {"codec": "gzip"}, "DecompressionError"),
         ("id date", {}, "'id' is date"),
         ("id string", {}, "stored as int64"),
+        ("id array<array<long>>", {}, r"(?s)is no feature list.*In Spark"),
         ("id array<byte>", {}, "record 128 .*int8 cannot"),
     ],
 )
@@ -264,3 +265,22 @@ def test_a_refused_read(spark, tmp_path, schema, options, message):
 def test_records_without_features_are_still_counted(spark, tmp_path):
     assert load(spark, put(tmp_path / "f", [b""] * 3)).count() == 3
     assert pa.table(tfr.read_arrow(tmp_path / "f")).num_rows == 3
+
+
+def test_rows_are_never_left_out_unnoticed(spark, tmp_path):
+    (tmp_path / "k=1").mkdir()
+    write_ids(tmp_path / "k=1", [2])
+    os.rename(write_ids(tmp_path, [3])[0], tmp_path / "top-00000-of-00002")
+    with pytest.raises(Exception, match=r"a shard is missing.*top-00001-of-00002"):
+        load(spark, tmp_path)
+    with pytest.raises(Exception, match="k=1' would be left out"):
+        load(spark, tmp_path, onError="skip")
+    assert load(spark, tmp_path / "**", onError="skip").count() == 5
+
+
+def test_a_task_that_outlives_its_job_leaves_nothing(spark, tmp_path):
+    table = spark.range(0, 4, 1, 2).selectExpr("if(id = 3, raise_error('stop'), id) as id")
+    with pytest.raises(Exception, match="stop"):
+        save(table, tmp_path, "append")
+    spark.range(0, 2, 1, 2).rdd.barrier().mapPartitions(iter).collect()  # It needs both cores to be free.
+    assert os.listdir(tmp_path) == []

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Any, Self, Unpack
+from typing import Any, Protocol, Self, Unpack
 
 from . import _native
 from ._errors import InvalidArgumentsError
@@ -13,7 +13,15 @@ from ._schema import ColumnSet, Features
 from ._sources import Source, resolve
 
 
-class ArrowReader(Reader[_native.ArrowBatch]):
+class ArrowBatch(Protocol):
+    """What `pyarrow.record_batch` and `polars.DataFrame` take."""
+
+    def __len__(self) -> int: ...
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]: ...
+
+
+class ArrowReader(Reader[ArrowBatch]):
     """A stream of Arrow batches, for pyarrow, Polars, DuckDB and others. `read_arrow` makes it.
 
     It can be read once. Iterating over it gives batches with `__arrow_c_array__`.
@@ -36,14 +44,14 @@ class ArrowReader(Reader[_native.ArrowBatch]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        self._streaming = None
+        self._streaming = self.error = None
 
     def _decoding(self, columns: ColumnSet, batch_size: int | None = None) -> Self:
         self._schema = columns.compile()
         self._deliver_as(_native.Delivery.arrow(self._schema, batch_size))
         return self
 
-    def _next_batch(self, stream: object) -> _native.ArrowBatch | None:
+    def _next_batch(self, stream: object) -> ArrowBatch | None:
         try:
             self._refuse_all_but(stream)
             self._streaming = stream
@@ -70,5 +78,5 @@ def read_arrow(
     The arguments are those of `read_batches`, but by default a batch holds about 4 MiB of records.
     """
     size, checked = optional_count("batch_size", batch_size, 1), Options(**options)
-    reader = ArrowReader(resolve(source, checked.storage_options).shards, checked)
+    reader = ArrowReader._open(resolve(source, checked.storage_options).shards, checked)
     return reader._decoding(columns_for(reader, features, all_nullable=True), size)

@@ -1,6 +1,5 @@
 """A dataset's shards and their indexes, which follow it into other processes."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from ._index_lookup import IndexArgument, candidates, get_indexes
 from ._options import Options
 from ._sources import Shard
 from ._stores import LocalStore
-from ._supplier import SpanSupplier
+from ._supplier import SpanSupplier, Supplied
 
 SHUFFLE_BYTES = 256 << 20
 
@@ -84,10 +83,7 @@ class Catalog:
         threads: int | None = None,
     ) -> "Gathering":
         """Batches of a selection: those of an epoch, or else just one."""
-        options = self.options
-        if threads is not None:
-            options = copy.copy(options)
-            options.threads = threads
+        options = self.options if threads is None else self.options.but(threads=threads)
         return Gathering(
             self.native.share(selection, epoch, options), delivery, SpanSupplier(self.shards, options)
         )
@@ -113,20 +109,13 @@ class Catalog:
         return indexes
 
 
-class Gathering(_native.Reader):
+class Gathering(Supplied):
     """The native reader, over one share."""
 
     def __init__(self, share: _native.Share, delivery: _native.Delivery, supplier: SpanSupplier) -> None:
         self._supplier = supplier
         self.batches = share.batches
         self._gather(share, delivery)
-
-    def close(self) -> None:
-        if self._close():
-            self._release()
-
-    def _release(self) -> None:
-        self._supplier.close()
 
 
 def _afresh(shard: Shard) -> Shard:

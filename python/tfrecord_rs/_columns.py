@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _native
 from ._arrays import plain_array
-from ._errors import ExampleEncodeError
+from ._errors import ExampleEncodeError, about_feature
 from ._ragged import Ragged
 from ._reader import Reader
 
@@ -35,7 +35,7 @@ def _is_table_of_columns(source: Any) -> bool:
 def _arrow_batches(source: Any) -> Iterator[_native.ForeignArray]:
     if _is_instance(source, "polars", "DataFrame"):
         for column in source:
-            with _blaming(column.name):
+            with _encoding(column.name):
                 _refuse_polars_objects(column)
     if isinstance(source, Reader) and hasattr(source, "__arrow_c_stream__"):
         # Its own exceptions are typed, and those of a C stream are not.
@@ -55,7 +55,7 @@ def _add_all(columns: _native.Columns, outer: str | None, source: Any) -> None:
         if _is_table_of_columns(column):
             _add_all(columns, name, column)
         else:
-            with _blaming(name):
+            with _encoding(name):
                 _add(columns, name, column)
 
 
@@ -69,13 +69,11 @@ def _frame_columns(frame: Any) -> Iterator[tuple[str, Any]]:
 
 
 @contextlib.contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _encoding(name: str) -> Iterator[None]:
     try:
         yield
     except TypeError as problem:
-        error = ExampleEncodeError(_native.printable(f'feature "{name}": {problem}'))
-        error.feature = name
-        raise error from None
+        raise about_feature(ExampleEncodeError, name, problem) from None
 
 
 def _add(columns: _native.Columns, name: str, column: Any) -> None:

@@ -19,7 +19,7 @@ from ._index_files import indexable_shards
 from ._index_lookup import IndexArgument
 from ._options import AccessOptions, access_options, batch_size_for
 from ._schema import Features, compile_features
-from ._sources import Source
+from ._sources import Source, total_size
 from ._specs import as_spec
 from ._stacking import stack
 from ._state import describe_files
@@ -107,7 +107,7 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Any]:
         """Every record in order, read ahead."""
-        total = sum(shard.size or 0 for shard in self._catalog.shards)
+        total = total_size(self._catalog.shards) or 0
         size = batch_size_for(_ITERATION_BYTES, sum(self._catalog.counts), total, 1024)
         epoch = Epoch.in_order(size, 16 * _ITERATION_BYTES)
         with contextlib.closing(self._gather(self._select(self._records), True, epoch)) as batches:

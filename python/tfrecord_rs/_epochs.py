@@ -62,7 +62,7 @@ class Plan:
 
     def __init__(
         self,
-        source: "Source | Dataset",
+        source: Source | Dataset,
         features: Features | None,
         transform: Callable[[Any], Any] | None,
         index: IndexArgument,
@@ -228,7 +228,7 @@ class Pass:
 
 
 def _as_dataset(
-    source: "Source | Dataset",
+    source: Source | Dataset,
     features: Features | None,
     transform: Callable[[Any], Any] | None,
     index: IndexArgument,

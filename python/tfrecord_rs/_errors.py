@@ -7,7 +7,7 @@ alone, as PyTorch's DataLoader does.
 import sys
 import warnings
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias, TypeVar
 
 from ._native import printable
 
@@ -84,7 +84,7 @@ class TFRecordWarning(RuntimeWarning):
     """Something was passed over or left behind: damage, a missing shard, an unfinished file."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Damage:
     """A stretch of a file that gave no records."""
 
@@ -105,6 +105,22 @@ class Damage:
     @property
     def offset(self) -> int | None:
         return self.error.offset
+
+
+DamageFields: TypeAlias = tuple[TFRecordError, int | None, bool]
+FeatureError = TypeVar("FeatureError", ConversionError, ExampleEncodeError)
+
+
+def damage_of(fields: DamageFields) -> Damage:
+    """From what the native module reports."""
+    return Damage(error=fields[0], length=fields[1], guessed=fields[2])
+
+
+def about_feature(kind: type[FeatureError], feature: str, problem: object) -> FeatureError:
+    """An error that names its feature as the native module's do."""
+    error = kind(printable(f'feature "{feature}": {problem}'))
+    error.feature = feature
+    return error
 
 
 def placed(

@@ -26,7 +26,7 @@ def read_examples(
         **options: As for `read_records`.
     """
     checked, delivery = Options(**options), _native.Delivery.examples(compile_optional(features))
-    return Reader(resolve(source, checked.storage_options).shards, checked, delivery)
+    return Reader._open(resolve(source, checked.storage_options).shards, checked, delivery)
 
 
 def read_batches(
@@ -48,7 +48,7 @@ def read_batches(
         **options: As for `read_records`.
     """
     size, checked = count("batch_size", batch_size, 1), Options(**options)
-    reader: Reader[dict[str, Any]] = Reader(resolve(source, checked.storage_options).shards, checked)
+    reader: Reader[dict[str, Any]] = Reader._open(resolve(source, checked.storage_options).shards, checked)
     schema = columns_for(reader, features, all_nullable=False).compile()
     reader._deliver_as(_native.Delivery.batches(schema, size, bool(drop_remainder)))
     return reader

@@ -5,8 +5,9 @@ import errno
 import os
 from typing import Any
 
+from ._atomic import hidden_name
 from ._errors import InvalidArgumentsError
-from ._outputs import Layout, Output, hidden_name
+from ._outputs import Layout, Output
 from ._remote import RemoteStore, is_http
 
 # These show an object only once its upload is complete, so they need no hidden name.

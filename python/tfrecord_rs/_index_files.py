@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from . import _native
+from ._atomic import replacing
 from ._digests import digest
 from ._errors import InvalidArgumentsError, InvalidIndex
+from ._frames import OVERHEAD, header
 from ._options import Options
-from ._outputs import replacing
 from ._remote import RemoteStore, in_parallel, is_http, is_url, retrying
-from ._sources import Shard, Source, absolute, anchored, resolve
+from ._sources import Shard, Source, absolute, rereadable, resolve
 from ._stores import LocalStore
 
 T = TypeVar("T")
@@ -24,14 +25,13 @@ _LOCAL_PROBES, _REMOTE_PROBES = 64, 4
 
 
 def indexable_shards(source: Source, options: Options) -> list[Shard]:
-    """The shards of a source, under names that hold in any working directory."""
-    shards = resolve(source, options.storage_options).shards
+    shards = rereadable(resolve(source, options.storage_options).shards)
     for shard in shards:
         if shard.size is None:
             raise InvalidArgumentsError(
-                f"random access needs a file or URL of known size, unlike {shard.name!r}; save it as a file"
+                f"random access needs a URL of known size, unlike {shard.name!r}; save it as a file"
             )
-    return list(map(anchored, shards))
+    return shards
 
 
 def each(action: Callable[[int], T], shards: Sequence[Shard]) -> list[T]:
@@ -65,7 +65,7 @@ def identity(shard: Shard) -> tuple[int, int, int]:
 def open_index(path: str, shard: Shard, options: Options, *, is_cached: bool = False) -> _native.Index:
     """Raises `InvalidIndex` unless the local file at `path` is an index of `shard`."""
     index = _native.Index(path)
-    if options.compression is not None and (options.compression.lower() or "none") != index.codec:
+    if options.compression not in (None, index.codec):
         raise _stale(path, f"is not for a file with compression={options.compression!r}")
     if is_cached and shard.store and shard.stamp:
         # It was checked when it was put there, under a name that holds the object's version.
@@ -161,8 +161,8 @@ def _write(path: str, data: bytes) -> None:
 def _headers_match(index: _native.Index, shard: Shard) -> bool:
     probes = _REMOTE_PROBES if shard.store else _LOCAL_PROBES
     for start, end in index.extents(index.records // probes + 1):
-        length = (end - start - 16).to_bytes(8, "little")
-        if _read(shard, start, start + 12) != length + _native.masked_crc32c(length).to_bytes(4, "little"):
+        expected = header(end - start - OVERHEAD)
+        if _read(shard, start, start + len(expected)) != expected:
             return False
     return True
 

@@ -10,7 +10,7 @@ from . import _native
 from ._errors import InvalidArgumentsError, InvalidIndex, placed
 from ._index_files import DALI_SUFFIX, SUFFIX, can_have_sidecars, each, identity, indexable_shards, save_index
 from ._options import AccessOptions, Options, access_options
-from ._remote import RemoteStore, is_http, is_url
+from ._remote import is_http, is_url, remote_store
 from ._sources import Path, Shard, Source, as_name, base_name
 from ._stores import LocalStore
 from ._supplier import Supplier
@@ -47,7 +47,7 @@ def build_index(
     for name in names:
         if is_http(name) or not can_have_sidecars(name):
             raise InvalidArgumentsError(f"cannot write the index {name!r}; name a folder for it")
-    store = RemoteStore(place, checked.storage_options) if place and is_url(place) else None
+    store = remote_store(place, checked.storage_options) if place else None
     if place and not store:
         os.makedirs(place, exist_ok=True)
     for parent in {os.path.dirname(name) for name in names if not is_url(name)}:

@@ -1,12 +1,11 @@
 """Infers specs from a sample of the data."""
 
-import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack
 
 from . import _native
-from ._errors import ConversionError, InvalidArgumentsError, TFRecordError
+from ._errors import ConversionError, InvalidArgumentsError, TFRecordError, about_feature
 from ._options import Options, ReadOptions, optional_count
 from ._reader import Reader
 from ._schema import ColumnSet, Features, native_spec
@@ -62,7 +61,9 @@ class Survey:
             for dtype in (dtype for kind, dtype in _DTYPES.items() if kinds & kind):
                 if seen.dtype not in (None, dtype):
                     problem = f"it is {seen.dtype} in {seen.origin}, but {dtype} in {origin}; read them apart"
-                    raise _conversion_error(key, problem, origin)
+                    error = about_feature(ConversionError, key, problem)
+                    error.path = origin
+                    raise error
                 seen.dtype, seen.origin = dtype, seen.origin or origin
 
     def specs(self, *, all_nullable: bool = False) -> Iterator[tuple[str, Spec, Seen]]:
@@ -77,8 +78,10 @@ class Survey:
             if name in found:
                 yield name, *found[name]
             elif self.records:
-                raise _conversion_error(
-                    name, f"none of the {self.records} records sampled has it; give it a spec"
+                raise about_feature(
+                    ConversionError,
+                    name,
+                    f"none of the {self.records} records sampled has it; give it a spec",
                 )
 
     def _spec(self, seen: Seen, is_list: bool, key: str | None, all_nullable: bool) -> Spec:
@@ -134,8 +137,7 @@ def sample(
         if rank >= count and survey.records:
             survey.is_whole = False
             return
-        alone = copy.copy(options)
-        alone.byte_offsets, alone.ordered = options.byte_offsets[index : index + 1], True
+        alone = options.but(byte_offsets=options.byte_offsets[index : index + 1], ordered=True)
         left = None if size is None else size // max(count - rank, 1)
         if left is not None:
             alone.buffer_size, alone.reads_ahead = min(max(left, 4096), 2**19), False
@@ -155,7 +157,7 @@ def _sample_file(
     advance: Callable[[int], None],
 ) -> int:
     taken = errors = 0
-    with _Sampler([shard], options, _native.Delivery.surveys(None)) as reader:
+    with _Sampler._open([shard], options, _native.Delivery.surveys(None)) as reader:
         while size is None or taken < max(size, 1):
             try:
                 stretch = next(reader)
@@ -217,9 +219,3 @@ def infer_features(
         if shard.stream is not None:
             shard.stream.rewind()
     return {name: spec for name, spec, _ in survey.specs()}
-
-
-def _conversion_error(feature: str, problem: str, path: str | None = None) -> ConversionError:
-    error = ConversionError(_native.printable(f'feature "{feature}": {problem}'))
-    error.feature, error.path = feature, path
-    return error

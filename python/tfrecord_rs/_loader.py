@@ -38,7 +38,7 @@ class Loader:
 
     def __init__(
         self,
-        source_or_dataset: "Source | Dataset",
+        source_or_dataset: Source | Dataset,
         features: Features | None = None,
         *,
         batch_size: int,
@@ -85,7 +85,8 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Choose the next iteration's epoch. A loaded state keeps its position if the epoch is its own."""
         epoch = count("epoch", epoch, 0)
-        self._go_to(self._start if epoch == self._start.epoch else Place(epoch))
+        if epoch != self._start.epoch:
+            self._go_to(Place(epoch))
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the last batch delivered, as a small dict that JSON can hold."""

@@ -7,13 +7,56 @@ from typing_extensions import Buffer, disjoint_base
 from ._arrays import Array
 from ._catalog import Epoch
 from ._dataset import Records
-from ._errors import TFRecordError
+from ._errors import DamageFields
 from ._options import Options
 from ._outputs import Layout
 from ._schema import NativeSpec
 from ._sources import Shard
 from ._state import Cursor
 from .events._values import Kind
+
+__all__ = [
+    "IS_DEBUG_BUILD",
+    "VERSION",
+    "ArrowBatch",
+    "Catalog",
+    "Columns",
+    "Delivery",
+    "FileLock",
+    "ForeignArray",
+    "ForeignStream",
+    "Index",
+    "JsonLines",
+    "Reader",
+    "Schema",
+    "Selection",
+    "Share",
+    "Writer",
+    "build_indexes",
+    "codec_name",
+    "count_cores",
+    "count_steps",
+    "decode_event",
+    "decode_records",
+    "detect_codec",
+    "encode_event",
+    "encode_example",
+    "encode_png",
+    "encode_record",
+    "export_schema",
+    "export_stream",
+    "image_info",
+    "masked_crc32c",
+    "message_fields",
+    "note_fork",
+    "parse_batch",
+    "parse_example",
+    "printable",
+    "read_scalars",
+    "scan",
+    "start_event_file",
+    "writing_codec",
+]
 
 VERSION: str
 IS_DEBUG_BUILD: bool
@@ -24,10 +67,11 @@ def decode_records(buffer: Buffer) -> list[bytes]: ...
 def detect_codec(head: bytes) -> str | None: ...
 def printable(text: str) -> str: ...
 def note_fork() -> None: ...
+def codec_name(name: str) -> str: ...
 def writing_codec(compression: str | None, level: int | None, file_name: str) -> str: ...
 def scan(
     files: Sequence[Shard], options: Options, supplier: object, progress: Callable[[int], object]
-) -> list[tuple[int, int, str | None, list[tuple[TFRecordError, int | None, bool]]]]: ...
+) -> list[tuple[int, int, str | None, list[DamageFields]]]: ...
 def build_indexes(
     files: Sequence[Shard],
     identities: Sequence[tuple[int, int, int]] | None,
@@ -41,7 +85,7 @@ def read_scalars(
     tags: set[str] | None,
     options: Options,
     supplier: object,
-    judge: Callable[[int, bool, tuple[TFRecordError, int | None, bool]], object],
+    judge: Callable[[int, bool, DamageFields], object],
 ) -> tuple[list[str], Array, Array, Array, Array, Array]: ...
 def decode_event(record: bytes) -> tuple[float, int, list[tuple[str | None, str | None, Kind, Any]]]: ...
 def encode_event(wall_time: float, step: int, tag: str, plugin: str | None, data: object) -> bytes: ...
@@ -57,7 +101,7 @@ def encode_example(
     values: Mapping[str, Any], feature_lists: Mapping[str, Any] | None, schema: Schema | None
 ) -> bytes: ...
 def export_schema(schema: Schema) -> object: ...
-def export_stream(schema: Schema, next_batch: Callable[[], ArrowBatch | None]) -> object: ...
+def export_stream(schema: Schema, next_batch: Callable[[], object]) -> object: ...
 
 @final
 class Schema:

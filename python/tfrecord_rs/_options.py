@@ -1,8 +1,9 @@
 """The reading options: their names for type checkers, and their checks."""
 
+import copy
 import operator
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, SupportsIndex, TypedDict
+from typing import Any, Literal, Self, SupportsIndex, TypedDict
 
 from . import _native
 from ._errors import InvalidArgumentsError
@@ -48,7 +49,10 @@ class Options:
         max_record_size: int = 2**31,
         buffer_size: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
+        **unknown: object,
     ) -> None:
+        for name in unknown:
+            raise TypeError(f"unexpected keyword argument {name!r}")
         if on_error not in ("raise", "skip"):
             raise InvalidArgumentsError(f'on_error must be "raise" or "skip", not {on_error!r}')
         if max_errors is not None and on_error != "skip":
@@ -71,6 +75,12 @@ class Options:
         self.reads_ahead = True
         """Whether remote ranges are requested before they are needed."""
 
+    def but(self, **changes: object) -> Self:
+        """A copy with some values, which are already checked, replaced."""
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
 
 def access_options(options: AccessOptions) -> Options:
     for name in options.keys() - AccessOptions.__annotations__.keys():
@@ -84,12 +94,12 @@ def access_options(options: AccessOptions) -> Options:
 
 
 def codec_name(compression: object) -> str | None:
-    """The name for the native module to check, or `None` for automatic."""
+    """The codec's own name, or `None` for automatic. As in TensorFlow and pandas, `None` asks for none."""
     if compression is None:
-        return None
+        return "none"
     if not isinstance(compression, str):
         raise InvalidArgumentsError(f'compression must be a name such as "gzip", not {compression!r}')
-    return None if compression.lower() == "auto" else compression
+    return None if compression.lower() == "auto" else _native.codec_name(compression)
 
 
 def count(name: str, value: object, least: int) -> int:

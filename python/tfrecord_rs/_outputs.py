@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from . import _native
+from ._atomic import hidden_name
 from ._errors import InvalidArgumentsError
 from ._scan import scan
 
@@ -69,7 +70,7 @@ class LocalOutput(Output):
         self.stem = hidden_name(self._real(names[0])) + "-" if layout.shards is None else None
         try:
             for name in names:
-                with _blaming(name):
+                with _under_name(name):
                     self.paths.append(self._create(name, layout.append))
         except BaseException:
             self.discard(len(self.paths))
@@ -135,29 +136,6 @@ class LocalOutput(Output):
                 os.close(descriptor)
 
 
-def hidden_name(name: str) -> str:
-    """A fresh name beside `name` that directories and globs leave out."""
-    folder, base = os.path.split(name)
-    # Fifty characters of any script leave room within a file name's 255 bytes.
-    return os.path.join(folder, f".{base[:50]}.{os.urandom(4).hex()}.partial")
-
-
-@contextlib.contextmanager
-def replacing(name: str) -> Iterator[str]:
-    """Gives a hidden name to write under. It becomes `name` if the block succeeds, and goes if not."""
-    hidden = hidden_name(name)
-    try:
-        yield hidden
-        os.replace(hidden, name)
-    except OSError as error:
-        if error.filename == hidden:
-            raise OSError(error.errno, error.strerror, name) from None
-        raise
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(hidden)
-
-
 def codec_to_append_to(names: list[str]) -> str | None:
     """The codec of those files that have content, once they are verified to be whole."""
     existing = [name for name in names if os.path.isfile(name) and os.path.getsize(name)]
@@ -173,7 +151,7 @@ def codec_to_append_to(names: list[str]) -> str | None:
 
 
 @contextlib.contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _under_name(name: str) -> Iterator[None]:
     """Reports a failure under the name that the caller gave, not a hidden one."""
     try:
         yield

@@ -4,34 +4,47 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
 from . import _native, _state
-from ._errors import Damage, TFRecordError, warn_of
+from ._errors import Damage, DamageFields, damage_of, warn_of
 from ._options import Options, ReadOptions, count
 from ._sources import Shard, Source, resolve
-from ._supplier import Supplier
+from ._supplier import Supplied, Supplier
 
 T = TypeVar("T")
 
 
-class Reader(_native.Reader, Generic[T]):
+class Reader(Supplied, Generic[T]):
     """An iterator and context manager over the records of a source. The `read_*` functions make it.
 
     An error comes after every intact record before it, and the next `next()` goes on with the next
-    file. Threads may share a reader, and each record then goes to one of them.
+    file, or with the next record if that one could not be decoded. Threads may share a reader, and
+    each record then goes to one of them.
     """
 
     damage: list[Damage]
     """What `on_error="skip"` has passed over so far."""
 
-    def __init__(
-        self, shards: list[Shard], options: Options, delivery: _native.Delivery | None = None
-    ) -> None:
-        self._options = options
-        self._shards = shards
-        self._supplier = Supplier(shards, options)
-        self.damage = []
-        self._start(self._shards, options, None)
+    _options: Options
+    _shards: list[Shard]
+
+    def __init__(self) -> None:
+        raise TypeError("a reader comes from read_records, read_examples, read_batches or read_arrow")
+
+    @classmethod
+    def _open(
+        cls,
+        shards: list[Shard],
+        options: Options,
+        delivery: _native.Delivery | None = None,
+        *,
+        at: _state.Cursor | None = None,
+    ) -> Self:
+        reader = cls.__new__(cls)
+        reader._options, reader._shards, reader.damage = options, shards, []
+        reader._supplier = Supplier(shards, options)
+        reader._start(shards, options, at)
         if delivery is not None:
-            self._deliver_as(delivery)
+            reader._deliver_as(delivery)
+        return reader
 
     if TYPE_CHECKING:
 
@@ -52,12 +65,8 @@ class Reader(_native.Reader, Generic[T]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a state that was saved for files of the same base names and sizes."""
         self._start(self._shards, self._options, _state.load(state, self._shards, self._options))
+        self.damage = []
         self._release()
-
-    def close(self) -> None:
-        """Stop the threads and close the files. The state can still be saved."""
-        if self._close():
-            self._release()
 
     def __enter__(self) -> Self:
         return self
@@ -65,11 +74,8 @@ class Reader(_native.Reader, Generic[T]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _release(self) -> None:
-        self._supplier.close()
-
-    def _note_damage(self, error: TFRecordError, length: int | None, guessed: bool) -> None:
-        self.damage.append(Damage(error, length, guessed))
+    def _note_damage(self, fields: DamageFields) -> None:
+        self.damage.append(damage_of(fields))
         warn_of(self.damage[-1])
 
 
@@ -84,4 +90,4 @@ def read_records(source: Source, **options: Unpack[ReadOptions]) -> Reader[bytes
             `storage_options`.
     """
     checked = Options(**options)
-    return Reader(resolve(source, checked.storage_options).shards, checked)
+    return Reader._open(resolve(source, checked.storage_options).shards, checked)

@@ -185,6 +185,10 @@ def in_parallel(action: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return results
 
 
+def remote_store(name: str, options: Mapping[str, Any] | None) -> RemoteStore | None:
+    return RemoteStore(name, options or {}) if is_url(name) else None
+
+
 def remote_stores(names: list[str], options: Mapping[str, Any]) -> dict[str, RemoteStore]:
     """The store of each of `names` that is a URL. Those of one host share it."""
     by_host: dict[str, list[str]] = {}

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from . import _native
-from ._errors import Damage
+from ._errors import Damage, damage_of
 from ._options import Options, ReadOptions
-from ._sources import Source, resolve
+from ._sources import Source, resolve, total_size
 from ._supplier import Supplier
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FileReport:
     """What `scan` found in one file."""
 
@@ -30,7 +30,7 @@ class FileReport:
         return not self.damage
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class ScanReport:
     """What `scan` found, in total and by file."""
 
@@ -80,9 +80,7 @@ def scan(
     """
     checked = Options(**options)
     listing = resolve(source, checked.storage_options)
-    sizes = [shard.size for shard in listing.shards]
-    total = None if None in sizes else sum(filter(None, sizes))
-    last = 0
+    total, last = total_size(listing.shards), 0
 
     def advance(done: int) -> None:
         nonlocal last
@@ -91,10 +89,12 @@ def scan(
             progress(last, total)
 
     with contextlib.closing(Supplier(listing.shards, checked)) as supplier:
-        found = _native.scan(listing.shards, checked, supplier, advance)
+        results = _native.scan(listing.shards, checked, supplier, advance)
     advance(total or last)
     files = [
-        FileReport(shard.name, codec, records, size, [Damage(*fields) for fields in damage])
-        for shard, (records, size, codec, damage) in zip(listing.shards, found, strict=True)
+        FileReport(
+            path=shard.name, codec=codec, records=records, bytes=size, damage=list(map(damage_of, found))
+        )
+        for shard, (records, size, codec, found) in zip(listing.shards, results, strict=True)
     ]
-    return ScanReport(files, listing.missing)
+    return ScanReport(files=files, missing=listing.missing)

@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import IO, Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from . import _native
 from ._errors import InvalidArgumentsError, warn
@@ -16,7 +16,6 @@ from ._stores import Entry, LocalStore, Store
 from ._streams import Stream
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-Source: TypeAlias = "Path | Readable | Iterable[Source]"
 
 SIDECAR_SUFFIXES = (".idx", ".index", ".tfindex", ".tfrindex", ".json", ".txt", ".md", ".crc")
 _HIDDEN = (".", "_")
@@ -28,6 +27,9 @@ _MOST_MISSING = 100_000
 @runtime_checkable
 class Readable(Protocol):
     def read(self, size: int, /) -> bytes | None: ...
+
+
+Source: TypeAlias = Path | Readable | Iterable[Path | Readable]
 
 
 class Shard(NamedTuple):
@@ -53,11 +55,22 @@ class Shard(NamedTuple):
             return not self.stream.is_seekable
         return self.size is None and self.store is None
 
+    def open(self) -> IO[bytes]:
+        """Its stored bytes, unless it is a file object."""
+        if self.store is None:
+            return open(self.name, "rb")
+        # Without a size there are no ranges to ask for.
+        streaming = {"block_size": 0} if self.size is None else {}
+        file: IO[bytes] = self.store.fs.open(self.store.path(self.name), **streaming)
+        return file
+
 
 class Listing(NamedTuple):
     shards: list[Shard]
     missing: list[str]
     """The holes in the numbering of what directories and globs matched."""
+    folders: list[str]
+    """Those that they matched, and that were not searched."""
 
 
 def list_files(source: Source, *, storage_options: Mapping[str, Any] | None = None) -> list[str]:
@@ -78,17 +91,33 @@ def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
     if not items:
         raise FileNotFoundError(errno.ENOENT, "the list of sources is empty")
     stores = remote_stores([item for item in items if isinstance(item, str)], storage_options)
-    listing = Listing([], [])
+    listing = Listing([], [], [])
     for item in items:
         if isinstance(item, str):
             store = stores.get(item)
-            entries = _expand(store or LocalStore(), item, listing.missing)
+            entries = _expand(store or LocalStore(), item, listing)
             listing.shards.extend(
                 Shard(entry.name, entry.size, store, stamp=entry.stamp) for entry in entries
             )
         else:
             listing.shards.append(Shard(name_of(item), None, stream=Stream(item)))
     return listing
+
+
+def total_size(shards: Iterable[Shard]) -> int | None:
+    """The stored bytes, if all are known."""
+    sizes = [shard.size for shard in shards]
+    return None if None in sizes else sum(filter(None, sizes))
+
+
+def rereadable(shards: list[Shard]) -> list[Shard]:
+    """The same shards, if they can be read again, under names that hold in any working directory."""
+    for shard in shards:
+        if shard.stream or shard.is_live:
+            raise InvalidArgumentsError(
+                f"this may read {shard.name!r} more than once, so it needs a file or URL; save it as a file"
+            )
+    return [shard if shard.store else shard._replace(name=absolute(shard.name)) for shard in shards]
 
 
 def as_name(path: Path) -> str:
@@ -104,11 +133,6 @@ def as_name(path: Path) -> str:
 
 def absolute(name: str) -> str:
     return name if is_url(name) or os.path.isabs(name) else os.path.join(os.getcwd(), name)
-
-
-def anchored(shard: Shard) -> Shard:
-    """The same shard, under a name that holds in any working directory."""
-    return shard if shard.store or shard.stream else shard._replace(name=absolute(shard.name))
 
 
 def name_of(file: object) -> str:
@@ -136,7 +160,7 @@ def flatten(source: Source) -> Iterator[str | Readable]:
         )
 
 
-def _expand(store: Store, name: str, missing: list[str]) -> list[Entry]:
+def _expand(store: Store, name: str, listing: Listing) -> list[Entry]:
     try:
         entry = store.entry(name)
     except OSError as error:
@@ -148,28 +172,30 @@ def _expand(store: Store, name: str, missing: list[str]) -> list[Entry]:
         if not re.search(r"[*[]" if is_http(name) else r"[*?[]", name):
             raise
         found = [entry for entry in store.matches(name) if not _is_hidden_from(name, entry.name)]
-        return _select(store, name, found, missing)
+        return _select(store, name, found, listing)
     if not entry.is_folder:
         return [entry]
     found = [child for child in store.children(name) if not base_name(child.name).startswith(_HIDDEN)]
-    entries = _select(store, name, found, missing)
+    entries = _select(store, name, found, listing)
     if len(sets := shard_sets(entry.name for entry in entries)) > 1:
         names = ", ".join(base_name(str(shard_set)) for shard_set in itertools.islice(sets, 4))
         warn(_native.printable(f"{name} mixes {len(sets)} sets of shards ({names}); pick one with a glob"))
     return entries
 
 
-def _select(store: Store, source: str, found: list[Entry], missing: list[str]) -> list[Entry]:
+def _select(store: Store, source: str, found: list[Entry], listing: Listing) -> list[Entry]:
     """The data files among what a directory or glob holds, in order, with holes noted."""
     files = [entry for entry in found if not entry.is_folder and not _is_sidecar(store, entry)]
     if not files:
-        has_folders = any(entry.is_folder for entry in found)
+        has_folders = "**" not in source and any(entry.is_folder for entry in found)
         hint = " (directories are not searched recursively; a glob with ** is)" if has_folders else ""
         raise FileNotFoundError(errno.ENOENT, f"no TFRecord files found{hint}", source)
+    searched = {os.path.dirname(entry.name) for entry in found}
+    listing.folders.extend(entry.name for entry in found if entry.is_folder and entry.name not in searched)
     files.sort(key=lambda entry: natural_key(entry.name))
     for shard_set, numbers in shard_sets(entry.name for entry in files).items():
         if holes := _holes(store, shard_set, numbers):
-            missing += holes
+            listing.missing.extend(holes)
             first = f"the first is {base_name(holes[0])}"
             warn(_native.printable(f"{len(holes)} of the shards {shard_set} are missing; {first}"))
     unsized = iter(store.entries(entry.name for entry in files if entry.size is None))

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from typing import TYPE_CHECKING, TypeAlias
 
+from . import _native
 from ._options import Options
 from ._remote import RemoteStore
 from ._sources import Shard
@@ -162,3 +163,17 @@ class SpanSupplier(Supplier):
 
     def _count(self) -> int:
         return self._first + len(self._spans)
+
+
+class Supplied(_native.Reader):
+    """A native reader, with the supplier that it calls on."""
+
+    _supplier: Supplier
+
+    def close(self) -> None:
+        """Stop the threads and close the files. A state can still be saved."""
+        if self._close():
+            self._release()
+
+    def _release(self) -> None:
+        self._supplier.close()

@@ -10,13 +10,14 @@ from types import TracebackType
 from typing import Any, Protocol, Self, runtime_checkable
 
 from . import _native
+from ._atomic import is_special
 from ._columns import batches_of
 from ._errors import ExampleEncodeError, InvalidArgumentsError, warn
 from ._file_outputs import FileObjectOutput, RemoteOutput
 from ._indexing import build_index
 from ._options import AccessOptions, codec_name, optional_count
 from ._outputs import Layout, LocalOutput, Output, codec_to_append_to
-from ._remote import RemoteStore, is_url
+from ._remote import RemoteStore, remote_store
 from ._schema import Features, compile_optional
 from ._shard_names import ShardSet, shard_sets
 from ._sources import Path, as_name, base_name, name_of
@@ -69,7 +70,7 @@ class _Writer(_native.Writer):
         if present not in (None, codec):
             raise InvalidArgumentsError(f"cannot append with compression {codec!r} to a {present!r} file")
         layout = Layout(codec, level, threads, shards, max_records, max_bytes, bool(append), bool(sync))
-        if index and (file is not None or (os.path.exists(names[0]) and not os.path.isfile(names[0]))):
+        if index and (file is not None or is_special(names[0])):
             raise InvalidArgumentsError("index=True needs a path or URL, for the index to go beside")
         self._indexing: AccessOptions | None = None
         if index:
@@ -232,8 +233,7 @@ def _open_output(
         return FileObjectOutput(file, layout, is_ours=False)
     if store is not None:
         return RemoteOutput(store, names, layout, atomic=atomic)
-    if len(names) == 1 and os.path.exists(names[0]) and not os.path.isfile(names[0]):
-        # A pipe or a device, which must not be renamed over.
+    if len(names) == 1 and is_special(names[0]):
         return FileObjectOutput(open(names[0], "wb", buffering=0), layout, is_ours=True)
     return LocalOutput(names, layout, atomic=atomic)
 
@@ -248,7 +248,7 @@ class RecordWriter(_Writer):
     Args:
         target: A path, an fsspec URL, or a binary file object, which is flushed but not closed.
         compression: `"none"`, or a codec such as `"gzip"` or `"zstd"`. By default it follows the name.
-        level: The codec's own: 0 to 9 for gzip and zlib (default 6), -7 to 22 for zstd (default 3).
+        level: The codec's own, such as 0 to 9 for gzip (default 6) or -7 to 22 for zstd (default 3).
         features: Specs for some or all names, which `write_example` and `write_batch` follow.
         append: Add to the file in place, after verifying what it holds.
         atomic: With `False`, write in place.
@@ -283,7 +283,7 @@ class RecordWriter(_Writer):
         self._open(
             [name],
             file=file,
-            store=RemoteStore(name, storage_options or {}) if file is None and is_url(name) else None,
+            store=remote_store(name, storage_options) if file is None else None,
             shards=1,
             compression=compression,
             level=level,
@@ -345,7 +345,7 @@ class ShardedWriter(_Writer):
         if not isinstance(suffix, str):
             raise InvalidArgumentsError(f'suffix must be text, or "" for none, not {suffix!r}')
         self._prefix, self._suffix = as_name(prefix), suffix
-        self._store = RemoteStore(self._prefix, storage_options or {}) if is_url(self._prefix) else None
+        self._store = remote_store(self._prefix, storage_options)
         folder = os.path.dirname(self._prefix)
         self._folder = folder if self._store else os.path.abspath(folder)
         self.paths = []

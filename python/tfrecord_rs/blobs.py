@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 import numpy.typing as npt
 
+from ._atomic import open_replacing
 from ._errors import CorruptData, InvalidArgumentsError, UnexpectedEof, placed, warn
 from ._native import printable
-from ._outputs import replacing
 from ._sources import Path, as_name
 
 __all__ = ["read_blobs", "write_blobs"]
@@ -57,7 +57,7 @@ def write_blobs(path: Path, arrays: Mapping[str, npt.ArrayLike]) -> None:
         raise InvalidArgumentsError(
             "Apollo reads a file as one dtype, so float32 and float64 cannot be mixed"
         )
-    with replacing(os.path.realpath(as_name(path))) as hidden, open(hidden, "xb") as file:
+    with open_replacing(as_name(path)) as file:
         for name, array in sorted(entries.items(), key=lambda entry: entry[0]):
             for text in (name, array.dtype.name.encode()):
                 file.write(struct.pack("<Q", len(text)) + text)

@@ -8,11 +8,10 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from ._arrow import ArrowReader
-from ._errors import InvalidArgumentsError
 from ._inference import columns_for
 from ._options import Options, ReadOptions
 from ._schema import ColumnSet, Features
-from ._sources import Shard, Source, anchored, resolve
+from ._sources import Shard, Source, rereadable, resolve
 
 __all__ = ["scan_tfrecords"]
 
@@ -30,14 +29,8 @@ def scan_tfrecords(
         **options: As for `read_records`.
     """
     checked = Options(**options)
-    shards = list(map(anchored, resolve(source, checked.storage_options).shards))
-    for shard in shards:
-        if shard.stream or shard.is_live:
-            raise InvalidArgumentsError(
-                f"a query may read {shard.name!r} twice, so it needs a path or URL; "
-                "for a file object or a pipe, use polars.DataFrame(read_arrow(source))"
-            )
-    with ArrowReader(shards, checked) as reader:
+    shards = rereadable(resolve(source, checked.storage_options).shards)
+    with ArrowReader._open(shards, checked) as reader:
         columns = columns_for(reader, features, all_nullable=True)
         schema = pl.Schema(reader._decoding(columns))
     return register_io_source(_Scan(shards, checked, columns), schema=schema)
@@ -54,7 +47,7 @@ class _Scan:
     ) -> Iterator[pl.DataFrame]:
         """`limit` counts rows before the filter. Batches are sized by their bytes, not by Polars' hint."""
         columns = self.columns if names is None else self.columns.select(names)
-        with ArrowReader(self.shards, self.options)._decoding(columns) as batches:
+        with ArrowReader._open(self.shards, self.options)._decoding(columns) as batches:
             while limit != 0 and (batch := next(batches, None)) is not None:
                 frame = pl.DataFrame(batch)
                 if limit is not None:

@@ -72,7 +72,7 @@ class BatchDataset(IterableDataset[Any]):
 
     def __init__(
         self,
-        source_or_dataset: "Source | Dataset",
+        source_or_dataset: Source | Dataset,
         features: Features | None = None,
         *,
         batch_size: int,

@@ -79,7 +79,7 @@ impl Codec {
             Some("snappy") => Self::Snappy,
             Some("zst" | "zstd") => Self::Zstd,
             Some("bz2") => Self::Bzip2,
-            Some("xz" | "lzma") => Self::Xz,
+            Some("xz") => Self::Xz,
             _ => Self::None,
         }
     }
@@ -99,7 +99,7 @@ impl FromStr for Codec {
         let named = Self::ALL.into_iter().find(|codec| codec.name().eq_ignore_ascii_case(name));
         named.or(name.is_empty().then_some(Self::None)).ok_or_else(|| {
             let names = Self::ALL.map(Self::name).join(", ");
-            Error::invalid(format!("unknown compression \"{}\"; use auto or one of {names}", Printable(name)))
+            Error::invalid(format!("unknown compression \"{}\"; the codecs are {names}", Printable(name)))
         })
     }
 }

@@ -81,3 +81,9 @@ pub(super) fn detect_codec(head: &[u8]) -> Option<&'static str> {
 pub(super) fn printable(text: &Bound<'_, pyo3::types::PyString>) -> String {
     Printable(&text.to_string_lossy()).to_string()
 }
+
+/// A codec's own name, for any spelling that is accepted.
+#[pyfunction]
+pub(super) fn codec_name(name: &str) -> PyResult<&'static str> {
+    Ok(name.parse::<crate::Codec>()?.name())
+}

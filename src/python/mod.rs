@@ -34,7 +34,7 @@ mod _native {
         catalog::{Catalog, Selection, Share, count_cores, count_steps},
         encoding::{Columns, encode_example},
         events::{decode_event, encode_event, encode_png, read_scalars, start_event_file},
-        framing::{decode_records, detect_codec, encode_record, masked_crc32c, printable},
+        framing::{codec_name, decode_records, detect_codec, encode_record, masked_crc32c, printable},
         guard::note_fork,
         index::{FileLock, Index},
         inspect::{image_info, message_fields},

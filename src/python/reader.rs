@@ -14,8 +14,9 @@ use super::guard::Guarded;
 use super::inputs::{OptionsArg, ShardArg, fetch, shards};
 use super::products::{Delivery, Product};
 use super::values::bytes;
+use crate::frame::Position;
 use crate::read::{Pipeline, Poll, Request, Shape};
-use crate::{Cursor, Damage, Error, Position};
+use crate::{Cursor, Damage, Error};
 
 /// Slots as (file, record, offset), the turn, the next file, and the errors skipped.
 type CursorFields = (Vec<(usize, u64, u64)>, usize, usize, u64);
@@ -177,7 +178,9 @@ impl Reader {
                         pipeline.supply(request.unit, bytes);
                     }
                 }
-                Turn::Report(damage) => drop(slf.call_method1("_note_damage", damage_fields(py, &damage)?)?),
+                Turn::Report(damage) => {
+                    drop(slf.call_method1("_note_damage", (damage_fields(py, &damage)?,))?)
+                }
                 Turn::Raise(error) => return Err(error?.into()),
                 Turn::Again => {}
                 Turn::Yield => py.detach(|| thread::sleep(Duration::from_micros(200))),
@@ -206,7 +209,7 @@ impl Reader {
     ) -> PyResult<()> {
         let cursor = cursor.map(|(slots, turn, next_file, errors)| {
             let slots = slots.into_iter().map(|(file, record, offset)| (file, Position { record, offset }));
-            Cursor::new(slots.collect(), turn, next_file, errors)
+            Cursor { slots: slots.collect(), turn, next_file, errors }
         });
         let pipeline = Pipeline::new(shards(files), &options.convert()?, Shape::RAW, cursor)?;
         let mut state = self.0.lock(py)?;

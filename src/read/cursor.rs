@@ -33,24 +33,18 @@ impl Piece {
 
 /// Where a reader stands. A reader over the same files with the same options can resume from it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Cursor {
     /// The files that are under way, each by index and position, in the order they are visited.
-    pub slots: Vec<(usize, Position)>,
+    pub(crate) slots: Vec<(usize, Position)>,
     /// The slot that gives the next record.
-    pub turn: usize,
+    pub(crate) turn: usize,
     /// The first file that has not been started.
-    pub next_file: usize,
+    pub(crate) next_file: usize,
     /// How many stretches of damage have been skipped.
-    pub errors: u64,
+    pub(crate) errors: u64,
 }
 
 impl Cursor {
-    /// A cursor from its stored fields.
-    pub fn new(slots: Vec<(usize, Position)>, turn: usize, next_file: usize, errors: u64) -> Self {
-        Self { slots, turn, next_file, errors }
-    }
-
     /// The start of files that begin at `starts`, read `width` at a time.
     pub(super) fn start(starts: &[Position], width: usize) -> Self {
         let slots: Vec<_> = starts.iter().copied().enumerate().take(width).collect();

@@ -36,7 +36,7 @@ impl WriteOptions {
         self
     }
 
-    /// The compression level: 0 to 9 for gzip and zlib (default 6), -7 to 22 for zstd (default 3).
+    /// The codec's own level, such as 0 to 9 for gzip (default 6) or -7 to 22 for zstd (default 3).
     pub fn level(mut self, level: Option<i32>) -> Self {
         self.level = level;
         self

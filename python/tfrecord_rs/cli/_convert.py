@@ -15,6 +15,8 @@ import tfrecord_rs as tfr
 from .._native import JsonLines, detect_codec
 from .._options import batch_size_for
 from .._progress import byte_progress
+from .._shard_names import ShardSet
+from .._sources import total_size
 from .._stores import LocalStore
 from . import _from_json
 from ._input import Input, batched, takes_input
@@ -102,7 +104,8 @@ def convert(
                 return _write_shuffled(dataset, seed, writer)
     if source_format != "tfrecord":
         raise click.UsageError("the input or the output must be TFRecord")
-    if shuffle or level is not None or compression != "auto" or any(sharding.values()):
+    is_sharded = any(sharding.values()) or ShardSet.from_shorthand(output)
+    if shuffle or level is not None or compression != "auto" or is_sharded:
         raise click.UsageError("compressing, sharding and shuffling are for TFRecord output")
     with destination.file() as file, _gzip_by_name(file, output) as target:
         if output_format == "jsonl":
@@ -177,7 +180,7 @@ def _plain_files(
 
 
 def _write_shuffled(dataset: tfr.Dataset, seed: int, writer: Writer) -> None:
-    total, done = sum(shard.size or 0 for shard in dataset._catalog.shards), 0
+    total, done = total_size(dataset._catalog.shards) or 0, 0
     batch_size = batch_size_for(2**20, len(dataset), total, 4096)
     with byte_progress("shuffling") as progress:
         for batch in tfr.Loader(dataset, batch_size=batch_size, shuffle="full", seed=seed):

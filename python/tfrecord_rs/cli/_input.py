@@ -17,7 +17,7 @@ from .._errors import TFRecordError
 from .._options import AccessOptions
 from .._progress import byte_progress
 from .._reader import Reader
-from .._sources import Readable, Shard, resolve
+from .._sources import Readable, Shard, resolve, total_size
 
 T = TypeVar("T")
 
@@ -52,8 +52,7 @@ class Input:
 
     @functools.cached_property
     def size(self) -> int | None:
-        sizes = [shard.size for shard in self.shards]
-        return None if None in sizes else sum(filter(None, sizes))
+        return total_size(self.shards)
 
     @contextlib.contextmanager
     def rereadable(self) -> Iterator["Input"]:
@@ -165,10 +164,6 @@ def _saved(shard: Shard, folder: str) -> str:
         if shard.stream:
             shutil.copyfileobj(sys.stdin.buffer, copy)
         else:
-            with (
-                shard.store.fs.open(shard.name, block_size=0)
-                if shard.store
-                else open(shard.name, "rb") as pipe
-            ):
+            with shard.open() as pipe:
                 shutil.copyfileobj(pipe, copy)
     return path

@@ -15,9 +15,9 @@ import click
 
 import tfrecord_rs as tfr
 
-from .._outputs import replacing
-from .._remote import RemoteStore, is_url
-from .._shard_names import shard_sets
+from .._atomic import open_replacing
+from .._remote import RemoteStore, is_url, remote_store
+from .._shard_names import ShardSet, shard_sets
 from .._sources import as_name, base_name
 from .._stores import LocalStore
 from ._input import Input
@@ -75,11 +75,8 @@ class Destination:
                 file.seek(0)
                 with store.fs.transaction, store.fs.open(store.path(name), "wb") as upload:
                     shutil.copyfileobj(file, upload)
-        elif os.path.exists(name) and not os.path.isfile(name):
-            with open(name, "wb") as device:
-                yield device
         else:
-            with replacing(os.path.realpath(name)) as hidden, open(hidden, "xb") as file:
+            with open_replacing(name) as file:
                 yield file
 
     @contextlib.contextmanager
@@ -92,11 +89,13 @@ class Destination:
             "storage_options": self.given.storage_options,
         }
         name = as_name(self.name)
-        if shorthand := re.fullmatch(r"(.+)@(\d+)(\.[^/]*)?", name):
+        if shorthand := ShardSet.from_shorthand(name):
+            if sharding.get("shards") not in (None, shorthand.count):
+                raise click.UsageError(f"{name} and --shards give different counts")
             prefix, suffix, sharding = (
-                shorthand[1],
-                shorthand[3] or "",
-                sharding | {"shards": int(shorthand[2])},
+                shorthand.prefix,
+                shorthand.suffix,
+                sharding | {"shards": shorthand.count},
             )
         else:
             suffix = parts[2] if (parts := _EXTENSIONS.fullmatch(os.path.basename(name))) else ""
@@ -124,5 +123,4 @@ class Destination:
                     Destination(entry.name, self.given, self.force).check()
 
     def _store(self) -> LocalStore | RemoteStore:
-        name = as_name(self.name)
-        return RemoteStore(name, self.given.storage_options) if is_url(name) else LocalStore()
+        return remote_store(as_name(self.name), self.given.storage_options) or LocalStore()

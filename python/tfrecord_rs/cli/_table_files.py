@@ -15,6 +15,7 @@ import click
 
 import tfrecord_rs as tfr
 
+from .._native import writing_codec
 from .._progress import byte_progress
 from .._sources import Shard, base_name
 from ._input import Input
@@ -67,6 +68,11 @@ class Table:
 
 
 def format_by_name(name: str) -> str:
+    stem = os.path.splitext(name)[0]
+    if writing_codec(None, None, name) != "none" and _extension(stem) in _FORMATS.keys() - {_extension(name)}:
+        raise click.UsageError(
+            f"a table can be compressed only as .gz, unlike {name}; pipe it through the codec"
+        )
     return _FORMATS.get(_extension(name), "tfrecord")
 
 
@@ -80,7 +86,7 @@ def for_each_table(given: Input, label: str, action: Callable[[Table], None]) ->
     done = 0
     with byte_progress(label) as progress:
         for shard in given.shards:
-            with open_table(shard) as (file, stored), _blaming(given.label(shard)):
+            with open_table(shard) as (file, stored), _as_damage_in(given.label(shard)):
 
                 def show(stored: IO[bytes] = stored, done: int = done) -> None:
                     if progress:
@@ -93,9 +99,7 @@ def for_each_table(given: Input, label: str, action: Callable[[Table], None]) ->
 @contextlib.contextmanager
 def open_table(shard: Shard) -> Iterator[tuple[Any, IO[bytes]]]:
     """Its content, and the file as it is stored."""
-    with (
-        shard.store.fs.open(shard.store.path(shard.name)) if shard.store else open(shard.name, "rb") as stored
-    ):
+    with shard.open() as stored:
         yield (
             gzip.GzipFile(fileobj=stored) if base_name(shard.name).lower().endswith(".gz") else stored,
             stored,
@@ -103,7 +107,7 @@ def open_table(shard: Shard) -> Iterator[tuple[Any, IO[bytes]]]:
 
 
 @contextlib.contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _as_damage_in(name: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, EOFError, OSError, csv.Error, zlib.error) as error:

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 from .. import _native
 from .._errors import CorruptData, UnexpectedEof
-from .._remote import RemoteStore, is_url
+from .._frames import OVERHEAD, header
+from .._remote import RemoteStore, remote_store
 from .._sources import SIDECAR_SUFFIXES, Shard, Source, base_name, flatten, resolve
 from .._stores import LocalStore
-
-_HEADER, _FOOTER = 12, 4
 
 
 class LogFile(NamedTuple):
@@ -24,7 +23,7 @@ def find(source: Source, storage_options: Mapping[str, Any]) -> list[LogFile]:
     shards: list[Shard] = []
     roots: list[str] = []
     for item in flatten(source):
-        store = RemoteStore(item, storage_options) if isinstance(item, str) and is_url(item) else None
+        store = remote_store(item, storage_options) if isinstance(item, str) else None
         if isinstance(item, str) and _is_folder(item, store):
             shards += _walk(item, store, set())
             roots.append(_path(item, store))
@@ -43,14 +42,14 @@ def is_unfinished(error: BaseException, shard: Shard) -> bool:
         return False
     rest = (shard.store or LocalStore()).read_range(shard.name, start, shard.size, shard.size)
     written, length = len(rest.rstrip(b"\0")), int.from_bytes(rest[:8], "little")
-    if written < _HEADER:
+    if written < len(header(length)):
         return written < len(rest)
-    end = _HEADER + length + _FOOTER
+    end = length + OVERHEAD
     try:
         # If it holds now, the zeros have just been overwritten.
         return bool(_native.decode_records(rest[:end]))
     except CorruptData:
-        return written < end and rest[8:_HEADER] == _native.masked_crc32c(rest[:8]).to_bytes(4, "little")
+        return written < end and rest.startswith(header(length))
 
 
 def _is_folder(name: str, store: RemoteStore | None) -> bool:

@@ -1,7 +1,6 @@
 """Reads logs: as one table of scalars, or event by event."""
 
 import contextlib
-import copy
 import errno
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping
@@ -12,7 +11,17 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import _native
-from .._errors import CorruptData, Damage, InvalidArgumentsError, TFRecordError, placed, warn, warn_of
+from .._errors import (
+    CorruptData,
+    DamageFields,
+    InvalidArgumentsError,
+    TFRecordError,
+    damage_of,
+    placed,
+    warn,
+    warn_of,
+)
+from .._frames import OVERHEAD
 from .._options import Options
 from .._reader import Reader
 from .._sources import Source, flatten
@@ -20,7 +29,6 @@ from .._supplier import Supplier
 from ._logs import LogFile, find, is_unfinished
 from ._values import Event, events_in
 
-_FRAMING = 16
 _LEAST_PAUSE = 0.2
 # Network file systems can show a later part of a file before an earlier one.
 _SECONDS_TO_HEAL = 2
@@ -49,9 +57,9 @@ def read_scalars(
     shards, runs = [file.shard for file in files], {file.run: 0 for file in files}
     runs = {run: number for number, run in enumerate(runs)}
 
-    def judge(shard: int, was_skipped: bool, fields: tuple[TFRecordError, int | None, bool]) -> None:
+    def judge(shard: int, was_skipped: bool, fields: DamageFields) -> None:
         if was_skipped:
-            warn_of(Damage(*fields))
+            warn_of(damage_of(fields))
         elif not is_unfinished(fields[0], shards[shard]):
             raise fields[0]
 
@@ -145,25 +153,14 @@ def _follow(source: Source, options: Options) -> Generator[Event, None, None]:
 def _read_on(
     file: LogFile, progress: _Progress, plugins: dict[tuple[str, str], str], options: Options
 ) -> Iterator[Event]:
-    options, first = copy.copy(options), progress.records
-    options.byte_offsets = [progress.offset]
-    reader: Reader[bytes] = Reader([file.shard], options)
-    with reader:
-        try:
-            for record in reader:
-                try:
-                    events = events_in(record, file.run, plugins)
-                except TFRecordError as error:
-                    lost = sum(damage.length or 0 for damage in reader.damage)
-                    raise placed(error, file.shard.name, progress.records, progress.offset + lost) from None
-                progress.records, progress.damaged_since = progress.records + 1, None
-                progress.offset += len(record) + _FRAMING
-                yield from events
-        except CorruptData as error:
-            # The reader counts records from where it started.
-            if first and error.record is not None:
-                error.args = (
-                    str(error).replace(f"record {error.record} at", f"record {first + error.record} at"),
-                )
-                error.record += first
-            raise
+    cursor = [(0, progress.records, progress.offset)], 0, 1, 0
+    with Reader[bytes]._open([file.shard], options, at=cursor) as reader:
+        for record in reader:
+            try:
+                events = events_in(record, file.run, plugins)
+            except TFRecordError as error:
+                lost = sum(damage.length or 0 for damage in reader.damage)
+                raise placed(error, file.shard.name, progress.records, progress.offset + lost) from None
+            progress.records, progress.damaged_since = progress.records + 1, None
+            progress.offset += len(record) + OVERHEAD
+            yield from events

@@ -12,7 +12,7 @@ from .._errors import ExampleDecodeError
 Kind: TypeAlias = Literal["scalar", "histogram", "image", "audio", "text", "tensor", "file_version", "other"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Histogram:
     """Buckets as TensorBoard shows them."""
 
@@ -24,7 +24,7 @@ class Histogram:
     sum_squares: float | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Image:
     width: int
     height: int
@@ -32,14 +32,14 @@ class Image:
     """The image file, usually a PNG."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Audio:
     data: bytes = field(repr=False)
     """The sound file."""
     content_type: str = "audio/wav"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Event:
     """One value of a log, or a record that has none."""
 
@@ -66,8 +66,18 @@ def events_in(record: bytes, run: str, plugins: dict[tuple[str, str], str]) -> l
             first = plugins.get((run, tag)) if plugin is None else plugins.setdefault((run, tag), plugin)
             plugin = first if plugin is None else plugin
         kind, value = _typed(form, content, plugin)
+        value = record if kind == "other" else value
         events.append(
-            Event(run, tag, step, wall_time, kind, record if kind == "other" else value, plugin, record)
+            Event(
+                run=run,
+                tag=tag,
+                step=step,
+                wall_time=wall_time,
+                kind=kind,
+                value=value,
+                plugin=plugin,
+                record=record,
+            )
         )
     return events
 
@@ -77,9 +87,9 @@ def _typed(form: Kind, content: Any, plugin: str | None) -> tuple[Kind, Any]:
         case "histogram":
             return form, _trimmed(*content)
         case "image":
-            return form, [Image(*content)]
+            return form, [Image(width=content[0], height=content[1], data=content[2])]
         case "audio":
-            return form, [Audio(*content)]
+            return form, [Audio(data=content[0], content_type=content[1])]
         case "tensor":
             return _from_tensor(content, plugin)
     return form, content
@@ -93,11 +103,13 @@ def _from_tensor(array: npt.NDArray[Any], plugin: str | None) -> tuple[Kind, Any
             return "scalar", float(array.item())
         case "histograms" if is_real and array.shape[1:] == (3,):
             left, right, counts = array.T.astype(np.float64, order="C")
-            return "histogram", Histogram(left, right, counts)
+            return "histogram", Histogram(left=left, right=right, counts=counts)
         case "images" if is_strings and array.ndim == 1 and len(array) >= 2 and all(map(_is_size, array[:2])):
-            return "image", [Image(int(array[0]), int(array[1]), data) for data in array[2:]]
+            return "image", [
+                Image(width=int(array[0]), height=int(array[1]), data=data) for data in array[2:]
+            ]
         case "audio" if is_strings and array.shape[1:] == (2,):
-            return "audio", [Audio(data) for data in array[:, 0]]
+            return "audio", [Audio(data=data) for data in array[:, 0]]
         case "text" if is_strings:
             texts = [data.decode(errors="replace") for data in array.flat]
             return "text", np.array(texts, object).reshape(array.shape).tolist()
@@ -119,9 +131,9 @@ def _trimmed(
     """The outer buckets reach to infinity, so empty ones go and the extremes take the edges' place."""
     if len(limits) != len(counts):
         raise ExampleDecodeError(f"a histogram has {len(limits)} limits for {len(counts)} buckets")
-    if not len(filled := np.flatnonzero(counts > 0)):
-        return Histogram(np.empty(0), np.empty(0), np.empty(0), total, squares)
-    inner = limits[filled[0] : filled[-1]]
-    return Histogram(
-        np.append(least, inner), np.append(inner, most), counts[filled[0] : filled[-1] + 1], total, squares
-    )
+    if len(filled := np.flatnonzero(counts > 0)):
+        inner, counts = limits[filled[0] : filled[-1]], counts[filled[0] : filled[-1] + 1]
+        left, right = np.append(least, inner), np.append(inner, most)
+    else:
+        left, right, counts = np.empty((3, 0))
+    return Histogram(left=left, right=right, counts=counts, sum=total, sum_squares=squares)

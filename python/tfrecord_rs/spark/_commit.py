@@ -25,11 +25,12 @@ class Job:
             raise NotADirectoryError(
                 errno.ENOTDIR, "Spark writes a folder of shards, but this is a file", folder
             )
+        if not is_url(folder):
+            # Tasks never make it, so one that outlives the job cannot bring it back.
+            os.makedirs(self._staging)
 
     def staging_prefix(self) -> str:
         """One that no other attempt has, even at the same task."""
-        if not is_url(self._folder):
-            os.makedirs(self._staging, exist_ok=True)
         return posixpath.join(self._staging, uuid.uuid4().hex)
 
     def commit(self, moves: Mapping[str, str]) -> None:

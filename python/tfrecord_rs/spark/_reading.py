@@ -1,7 +1,7 @@
 """Reading: the schema and the partitions on the driver, and each partition's batches on an executor."""
 
 import contextlib
-import copy
+import errno
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +17,7 @@ from .._errors import ConversionError, ExampleDecodeError, InvalidArgumentsError
 from .._inference import Survey, sample
 from .._options import Options, batch_size_for
 from .._reader import Reader
-from .._sources import Shard, resolve
+from .._sources import Shard, base_name, rereadable, resolve
 from ._partitions import Part, Shards, partitions
 from ._settings import ReadSettings
 from ._types import RAW_SCHEMA, arrow_schema, check_raw, columns_of, type_of
@@ -52,11 +52,17 @@ class ShardReader(DataSourceReader):
 
     def partitions(self) -> list[InputPartition]:
         settings = self._settings
-        return list(partitions(_shards(settings), settings.partition_bytes, settings.index, settings.options))
+        return list(
+            partitions(
+                _shards(settings),
+                settings.partition_bytes,
+                settings.index,
+                settings.options,
+            )
+        )
 
     def read(self, partition: InputPartition) -> Iterator[Any]:
-        options = copy.copy(self._settings.options)
-        options.threads = task_cores()
+        options = self._settings.options.but(threads=task_cores())
         assert isinstance(partition, Part | Shards)
         batches = (
             self._part(partition, options) if isinstance(partition, Part) else self._whole(partition, options)
@@ -72,8 +78,8 @@ class ShardReader(DataSourceReader):
 
     def _whole(self, partition: Shards, options: Options) -> Reader[Any]:
         if self._columns is None:
-            return Reader(partition.shards, options, _native.Delivery.payloads())
-        return ArrowReader(partition.shards, options)._decoding(self._columns)
+            return Reader._open(partition.shards, options, _native.Delivery.payloads())
+        return ArrowReader._open(partition.shards, options)._decoding(self._columns)
 
     def _part(self, part: Part, options: Options) -> Gathering:
         catalog = Catalog([part.shard], self._settings.index, options)
@@ -96,11 +102,17 @@ def task_cores() -> int:
 
 
 def _shards(settings: ReadSettings) -> list[Shard]:
-    shards = resolve(settings.paths, settings.storage_options).shards
-    for shard in shards:
-        if shard.is_live:
-            raise InvalidArgumentsError(f"Spark may read a file twice, and {shard.name!r} is a pipe")
-    return shards
+    """Spark shows no warnings, so whatever would lose rows unnoticed is an error."""
+    listing = resolve(settings.paths, settings.storage_options)
+    if listing.missing and settings.options.on_error == "raise":
+        problem = "a shard is missing; the option onError=skip reads the others"
+        raise FileNotFoundError(errno.ENOENT, problem, listing.missing[0])
+    for folder in listing.folders:
+        if "=" in base_name(folder.rstrip("/")):
+            raise InvalidArgumentsError(
+                f"the partition {folder!r} would be left out; read it with a glob that ends in /**"
+            )
+    return rereadable(listing.shards)
 
 
 @contextlib.contextmanager

@@ -29,6 +29,7 @@ _CODEC_ALIASES = {
     f"{_HADOOP}snappycodec": "hadoop-snappy",
     f"{_HADOOP}zstandardcodec": "zstd",
 }
+_NO_TABLES = " (Spark passes none for a catalog's table, but does for a temporary view)"
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 
@@ -72,12 +73,14 @@ class ReadSettings(_Settings):
         super().__init__(given := _Given(options))
         self.paths = [*given.take("path", lambda path: [path], []), *given.take("paths", json.loads, [])]
         self.paths = list(map(_path, self.paths))
-        self.index: str = given.take("index", lambda text: text if text == "auto" else _path(text), "auto")
+        self.index: str = given.take(
+            "index", lambda text: "auto" if text in ("auto", "true") else _path(text), "auto"
+        )
         self.partition_bytes = count("maxPartitionBytes", given.take("maxPartitionBytes", _size, 2**27), 1)
         sample_bytes = given.take("sampleBytes", _size_or_all, SAMPLE_BYTES)
         self.sample_bytes = optional_count("sampleBytes", sample_bytes, 1)
         self.options = Options(
-            compression=self.codec,
+            compression=self.codec or "auto",
             verify=given.take("verify", _boolean, True),
             on_error=given.take("onError", str.lower, "raise"),
             max_errors=given.take("maxErrors", int),
@@ -86,7 +89,7 @@ class ReadSettings(_Settings):
         )
         given.finish("reading")
         if not self.paths:
-            raise InvalidArgumentsError("there is nothing to read; give load a path")
+            raise InvalidArgumentsError(f"there is nothing to read; give load a path{_NO_TABLES}")
 
 
 class WriteSettings(_Settings):
@@ -100,7 +103,7 @@ class WriteSettings(_Settings):
         given.finish("writing")
         self.codec = _native.writing_codec(self.codec, self.level, "")
         if not self.folder:
-            raise InvalidArgumentsError("there is nowhere to write; give save a folder")
+            raise InvalidArgumentsError(f"there is nowhere to write; give save a folder{_NO_TABLES}")
 
 
 def _plain(name: str) -> str:
@@ -121,8 +124,7 @@ def _record_type(text: str) -> RecordType:
 
 
 def _codec(text: str) -> str | None:
-    name = codec_name(_CODEC_ALIASES.get(text.lower(), text))
-    return name if name is None else _native.writing_codec(name, None, "")
+    return codec_name(_CODEC_ALIASES.get(text.lower(), text))
 
 
 def _boolean(text: str) -> bool:

@@ -28,6 +28,9 @@ class PreparedDataset(Dataset):
     label_names: dict[str, list[str]]
     """The names of each label feature that has them, under its path, such as `"objects/label"`."""
 
+    def __init__(self) -> None:
+        raise TypeError("a PreparedDataset comes from tfds.load")
+
 
 def load(
     folder: Path,
@@ -41,7 +44,8 @@ def load(
 ) -> PreparedDataset:
     """Open a split as a `Dataset` of nested dicts, as `features.json` describes them, in file order.
 
-    No shard is read, or indexed, until it is needed.
+    No shard is read or indexed until it is needed, but for a sample if the dataset has feature classes
+    of its own.
 
     Args:
         folder: The path or URL that holds `dataset_info.json`. A folder above it stands for the default
@@ -62,7 +66,7 @@ def load(
         leaves = _chosen(leaves_of(prepared.read_json("features.json")), keys)
     shards = indexable_shards(list(counts), checked) if counts else []
     if shards and any(leaf.is_opaque for leaf in leaves):
-        stored = infer_features(shards[0].name, storage_options=checked.storage_options)
+        stored = infer_features(shards[0].name, **options)
         leaves = [each for leaf in leaves for each in (leaf.as_stored(stored) if leaf.is_opaque else [leaf])]
 
     dataset = PreparedDataset.__new__(PreparedDataset)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import ConversionError, InvalidArgumentsError
-from .._native import printable
+from .._errors import ConversionError, InvalidArgumentsError, about_feature
 from .._ragged import Ragged
 from .._specs import Fixed, Raw, Spec, VarLen
 from .._stacking import as_objects, joined, stack
@@ -85,11 +84,8 @@ class _Computed:
         try:
             return self._build(features)
         except (OSError, ValueError, zlib.error) as cause:
-            error = ConversionError(
-                printable(f'feature "{self._leaf.key}": it is not as features.json says ({cause})')
-            )
-            error.feature = self._leaf.key
-            raise error from cause
+            problem = f"it is not as features.json says ({cause})"
+            raise about_feature(ConversionError, self._leaf.key, problem) from cause
 
     def batch(self, columns: dict[str, Any]) -> Any:
         """Which kind of column it is depends on the leaf, not on what this batch happens to hold."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._errors import CorruptData, InvalidArgumentsError, TFRecordError, placed
 from .._native import printable
-from .._remote import RemoteStore, is_url
+from .._remote import remote_store
 from .._shard_names import natural_key
 from .._sources import Path, as_name, base_name
 from .._stores import LocalStore
@@ -21,7 +21,7 @@ _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 class Folder:
     def __init__(self, folder: Path, storage_options: Mapping[str, Any]) -> None:
         self._name = as_name(folder).rstrip("/")
-        self._store = RemoteStore(self._name, storage_options) if is_url(self._name) else LocalStore()
+        self._store = remote_store(self._name, storage_options) or LocalStore()
         try:
             self._info = self.read_json(_INFO)
         except FileNotFoundError:
