@@ -1,0 +1,57 @@
+"""What a release stores for later ones to open. `python tests/stored.py` adds this one's to `fixtures/`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from shards import ID, ids
+
+import tfrecord_rs as tfr
+
+FIXTURES = Path(__file__).parent / "fixtures"
+# The compressed shards are long enough to have seek points.
+SHARDS = {"a.tfrecord": 0, "b.tfrecord.gz": 60_000, "c.tfrecord.zlib": 60_000, "d.tfrecord.zst": 0}
+RECORDS_EACH = 40
+
+READERS = {"in order": {}, "interleaved": {"interleave": 3}}
+LOADERS = {
+    "unshuffled": {"shuffle": False},
+    "full": {"shuffle": "full", "seed": 7},
+    "blocks": {"shuffle": "blocks", "seed": 7, "shuffle_bytes": 1 << 20},
+}
+
+
+def reader(folder, name):
+    return tfr.read_batches([folder / shard for shard in SHARDS], ID, batch_size=7, **READERS[name])
+
+
+def loader(folder, name, **seat):
+    return tfr.Loader([folder / shard for shard in SHARDS], ID, batch_size=7, **LOADERS[name], **seat)
+
+
+def store(folder):
+    folder.mkdir(parents=True)
+    for number, (name, pad) in enumerate(SHARDS.items()):
+        with tfr.RecordWriter(folder / name, index=True) as writer:
+            first = number * RECORDS_EACH
+            writer.write_batch(
+                {"id": np.arange(first, first + RECORDS_EACH), "pad": [bytes(pad)] * RECORDS_EACH}
+            )
+    tfr.build_index(folder / "a.tfrecord", format="dali")
+    saved = {}
+    for name in READERS:
+        batches = reader(folder, name).skip(65)
+        saved[name] = {"state": batches.state_dict(), "rest": ids(batches)}
+    for name in LOADERS:
+        # Two ranks take three steps of epoch 2, and one goes on.
+        ranked, alone = loader(folder, name, rank=1, world_size=2), loader(folder, name)
+        ranked.set_epoch(2)
+        list(zip(range(3), ranked, strict=False))
+        alone.load_state_dict(ranked.state_dict())
+        saved[name] = {"state": ranked.state_dict(), "rest": ids(alone)}
+    lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in saved.items())
+    (folder / "states.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    store(FIXTURES / tfr.__version__)

@@ -1,0 +1,30 @@
+"""Every release opens what the earlier ones stored. The fixtures are never changed."""
+
+import json
+
+import pytest
+import stored
+from shards import ID, flat, ids
+
+import tfrecord_rs as tfr
+
+pytestmark = pytest.mark.parametrize("folder", sorted(stored.FIXTURES.iterdir()), ids=lambda path: path.name)
+COUNT = stored.RECORDS_EACH * len(stored.SHARDS)
+
+
+def test_records_and_indexes(folder, cache):
+    paths = [folder / name for name in stored.SHARDS]
+    assert flat(ids(tfr.read_batches(paths, ID))) == list(range(COUNT))
+    dataset = tfr.Dataset(paths, ID)
+    assert [dataset[number]["id"] for number in reversed(range(COUNT))] == list(reversed(range(COUNT)))
+    assert tfr.Dataset(paths[0], ID, index=[f"{paths[0]}.idx"])[-1]["id"] == stored.RECORDS_EACH - 1
+    assert not cache.exists(), "an index was built anew"
+
+
+@pytest.mark.parametrize("name", [*stored.READERS, *stored.LOADERS])
+def test_states(folder, name):
+    saved = json.loads((folder / "states.json").read_text())[name]
+    resumed = (stored.reader if name in stored.READERS else stored.loader)(folder, name)
+    resumed.load_state_dict(saved["state"])
+    assert ids(resumed) == saved["rest"]
+    assert len(set(flat(saved["rest"]))) == COUNT - (65 if name in stored.READERS else 42)
