@@ -5,6 +5,7 @@ import uuid
 from pathlib import Path
 
 import fsspec
+import needs
 import pytest
 from hypothesis import HealthCheck, settings
 from servers import NO_METADATA, s3_server
@@ -24,9 +25,7 @@ CORPUS = os.environ.get("TFRECORD_CORPUS")
 
 @pytest.fixture(scope="session")
 def tf():
-    import tensorflow
-
-    return tensorflow
+    return needs.package("tensorflow")
 
 
 @pytest.fixture(scope="session")

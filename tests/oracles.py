@@ -1,9 +1,11 @@
 """What protobuf makes of a record, and our values in the same plain form."""
 
+import needs
 import numpy as np
-from tensorflow.core.example import example_pb2
 
 import tfrecord_rs as tfr
+
+example_pb2 = needs.package("tensorflow.core.example.example_pb2")
 
 
 def exact(value):

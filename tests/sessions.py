@@ -1,20 +1,22 @@
 """Real Spark sessions on loopback."""
 
 import contextlib
-import os
 import shutil
 
-import pytest
+import needs
+from pyspark.sql import SparkSession
+
+from tfrecord_rs.spark import register
+
+
+def require_java():
+    if not shutil.which("java"):
+        needs.lacking("Java")
 
 
 @contextlib.contextmanager
 def spark_session(master, folder):
-    if not shutil.which("java") and not os.environ.get("CI"):
-        pytest.skip("Spark needs Java")
-    from pyspark.sql import SparkSession
-
-    from tfrecord_rs.spark import register
-
+    require_java()
     settings = {
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",

@@ -5,7 +5,6 @@ import struct
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from google.protobuf.message import DecodeError
 from hypothesis import given, settings
 from hypothesis import strategies as st

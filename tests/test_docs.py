@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from reference import python
+from sessions import require_java
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -14,6 +15,8 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(tmp_path, page):
+    if "SparkSession" in page.read_text():
+        require_java()
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     assert python("\n".join([*blocks, "print('ran')"]), cwd=tmp_path).stdout.endswith("ran\n")
 

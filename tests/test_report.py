@@ -1,11 +1,11 @@
 """`tfrecord report`, loaded in Chromium."""
 
-import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import needs
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
@@ -18,7 +18,7 @@ import tfrecord_rs as tfr
 def browser():
     program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("these tests need Chromium")
+        needs.lacking("Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"]

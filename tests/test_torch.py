@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import needs
 import numpy as np
 import pytest
 import torch
@@ -244,11 +245,13 @@ def test_a_distributed_run_is_killed_and_resumes(tmp_path):
 
 
 def test_the_grain_example():
+    needs.package("grain")
     output = subprocess.check_output([sys.executable, EXAMPLES / "grain_pipeline.py"], text=True)
     assert output == "20 batches, with 1000 different records\n"
 
 
 def test_grains_dataloader_takes_its_checkpoint_in_another_process(tmp_path):
+    needs.package("grain")
     code = """
     import grain
     source = tfr.Dataset(sys.argv[1], {"id": tfr.Fixed("int64")})
