@@ -3,6 +3,7 @@
 import math
 import struct
 
+import needs
 import numpy as np
 import pytest
 from google.protobuf.message import DecodeError
@@ -12,6 +13,8 @@ from oracles import by_protobuf, exact, example, rows_of
 from reference import put
 
 import tfrecord_rs as tfr
+
+tf = needs.package("tensorflow")
 
 INTS = st.integers(0, 63).flatmap(lambda bits: st.integers(-(2**bits), 2**bits - 1))
 VALUES = {"int64": INTS, "float32": st.floats(width=32), "bytes": st.binary(max_size=20)}

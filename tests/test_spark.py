@@ -200,7 +200,7 @@ def test_modes(spark, tmp_path):
     save(spark.range(2, 7, 1, 1), folder, "append", maxRecordsPerFile=2, index=True)
     assert (sorted(ids(load(spark, folder))), len(tfr.list_files(folder))) == (list(range(7)), 5)
     assert len(list(folder.glob("*.tfrindex"))) == 3
-    (folder / "old=1").mkdir()
+    (folder / "old").mkdir()
     save(load(spark, folder).where("id > 4"), folder)
     assert sorted(ids(load(spark, folder))) == [5, 6]
     assert sorted(path.name[:10] for path in folder.iterdir()) == ["_SUCCESS", "part-00000"]
