@@ -3,6 +3,7 @@
 
 use std::fs::{File, Metadata};
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 /// Reads at an offset. Unlike a memory map, this reports a file that shrinks instead of crashing,
@@ -59,6 +60,19 @@ pub(crate) fn read_soon(file: &File, offset: u64, len: u64) {
     }
     #[cfg(not(target_os = "linux"))]
     let _ = (file, offset, len);
+}
+
+/// Has the allocator keep freed memory for the next large batch of objects, instead of returning it.
+///
+/// glibc keeps twice the largest block, of up to 32 MiB, that the process has ever freed. Without
+/// one, a consumer that lets go of each batch of images faults it in anew, at a third of the speed.
+pub(crate) fn keep_freed_memory(batch_bytes: usize) {
+    static ONCE: AtomicBool = AtomicBool::new(false);
+    if cfg!(target_env = "gnu") && batch_bytes >= 256 << 10 && !ONCE.swap(true, Ordering::Relaxed) {
+        let mut block = Vec::<u8>::new();
+        let _ = block.try_reserve_exact(30 << 20);
+        std::hint::black_box(block);
+    }
 }
 
 /// Memory with a name, sealed so that it can neither change nor shrink under those who map it.

@@ -17,6 +17,7 @@ use crate::example::survey::{Seen, survey};
 use crate::example::untyped::Untyped;
 use crate::framer::Run;
 use crate::read::{Cut, Shape, Step, Stepped};
+use crate::sys::keep_freed_memory;
 
 /// Enough records that a query engine's cost for each batch is small, however large they are.
 const BATCH_BYTES: usize = 4 << 20;
@@ -151,6 +152,7 @@ impl Delivery {
             }),
             Product::Payloads(mut runs) => {
                 let list = PyList::empty(py);
+                keep_freed_memory(runs.iter().map(Run::framed_len).sum());
                 for run in &mut runs {
                     while let Some(payload) = run.pop() {
                         list.append(bytes(py, payload)?)?;

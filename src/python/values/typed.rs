@@ -129,6 +129,7 @@ impl<'py> View<'py, '_> {
             }
             Values::Strings(strings) => {
                 let total: usize = strings[values.clone()].iter().map(|bytes| bytes.len()).sum();
+                crate::sys::keep_freed_memory(total);
                 let string = |bytes: &&[u8]| match dtype {
                     DType::Str => PyString::from_bytes(py, bytes).map(Bound::into_any),
                     _ if total >= BEYOND_CACHE && bytes.len() >= LARGE_VALUE => {
