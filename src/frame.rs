@@ -118,8 +118,14 @@ pub(crate) fn peek_length(bytes: &[u8]) -> Option<u64> {
 /// Checks the payload of one whole frame, header and all.
 #[inline(always)]
 pub(crate) fn check_payload(frame: &[u8]) -> Result<()> {
+    let (payload, stored) = payload_and_checksum(frame);
+    check(Part::Data, payload, stored)
+}
+
+#[inline(always)]
+pub(crate) fn payload_and_checksum(frame: &[u8]) -> (&[u8], MaskedCrc) {
     let (payload, stored) = frame[HEADER_LEN..].split_last_chunk().expect("a frame has a footer");
-    check(Part::Data, payload, MaskedCrc::from_bytes(*stored))
+    (payload, MaskedCrc::from_bytes(*stored))
 }
 
 /// Half of a whole frame's stored payload checksum, by which an index recognises the record.

@@ -41,6 +41,22 @@ impl Instruction {
         finish(self.words(state, words))
     }
 
+    #[inline(always)]
+    pub(super) fn three_checksums(self, a: &[u8], b: &[u8], c: &[u8]) -> [u32; 3] {
+        let ((mut x, a), (mut y, b), (mut z, c)) = (self.start(a), self.start(b), self.start(c));
+        let common = a.len().min(b.len()).min(c.len());
+        for ((a, b), c) in a.iter().zip(b).zip(c) {
+            x = self.step(x, u64::from_le_bytes(*a));
+            y = self.step(y, u64::from_le_bytes(*b));
+            z = self.step(z, u64::from_le_bytes(*c));
+        }
+        if a.len() + b.len() + c.len() > 3 * common {
+            (x, y, z) =
+                (self.words(x, &a[common..]), self.words(y, &b[common..]), self.words(z, &c[common..]));
+        }
+        [finish(x), finish(y), finish(z)]
+    }
+
     /// The state after the first eight bytes or fewer, and the whole words that are left.
     #[inline(always)]
     pub(super) fn start(self, data: &[u8]) -> (u64, &[[u8; 8]]) {

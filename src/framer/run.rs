@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::buffer::{Buffer, Spares};
+use crate::checksum;
 use crate::cpu;
 use crate::error::Error;
 use crate::frame::{self, FOOTER_LEN, HEADER_LEN, Position};
@@ -146,7 +147,16 @@ impl Run {
 
     /// The first record whose payload fails its checksum, by index in the run.
     pub(crate) fn first_bad_payload(&self) -> Option<(usize, Error)> {
-        self.frames().enumerate().find_map(|(index, frame)| Some((index, frame::check_payload(frame).err()?)))
+        let (bytes, bounds) =
+            (&self.block.bytes[..], &self.block.bounds[self.records.start..=self.records.end]);
+        let part = |start, end| frame::payload_and_checksum(&bytes[start..end]);
+        let mut intact = 0;
+        while let Some(&[a, b, c, d]) = bounds[intact..].first_chunk()
+            && checksum::all_match([part(a, b), part(b, c), part(c, d)])
+        {
+            intact += 3;
+        }
+        (intact..self.len()).find_map(|index| Some((index, frame::check_payload(self.frame(index)).err()?)))
     }
 
     /// Frees the payloads of a run that has not been split, leaving its counts and positions.
