@@ -29,8 +29,10 @@ Shape: TypeAlias = int | Iterable[int]
 class _Spec:
     """Frozen, and compared by value. Having `dataclass` write that for each spec slows the import by 4 ms."""
 
-    def __setattr__(self, name: str, value: object) -> None:
+    def __setattr__(self, name: str, value: object = None) -> None:
         raise FrozenInstanceError(f"a spec cannot be changed; make another with the new {name}")
+
+    __delattr__ = __setattr__
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)

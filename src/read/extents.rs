@@ -44,16 +44,17 @@ pub(super) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Sp
         {
             return Err(catalog.blame(first, error));
         }
-        for index in group.clone() {
-            verify(entry, &bytes[bounds[index]..bounds[index + 1]], origins[index].position, rules)
-                .map_err(|error| catalog.blame(origins[index], error))?;
-        }
         if let Some(since) = clock.filter(|_| turn % READS_TIMED == READS_TIMED - 1) {
             clock = Some(Instant::now()).filter(|now| *now - since < SLOW_READ);
             if clock.is_none() {
                 read_soon(catalog, &origins[group.end..], &bounds[group.end..]);
             }
         }
+    }
+    // Each system call leaves the branch predictor cold, so the checks get a loop of their own.
+    for (origin, bounds) in origins.iter().zip(bounds.windows(2)) {
+        verify(&catalog.entries[origin.shard], &bytes[bounds[0]..bounds[1]], origin.position, rules)
+            .map_err(|error| catalog.blame(*origin, error))?;
     }
     Ok(Run::gathered(bytes, bounds, origins))
 }

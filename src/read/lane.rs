@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::context::{Context, Keep};
 use super::file::LocalFile;
+use super::options::CHUNK_LEN;
 use super::source::{self, Access, Chunk, Sequential, Source};
 use super::span::Span;
 use crate::codec::{Codec, Flow};
@@ -104,6 +105,8 @@ pub(super) struct Lane {
     pub size: Option<u64>,
     /// How far into the stored bytes fetching has got.
     pub stored_offset: u64,
+    /// Whether it is a plain file whose records are long.
+    reads_double: bool,
     start: Position,
     fetching: Fetching,
     fetched: InOrder<Chunk>,
@@ -141,6 +144,7 @@ impl Lane {
             codec: None,
             size: None,
             stored_offset: 0,
+            reads_double: false,
             start,
             fetching: Fetching::Away,
             fetched: InOrder::default(),
@@ -159,9 +163,15 @@ impl Lane {
             .map_or_else(|| &context.shards[self.unit].access, |span| &span.entry().shard.access)
     }
 
+    /// A record that straddles two chunks is copied. Longer chunks halve that, which gains a tenth on
+    /// batches of images. Short records lose more than that by falling out of the cache.
+    pub(super) fn chunk_len(&self, context: &Context) -> usize {
+        context.chunk_len << u32::from(self.reads_double)
+    }
+
     /// The memory taken by chunks under way and by records that nobody has taken yet.
     pub(super) fn backlog(&self, context: &Context) -> usize {
-        self.under_way * context.chunk_len + self.ready_weight
+        self.under_way * self.chunk_len(context) + self.ready_weight
     }
 
     /// The memory taken by a record that is not yet whole.
@@ -201,8 +211,8 @@ impl Lane {
                 let (offset, left) = (unread.start, unread.end.saturating_sub(unread.start));
                 let len = usize::try_from(left)
                     .ok()
-                    .filter(|left| *left <= context.chunk_len)
-                    .unwrap_or_else(|| to_mid_page(offset, context.chunk_len));
+                    .filter(|left| *left <= self.chunk_len(context))
+                    .unwrap_or_else(|| to_mid_page(offset, self.chunk_len(context)));
                 let unread = offset + len as u64..unread.end;
                 self.stored_offset = unread.start.min(unread.end);
                 self.fetching = if unread.is_empty() {
@@ -253,6 +263,10 @@ impl Lane {
                     self.fetching = Fetching::Over;
                 } else {
                     self.framer = Some(framer);
+                }
+                if let Some(Found::Records(run)) = found.last() {
+                    let is_long = run.framed_len() >= run.len() * (CHUNK_LEN / 16);
+                    self.reads_double |= is_long && self.size.is_some() && context.chunk_len == CHUNK_LEN;
                 }
                 if found.is_empty() {
                     self.under_way -= 1;

@@ -7,7 +7,7 @@ use crate::error::Damage;
 use crate::framer::Rules;
 
 /// Small enough to stay in a core's cache from the read to the decode.
-const CHUNK_LEN: usize = 512 << 10;
+pub(super) const CHUNK_LEN: usize = 512 << 10;
 /// Larger reads gain nothing, and several are in memory at once.
 const LARGEST_CHUNK: usize = 16 << 20;
 
@@ -112,7 +112,7 @@ impl ReadOptions {
         self
     }
 
-    /// The bytes to ask for in one read, up to 16 MiB. The default is 512 KiB.
+    /// The bytes to ask for in one read, up to 16 MiB. The default is 512 KiB, or twice that for long records.
     pub fn buffer_size(mut self, bytes: Option<NonZeroUsize>) -> Self {
         self.buffer_size = bytes;
         self

@@ -70,7 +70,7 @@ impl<T> ReadPlan<T> {
         self.feed.awaited().into_iter().chain(active).find_map(|lane| {
             let offset = lane.hunger()?;
             let is_cheap = lane.access(&self.context) == &Access::Fetched;
-            let is_due = stalled || (is_cheap && lane.backlog(&self.context) < self.window(true, true));
+            let is_due = stalled || (is_cheap && lane.backlog(&self.context) < self.window(lane, true, true));
             is_due.then(|| Request {
                 unit: lane.unit,
                 spans: self
@@ -87,8 +87,8 @@ impl<T> ReadPlan<T> {
     }
 
     /// How large a lane's backlog may grow.
-    fn window(&self, is_active: bool, is_sequential: bool) -> usize {
-        let chunk_len = self.context.chunk_len;
+    fn window(&self, lane: &Lane, is_active: bool, is_sequential: bool) -> usize {
+        let chunk_len = lane.chunk_len(&self.context);
         let active = self.feed.active();
         let peers = if is_active { active } else { self.feed.lanes().len() - active }.max(1);
         let share = LANE_MEMORY / peers;
@@ -109,7 +109,7 @@ impl<T> ReadPlan<T> {
             .filter(|(_, lane)| lane.can_fetch())
             .map(|(index, lane)| (lane.backlog(&self.context), index, lane));
         let admitted = open.filter(|(backlog, _, lane)| {
-            *backlog < self.window(true, lane.is_sequential()) && wanted(lane, *backlog)
+            *backlog < self.window(lane, true, lane.is_sequential()) && wanted(lane, *backlog)
         });
         admitted
             .min_by_key(|(backlog, _, lane)| (*backlog, lane.unit != self.warm_unit))
@@ -120,7 +120,8 @@ impl<T> ReadPlan<T> {
         (self.feed.active()..self.feed.lanes().len()).find(|index| {
             let lane = &self.feed.lanes()[*index];
             lane.can_fetch()
-                && lane.backlog(&self.context) + lane.partial() < self.window(false, lane.is_sequential())
+                && lane.backlog(&self.context) + lane.partial()
+                    < self.window(lane, false, lane.is_sequential())
         })
     }
 
