@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 import tfrecord_rs as tfr
+from tfrecord_rs.events import EventWriter
 
 SHARDS = 4
+EVENTS = 200_000
 # Distinct records fill this much and then repeat, far beyond what a compressor remembers.
 _POOL_BYTES = 16 << 20
 
@@ -104,3 +106,12 @@ def shards(name: str, folder: Path) -> list[str]:
             with tfr.RecordWriter(path, compression=workload.compression, sync=True) as writer:
                 writer.write_many(pool[at % len(pool)] for at in rng.permutation(workload.records // SHARDS))
     return paths
+
+
+def event_file(folder: Path) -> str:
+    """A training log with ten scalars a step."""
+    if not (logdir := folder / "events").exists():
+        with EventWriter(logdir) as writer:
+            for number, value in enumerate(np.random.default_rng(0).random(EVENTS)):
+                writer.add_scalar(f"loss/part_{number % 10}", value, number // 10)
+    return tfr.list_files(logdir)[0]
