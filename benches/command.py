@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 
-import numpy as np
+from workloads import write_table
 
 import tfrecord_rs as tfr
 
@@ -34,11 +34,8 @@ def measure(*command: str) -> tuple[float, float]:
 
 
 def main(folder: str) -> None:
-    small, large, rng = f"{folder}/small", f"{folder}/large", np.random.default_rng(0)
-    with tfr.RecordWriter(small) as writer:
-        writer.write_batch(
-            {f"column_{at}": rng.integers(10 ** (1 + at % 7), size=117_000) for at in range(40)}
-        )
+    small, large = f"{folder}/small", f"{folder}/large"
+    write_table(small, 117_000, 40)
     with open(large, "wb") as copies:
         for _ in range(COPIES):
             with open(small, "rb") as file:

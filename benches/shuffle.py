@@ -6,16 +6,18 @@
 The files are in the page cache. Each figure is the best of five turns, taken in rotation.
 """
 
+import functools
 import itertools
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Sized
 
 import bagz
 import numpy as np
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
+from timing import best_rates
+from workloads import write_table
 
 import tfrecord_rs as tfr
 
@@ -43,17 +45,12 @@ print(f"{used / 1e6:5.1f} MB beyond the shared index")
 """
 
 
-def write_table(path: str, rows: int, columns: int) -> None:
-    rng = np.random.default_rng(0)
-    with tfr.RecordWriter(path, index=True) as writer:
-        for _ in range(rows // 100_000):
-            writer.write_batch(
-                {f"column_{at}": rng.integers(10 ** (1 + at % 7), size=100_000) for at in range(columns)}
-            )
+def count_records(side: Callable[[], Iterable[Sized]]) -> int:
+    return sum(map(len, side()))
 
 
 def compare(folder: str) -> None:
-    write_table(f"{folder}/table", RECORDS, 40)
+    write_table(f"{folder}/table", RECORDS, 40, index=True)
     records = list(tfr.read_records(f"{folder}/table"))
     writer = ArrayRecordWriter(f"{folder}/array_record", "group_size:1,uncompressed")
     with bagz.Writer(f"{folder}/table.bag") as bag_writer:
@@ -86,13 +83,10 @@ def compare(folder: str) -> None:
         "Bagz tuned, batched": lambda: map(bag_in_memory.read_indices, picks),
         "Bagz tuned, one at a time": singly(bag_in_memory),
     }
-    rates = dict.fromkeys(sides, 0.0)
     for name, side in sides.items():
         assert sorted(itertools.chain.from_iterable(side())) == sorted(records), name
-    for _, (name, side) in itertools.product(range(5), sides.items()):
-        start = time.perf_counter()
-        count = sum(map(len, side()))
-        rates[name] = max(rates[name], count / (time.perf_counter() - start))
+    counters = {name: functools.partial(count_records, side) for name, side in sides.items()}
+    rates = best_rates(counters, RECORDS, rounds=5)
     print(f"{RECORDS:,} records of {sum(map(len, records)) // RECORDS} bytes")
     best_bagz = max(rate for name, rate in rates.items() if "Bagz" in name)
     for name, rate in rates.items():
@@ -104,7 +98,7 @@ def compare(folder: str) -> None:
 
 def resume(folder: str) -> None:
     for rows in (2_000_000, 20_000_000):
-        write_table(f"{folder}/narrow", rows, 2)
+        write_table(f"{folder}/narrow", rows, 2, index=True)
         for shuffle in ("full", "blocks"):
             print(f"{rows:12,} records, {shuffle:7}", end="", flush=True)
             subprocess.run([sys.executable, "-c", RESUME, f"{folder}/narrow", shuffle], check=True)

@@ -115,3 +115,14 @@ def event_file(folder: Path) -> str:
             for number, value in enumerate(np.random.default_rng(0).random(EVENTS)):
                 writer.add_scalar(f"loss/part_{number % 10}", value, number // 10)
     return tfr.list_files(logdir)[0]
+
+
+def write_table(path: str, rows: int, columns: int, *, index: bool = False) -> None:
+    """One file of integers, quickly made at any size. Forty columns take about 840 bytes."""
+    rng = np.random.default_rng(0)
+    with tfr.RecordWriter(path, index=index) as writer:
+        for start in range(0, rows, 100_000):
+            size = min(rows - start, 100_000)
+            writer.write_batch(
+                {f"column_{at}": rng.integers(10 ** (1 + at % 7), size=size) for at in range(columns)}
+            )
