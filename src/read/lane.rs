@@ -6,12 +6,14 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::context::{Context, Keep};
 use super::file::LocalFile;
 use super::options::CHUNK_LEN;
 use super::source::{self, Access, Chunk, Sequential, Source};
 use super::span::Span;
+use super::turns::Turns;
 use crate::codec::{Codec, Flow};
 use crate::error::Result;
 use crate::frame::Position;
@@ -30,7 +32,7 @@ pub(super) enum Task {
 
 pub(super) enum Done {
     Opened(Result<Source>),
-    ReadPlain(Chunk, Ticket),
+    ReadPlain(Chunk, Duration, Ticket),
     ReadSequential(Box<Sequential>, Chunk),
     Framed(Box<Framer>, Vec<Found>),
     Checked(Vec<Found>, Ticket),
@@ -55,10 +57,11 @@ impl Task {
                 Done::Opened(Source::open(&path, context.compression, start, context.chunk_len))
             }
             Self::OpenSpan(span) => Done::Opened(span.open(context.compression, context.chunk_len)),
-            Self::ReadPlain { file, offset, len, left, ticket } => Done::ReadPlain(
-                source::read_plain(&file, offset, len, left == len as u64, &context.chunks),
-                ticket,
-            ),
+            Self::ReadPlain { file, offset, len, left, ticket } => {
+                let start = Instant::now();
+                let chunk = source::read_plain(&file, offset, len, left == len as u64, &context.chunks);
+                Done::ReadPlain(chunk, start.elapsed(), ticket)
+            }
             Self::ReadSequential(mut source) => {
                 let chunk = source.read(context.chunk_len, &context.chunks);
                 for window in source.take_entrances().into_iter().map(PackedWindow::new) {
@@ -107,6 +110,7 @@ pub(super) struct Lane {
     pub stored_offset: u64,
     /// Whether it is a plain file whose records are long.
     reads_double: bool,
+    turns: Turns,
     start: Position,
     fetching: Fetching,
     fetched: InOrder<Chunk>,
@@ -145,6 +149,7 @@ impl Lane {
             size: None,
             stored_offset: 0,
             reads_double: false,
+            turns: Turns::default(),
             start,
             fetching: Fetching::Away,
             fetched: InOrder::default(),
@@ -180,7 +185,7 @@ impl Lane {
     }
 
     pub(super) fn can_fetch(&self) -> bool {
-        matches!(self.fetching, Fetching::Unopened(_) | Fetching::Ready(_))
+        matches!(self.fetching, Fetching::Unopened(_) | Fetching::Ready(_)) && self.turns.admits()
     }
 
     /// Whether only one thread at a time can fetch, which makes fetching the bottleneck.
@@ -220,6 +225,7 @@ impl Lane {
                 } else {
                     Fetching::Ready(Source::Plain { file: Arc::clone(&file), unread })
                 };
+                self.turns.start();
                 Task::ReadPlain { file, offset, len, left, ticket: self.fetched.ticket() }
             }
             Fetching::Ready(Source::Sequential(source)) => Task::ReadSequential(source),
@@ -246,7 +252,10 @@ impl Lane {
                     Err(error) => self.make_ready(vec![Found::fatal(error, None)]),
                 }
             }
-            Done::ReadPlain(chunk, ticket) => self.fetched.put(ticket, chunk),
+            Done::ReadPlain(chunk, took, ticket) => {
+                self.turns.finish(chunk.bytes.len(), took);
+                self.fetched.put(ticket, chunk);
+            }
             Done::ReadSequential(source, chunk) => {
                 self.codec = source.codec();
                 self.stored_offset = source.stored_offset();

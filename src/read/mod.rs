@@ -18,6 +18,7 @@ mod scan;
 mod sequencer;
 mod source;
 mod span;
+mod turns;
 mod windows;
 
 pub(crate) use catalog::Catalog;
