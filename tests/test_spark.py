@@ -2,7 +2,6 @@ import datetime
 import json
 import os
 
-import pyarrow as pa
 import pytest
 from oracles import example, floats, ints, strings
 from reference import flip, frame, put
@@ -262,9 +261,10 @@ def test_a_refused_read(spark, tmp_path, schema, options, message):
         load(spark, write_ids(tmp_path, [200]), schema, **options).count()
 
 
-def test_records_without_features_are_still_counted(spark, tmp_path):
-    assert load(spark, put(tmp_path / "f", [b""] * 3)).count() == 3
-    assert pa.table(tfr.read_arrow(tmp_path / "f")).num_rows == 3
+def test_records_without_features_make_no_table(spark, tmp_path):
+    with pytest.raises(Exception, match=r"no features.*ByteArray"):
+        load(spark, put(tmp_path / "f", [b""] * 3))
+    assert load(spark, tmp_path / "f", "a long").count() == 3
 
 
 def test_rows_are_never_left_out_unnoticed(spark, tmp_path):

@@ -37,6 +37,9 @@ def infer_schema(settings: ReadSettings) -> StructType:
         return RAW_SCHEMA
     with _hinting():
         sample(survey, shards, settings.options, settings.sample_bytes, lenient=False)
+    if survey.records and not survey.keys:
+        # Spark 4.0 would count no rows.
+        raise ConversionError(f"the records have no features, and so make no table. {_RAW_HINT}")
     return StructType([StructField(name, type_of(spec)) for name, spec, _ in survey.specs()])
 
 
@@ -52,14 +55,7 @@ class ShardReader(DataSourceReader):
 
     def partitions(self) -> list[InputPartition]:
         settings = self._settings
-        return list(
-            partitions(
-                _shards(settings),
-                settings.partition_bytes,
-                settings.index,
-                settings.options,
-            )
-        )
+        return list(partitions(_shards(settings), settings.partition_bytes, settings.index, settings.options))
 
     def read(self, partition: InputPartition) -> Iterator[Any]:
         options = self._settings.options.but(threads=task_cores())
