@@ -86,7 +86,8 @@ def until_error(reader):
 def python(code, *arguments, check=True, **options):
     """Runs code in a fresh interpreter, with `tfr`, `os` and `sys` imported."""
     code = "import os, sys, tfrecord_rs as tfr\n" + textwrap.dedent(code)
-    command = [sys.executable, "-c", code, *map(str, arguments)]
+    # From 3.12 on, Python warns of any fork beside a thread.
+    command = [sys.executable, "-Wignore:This process:DeprecationWarning", "-c", code, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
     assert done.returncode == 0 or not check, done.stderr
     return done

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::options::ReadOptions;
+use super::options::{CHUNK_LEN, ReadOptions};
 use super::source::Shard;
 use crate::buffer::Spares;
 use crate::codec::Codec;
@@ -15,6 +15,8 @@ pub(super) struct Context {
     pub compression: Option<Codec>,
     pub rules: Rules,
     pub chunk_len: usize,
+    /// Whether long records may get chunks of twice that length.
+    pub may_double: bool,
     pub keep: Keep,
     pub chunks: Spares,
     pub carries: Spares,
@@ -39,12 +41,20 @@ pub(super) struct Notes {
 }
 
 impl Context {
-    pub(super) fn new(keep: Keep, chunk_len: usize, shards: Vec<Shard>, options: &ReadOptions) -> Arc<Self> {
+    pub(super) fn new(
+        keep: Keep,
+        chunk_len: usize,
+        threads: usize,
+        shards: Vec<Shard>,
+        options: &ReadOptions,
+    ) -> Arc<Self> {
         Arc::new(Self {
             shards,
             compression: options.compression,
             rules: options.rules,
             chunk_len,
+            // Many threads already fill the memory that reading may take.
+            may_double: chunk_len == CHUNK_LEN && threads <= 8,
             keep,
             chunks: Spares::default(),
             carries: Spares::default(),

@@ -275,7 +275,7 @@ impl Lane {
                 }
                 if let Some(Found::Records(run)) = found.last() {
                     let is_long = run.framed_len() >= run.len() * (CHUNK_LEN / 16);
-                    self.reads_double |= is_long && self.size.is_some() && context.chunk_len == CHUNK_LEN;
+                    self.reads_double |= is_long && self.size.is_some() && context.may_double;
                 }
                 if found.is_empty() {
                     self.under_way -= 1;

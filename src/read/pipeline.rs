@@ -82,7 +82,8 @@ impl<T: Send + 'static> Pipeline<T> {
         let width = options.interleave.get().max(if options.ordered { 1 } else { threads });
         let cursor = cursor.unwrap_or_else(|| Cursor::start(&starts, width));
         cursor.validate(shards.len(), width)?;
-        let context = Context::new(keep, options.chunk_len(width.min(shards.len())), shards, options);
+        let context =
+            Context::new(keep, options.chunk_len(width.min(shards.len())), threads, shards, options);
         let lookahead = if options.ordered { (threads - 1).min(16) } else { 0 };
         let feed =
             Sequencer::new(Arc::clone(&context), Arc::clone(&starts), cursor.clone(), options, lookahead);
@@ -93,7 +94,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// a file, and its cursor means nothing.
     pub(crate) fn gathering(gathering: Gathering, options: &ReadOptions, shape: Shape<T>) -> Self {
         let threads = thread_count(options.threads);
-        let context = Context::new(Keep::Payloads, options.chunk_len(threads), Vec::new(), options);
+        let context = Context::new(Keep::Payloads, options.chunk_len(threads), threads, Vec::new(), options);
         let (catalog, starts) = (Some(Arc::clone(&gathering.catalog)), [Position::default()]);
         let feed = Box::new(Gatherer::new(&context, gathering, threads));
         Self {

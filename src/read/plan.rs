@@ -13,6 +13,8 @@ use crate::pool::{Plan, Ticket};
 
 /// The memory that the lanes may share. Those in use get as much again as those read ahead.
 const LANE_MEMORY: usize = 20 << 20;
+/// With many threads, this keeps a reader of plain files well under 128 MB.
+const MOST_PLAIN_CHUNKS: usize = 32;
 /// How many chunks a decompressor gets ahead before anything else is more urgent.
 const HEAD_START: usize = 4;
 /// Starting a thread costs about as much as reading this many bytes.
@@ -96,7 +98,7 @@ impl<T> ReadPlan<T> {
             // Whatever a decompressor gets done early is time saved later.
             (true, _) if self.threads > 1 => share.min(chunk_len * 48),
             // A plain file can always be read fast enough, and is best used while still in cache.
-            (_, true) => chunk_len * (2 * self.threads).div_ceil(peers),
+            (_, true) => chunk_len * (2 * self.threads).min(MOST_PLAIN_CHUNKS).div_ceil(peers),
             (_, false) => chunk_len,
         };
         wanted.min(share).max(1)
