@@ -24,7 +24,7 @@ from ._indexing import Tally, group_size, names_in, scan_for_indexes
 from ._options import Options
 from ._progress import byte_progress
 from ._remote import RemoteStore, remote_stores
-from ._sources import Path, Shard, absolute, as_name
+from ._sources import Path, Shard, absolute, as_name, total_size
 from ._stores import LocalStore
 
 IndexArgument: TypeAlias = Path | Iterable[Path]
@@ -154,7 +154,7 @@ def _announce(shards: list[Shard], flaws: list[str]) -> None:
     import logging
 
     what = shards[0].name + (f" and {len(shards) - 1} more" if len(shards) > 1 else "")
-    size = sum(shard.size or 0 for shard in shards) / 1e6
+    size = (total_size(shards) or 0) / 1e6
     cache = os.path.dirname(os.path.dirname(cache_path(shards[0])))
     message = f"tfrecord_rs: indexing {what} ({size:,.1f} MB) once, into {cache}"
     logging.getLogger(__package__).warning(_native.printable(message + (f"; {flaws[0]}" if flaws else "")))

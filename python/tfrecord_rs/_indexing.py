@@ -11,7 +11,7 @@ from ._errors import InvalidArgumentsError, InvalidIndex, placed
 from ._index_files import DALI_SUFFIX, SUFFIX, can_have_sidecars, each, identity, indexable_shards, save_index
 from ._options import AccessOptions, Options, access_options
 from ._remote import is_http, is_url, remote_store
-from ._sources import Path, Shard, Source, as_name, base_name
+from ._sources import Path, Shard, Source, as_name, base_name, total_size
 from ._stores import LocalStore
 from ._supplier import Supplier
 
@@ -86,14 +86,14 @@ class Tally:
     """Reports progress over shards that are dealt with in groups."""
 
     def __init__(self, shards: Sequence[Shard], progress: Callable[[int, int | None], object] | None) -> None:
-        self._total, self._done, self._progress = sum(shard.size or 0 for shard in shards), 0, progress
+        self._total, self._done, self._progress = total_size(shards) or 0, 0, progress
 
     def show(self, under_way: int) -> None:
         if self._progress is not None:
             self._progress(min(self._done + under_way, self._total), self._total)
 
     def add(self, shards: Sequence[Shard]) -> None:
-        self._done += sum(shard.size or 0 for shard in shards)
+        self._done += total_size(shards) or 0
         self.show(0)
 
 
