@@ -8,6 +8,7 @@ use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
+use super::callback::Callback;
 use crate::error::{Error, ErrorKind, Printable};
 use crate::python::schema::Schema;
 
@@ -66,17 +67,12 @@ pub(in crate::python) fn export_stream<'py>(
     schema: &Schema,
     next_batch: Py<PyAny>,
 ) -> PyResult<Bound<'py, PyCapsule>> {
+    let next_batch = Callback::new(next_batch);
     let batches = std::iter::from_fn(move || {
-        let next = Python::try_attach(|py| {
-            let batch =
-                next_batch.call0(py).and_then(|batch| Ok(batch.extract::<Option<Py<ArrowBatch>>>(py)?));
-            // A NUL in the text would abort the process.
-            batch
-                .map(|batch| batch.map(|batch| batch.get().0.clone()))
-                .map_err(|error| Printable(&error.to_string()).to_string())
-        });
-        let next = next.unwrap_or_else(|| Err("Python is shutting down".to_owned()));
-        next.map_err(|text| ArrowError::ExternalError(text.into())).transpose()
+        let next = next_batch
+            .call(|batch| Ok(batch.extract::<Option<Py<ArrowBatch>>>()?.map(|batch| batch.get().0.clone())));
+        // A NUL in the text would abort the process.
+        next.map_err(|text| ArrowError::ExternalError(Printable(&text).to_string().into())).transpose()
     });
     let stream = FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(
         batches,

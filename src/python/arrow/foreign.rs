@@ -83,6 +83,15 @@ unsafe fn forget_null_buffers(array: *mut ArrayHead, schema: &FFI_ArrowSchema) {
 #[pyclass(frozen, module = "tfrecord_rs._native")]
 pub(in crate::python) struct ForeignStream(Mutex<FFI_ArrowArrayStream>);
 
+impl Drop for ForeignStream {
+    /// The producer may wait for threads of its own, which may be waiting for the GIL.
+    fn drop(&mut self) {
+        let stream = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let stream = std::mem::replace(stream, FFI_ArrowArrayStream::empty());
+        Python::try_attach(|py| py.detach(|| drop(stream)));
+    }
+}
+
 type Callback<T> = unsafe extern "C" fn(*mut FFI_ArrowArrayStream, *mut T) -> c_int;
 
 /// Has one of the stream's own callbacks fill `out`.

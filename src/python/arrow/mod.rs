@@ -1,5 +1,6 @@
 //! Arrow in both directions, through the PyCapsule interface and so without pyarrow.
 
+mod callback;
 mod capsules;
 mod export;
 mod foreign;
