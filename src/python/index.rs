@@ -57,7 +57,9 @@ impl FileLock {
     #[staticmethod]
     fn attempt(path: PathBuf) -> PyResult<Option<Self>> {
         let file = File::options()
-            .append(true)
+            // Windows cannot lock a file that is open only for appending.
+            .write(true)
+            .truncate(false)
             .create(true)
             .open(&path)
             .map_err(|error| Error::from(error).in_file(&path))?;
