@@ -5,6 +5,8 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::memory::{self, Allocated};
+
 /// Shorter buffers come cheaply from the allocator, and must not pin a long one.
 const RECYCLE_FROM: usize = 16 << 10;
 /// The most that one [`Spares`] keeps idle.
@@ -29,14 +31,15 @@ impl Spares {
     }
 
     /// A buffer of `len` bytes to overwrite.
-    pub(crate) fn scratch(&self, len: usize) -> Buffer {
+    pub(crate) fn scratch(&self, len: usize) -> Allocated<Buffer> {
+        memory::check()?;
         let mut buffer = if len < RECYCLE_FROM { Buffer::default() } else { self.lend() };
         if buffer.capacity() < len {
             // Whole pages, so that a buffer first used for a shortened chunk also fits a full one.
-            *buffer = vec![0; if len < RECYCLE_FROM { len } else { len.next_multiple_of(4096) }];
+            *buffer = memory::zeroed(if len < RECYCLE_FROM { len } else { len.next_multiple_of(4096) })?;
         }
         buffer.resize(len, 0);
-        buffer
+        Ok(buffer)
     }
 
     fn lend(&self) -> Buffer {
@@ -60,8 +63,10 @@ pub(crate) struct Buffer {
 impl Buffer {
     /// The first `len` bytes, moved to a buffer of their own if they would leave this one mostly unused.
     pub(crate) fn cut_to(mut self, len: usize) -> Self {
-        if len < self.len() / 4 {
-            return self[..len].to_vec().into();
+        if len < self.len() / 4
+            && let Ok(copy) = memory::copy(&self[..len])
+        {
+            return copy.into();
         }
         self.truncate(len);
         self
@@ -102,16 +107,13 @@ impl Drop for Buffer {
 }
 
 /// Appends to a buffer that will hold at most `most` bytes. It grows with the bytes that arrive,
-/// never with what a header promises. Returns whether there was memory for them.
-#[must_use]
-pub(crate) fn grow(buffer: &mut Vec<u8>, more: &[u8], most: usize) -> bool {
+/// never with what a header promises.
+pub(crate) fn grow(buffer: &mut Vec<u8>, more: &[u8], most: usize) -> Allocated {
     let needed = buffer.len() + more.len();
     if needed > buffer.capacity() {
         let doubled = needed.saturating_mul(2).min(most).max(needed);
-        if buffer.try_reserve_exact(doubled - buffer.len()).is_err() {
-            return false;
-        }
+        buffer.try_reserve_exact(doubled - buffer.len())?;
     }
     buffer.extend_from_slice(more);
-    true
+    Ok(())
 }

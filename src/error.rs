@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::checksum::MaskedCrc;
 use crate::frame::Position;
+use crate::memory::NoMemory;
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T> = std::result::Result<T, Error>;
@@ -54,6 +55,8 @@ pub enum ErrorKind {
         /// The limit in force.
         limit: u64,
     },
+    /// Memory ran out, or filling tensors would take more of it than is allowed. The text says which.
+    OutOfMemory(String),
     /// A record is not a well-formed Example, SequenceExample or Event.
     #[non_exhaustive]
     ExampleDecode {
@@ -128,6 +131,15 @@ impl Error {
         )
     }
 
+    /// Whether the machine is at fault and not the file, so that another try may succeed.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Io(_) | ErrorKind::OutOfMemory(_))
+    }
+
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        matches!(self.kind(), ErrorKind::OutOfMemory(_))
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         ErrorKind::InvalidArguments(message.into()).into()
     }
@@ -154,8 +166,18 @@ impl From<ErrorKind> for Error {
     }
 }
 
+impl From<NoMemory> for Error {
+    #[cold]
+    fn from(_: NoMemory) -> Self {
+        ErrorKind::OutOfMemory("there is not enough memory to go on".to_owned()).into()
+    }
+}
+
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::OutOfMemory && error.raw_os_error().is_none() {
+            return NoMemory.into();
+        }
         // One of our own errors may have travelled through a `Read`.
         error.downcast().unwrap_or_else(|error| ErrorKind::Io(error).into())
     }
@@ -181,7 +203,20 @@ impl fmt::Display for Error {
             (Some(record), None) => write!(f, "record {record}: ")?,
             (None, _) => {}
         }
-        self.kind().fmt(f)
+        match self.kind() {
+            // Nothing has yet shown that this is a TFRecord file at all.
+            ErrorKind::ChecksumMismatch { part: Part::Length, expected, found }
+                if self.offset() == Some(0) =>
+            {
+                write!(
+                    f,
+                    "the length checksum does not match (stored {expected}, computed {found}); either the \
+                     file is damaged at its start, or it is in another format or compressed with an \
+                     unsupported codec, such as Brotli or LZ4"
+                )
+            }
+            kind => kind.fmt(f),
+        }
     }
 }
 
@@ -217,6 +252,7 @@ impl fmt::Display for ErrorKind {
             | Self::ExampleEncode { feature: None, reason: message }
             | Self::Decompression(message)
             | Self::InvalidIndex(message)
+            | Self::OutOfMemory(message)
             | Self::InvalidArguments(message) => f.write_str(message),
         }
     }
@@ -229,6 +265,11 @@ impl fmt::Display for Part {
             Self::Data => "data",
         })
     }
+}
+
+/// A name from a file, cut to a length that an error can always afford to hold.
+pub(crate) fn excerpt(name: &str) -> String {
+    name.chars().take(1 << 16).collect()
 }
 
 /// Whether it is a control character, or reorders the text around it.

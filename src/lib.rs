@@ -28,6 +28,7 @@ mod descriptors;
 mod error;
 pub mod event;
 pub mod example;
+mod file;
 mod foreign;
 pub mod frame;
 mod framer;
@@ -35,6 +36,7 @@ mod framer;
 #[doc(hidden)]
 pub mod fuzzing;
 mod index;
+mod memory;
 mod pool;
 mod proto;
 #[cfg(feature = "python")]

@@ -281,7 +281,12 @@ impl<T> InOrder<T> {
         Ticket(self.first + self.slots.len() as u64 - 1)
     }
 
-    /// Fills a place. A ticket from before [`InOrder::clear`] is void.
+    /// A ticket from before [`InOrder::clear`] is void.
+    pub(crate) fn is_valid(&self, ticket: Ticket) -> bool {
+        ticket.0 >= self.first
+    }
+
+    /// Fills a place, unless the ticket is void.
     pub(crate) fn put(&mut self, ticket: Ticket, value: T) {
         if let Some(index) = ticket.0.checked_sub(self.first) {
             self.slots[usize::try_from(index).expect("bounded by the queue")] = Some(value);

@@ -116,7 +116,7 @@ def _add_array(columns: _native.Columns, name: str, column: Any) -> None:
     values, offsets = column, []
     while isinstance(values, Ragged):
         # The arrays are the caller's, and may have been changed since they were checked.
-        offsets.append(Ragged(values.values, values.offsets).offsets.tolist())
+        offsets.append(Ragged(values.values, values.offsets).offsets.astype(np.uintp))
         values = values.values
     array, nulls = plain_array(values)
     if _is_instance(column, "pandas", "Series"):

@@ -58,6 +58,10 @@ class RecordTooLarge(TFRecordError):
     """A record is longer than `max_record_size`, or than memory can hold."""
 
 
+class OutOfMemory(TFRecordError, MemoryError):
+    """Memory ran out, or a limit on it was reached. Callers catch it by either of its bases."""
+
+
 class ExampleDecodeError(TFRecordError, ValueError):
     """A record is not a well-formed Example, SequenceExample or Event."""
 

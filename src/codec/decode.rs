@@ -1,10 +1,12 @@
 //! Each codec's library behind one interface that takes input and gives output in any pieces.
 
 use zstd::stream::raw::Operation as _;
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 
 use super::Codec;
 use super::inflate::{Entrance, Inflate};
 use super::snappy::Snappy;
+use crate::memory::NoMemory;
 
 /// The largest window that a zstd or xz stream may ask for, so that a header cannot exhaust memory.
 const WINDOW_LOG_MAX: u32 = 28;
@@ -13,8 +15,38 @@ const WINDOW_LOG_MAX: u32 = 28;
 pub(super) struct Progress {
     pub consumed: usize,
     pub produced: usize,
-    /// Whether a stream has just ended cleanly, or why it is damaged.
-    pub ended: Result<bool, String>,
+    /// Whether a stream has just ended cleanly, or why it cannot go on.
+    pub ended: Result<bool, Failure>,
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) enum Failure {
+    Damaged(String),
+    /// This says nothing about the stream, so salvage must not pass over it.
+    NoMemory,
+}
+
+impl Failure {
+    pub(super) fn damaged(reason: impl ToString) -> Self {
+        Self::Damaged(reason.to_string())
+    }
+
+    /// The library reports zstd's errors only by their names.
+    fn of_zstd(error: std::io::Error) -> Self {
+        let code = (ZSTD_ErrorCode::ZSTD_error_memory_allocation as usize).wrapping_neg();
+        let reason = error.to_string();
+        if reason == zstd::zstd_safe::get_error_name(code) { Self::NoMemory } else { Self::Damaged(reason) }
+    }
+
+    fn of_xz(error: liblzma::stream::Error) -> Self {
+        if error == liblzma::stream::Error::Mem { Self::NoMemory } else { Self::damaged(error) }
+    }
+}
+
+impl From<NoMemory> for Failure {
+    fn from(_: NoMemory) -> Self {
+        Self::NoMemory
+    }
 }
 
 pub(super) trait Decoder: Send {
@@ -42,7 +74,7 @@ pub(super) fn decoder(codec: Codec, notes_seek_points: bool) -> Option<Box<dyn D
 
 impl Progress {
     /// From a library's running totals of input and output.
-    fn between(before: (u64, u64), after: (u64, u64), ended: Result<bool, String>) -> Self {
+    fn between(before: (u64, u64), after: (u64, u64), ended: Result<bool, Failure>) -> Self {
         let step = |from, to: u64| usize::try_from(to - from).expect("bounded by a slice");
         Self { consumed: step(before.0, after.0), produced: step(before.1, after.1), ended }
     }
@@ -84,7 +116,7 @@ impl Decoder for Zstd {
                     ended: Ok(status.remaining == 0),
                 }
             }
-            Err(error) => Progress { consumed: 0, produced: 0, ended: Err(error.to_string()) },
+            Err(error) => Progress { consumed: 0, produced: 0, ended: Err(Failure::of_zstd(error)) },
         }
     }
 }
@@ -95,9 +127,9 @@ impl Decoder for Bzip2 {
     fn decode(&mut self, input: &[u8], output: &mut [u8]) -> Progress {
         let before = (self.0.total_in(), self.0.total_out());
         let ended = match self.0.decompress(input, output) {
-            Ok(bzip2::Status::MemNeeded) => Err("out of memory".to_owned()),
+            Ok(bzip2::Status::MemNeeded) => Err(Failure::NoMemory),
             Ok(status) => Ok(status == bzip2::Status::StreamEnd),
-            Err(error) => Err(error.to_string()),
+            Err(error) => Err(Failure::damaged(error)),
         };
         let progress = Progress::between(before, (self.0.total_in(), self.0.total_out()), ended);
         if progress.ended == Ok(true) {
@@ -120,14 +152,12 @@ impl Decoder for Xz {
             }
             None => match liblzma::stream::Stream::new_stream_decoder((1 << WINDOW_LOG_MAX) + (1 << 20), 0) {
                 Ok(state) => self.0.insert(state),
-                Err(error) => return idle(0, Err(error.to_string())),
+                Err(error) => return idle(0, Err(Failure::of_xz(error))),
             },
         };
         let before = (state.total_in(), state.total_out());
         let status = state.process(input, output, liblzma::stream::Action::Run);
-        let ended = status
-            .map(|status| status == liblzma::stream::Status::StreamEnd)
-            .map_err(|error| error.to_string());
+        let ended = status.map(|status| status == liblzma::stream::Status::StreamEnd).map_err(Failure::of_xz);
         let progress = Progress::between(before, (state.total_in(), state.total_out()), ended);
         if progress.ended == Ok(true) {
             self.0 = None;

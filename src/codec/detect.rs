@@ -3,7 +3,7 @@
 //! A valid header outranks any magic: a plain file whose first record has 376 bytes starts like
 //! zlib, and one of 559,903 bytes like gzip.
 
-use super::decode::decoder;
+use super::decode::{Failure, Progress, decoder};
 use super::{Codec, snappy};
 use crate::foreign::HEAD_LEN;
 use crate::frame::{HEADER_LEN, peek_length};
@@ -32,26 +32,62 @@ impl Codec {
 }
 
 /// Judges a stream that starts with `head`, which is all of it if `at_end`.
-pub(crate) fn detect(head: &[u8], at_end: bool) -> Detected {
+///
+/// The codec that the caller has `named` wins over any other if it decodes `head` to a valid header.
+pub(crate) fn detect(head: &[u8], at_end: bool, named: Option<Codec>) -> Detected {
+    let found = by_content(head, at_end);
+    match named {
+        Some(named) if found != Detected::Codec(named) && opening(named, head) == Opening::Valid => {
+            Detected::Codec(named)
+        }
+        _ => found,
+    }
+}
+
+fn by_content(head: &[u8], at_end: bool) -> Detected {
     if head.len() < HEADER_LEN && !at_end {
         return Detected::NeedsMore;
     }
     if head.is_empty() || peek_length(head).is_some() {
         return Detected::Codec(Codec::None);
     }
-    for (codec, prefix) in [(Codec::Snappy, 4), (Codec::HadoopSnappy, 8)] {
-        if head.get(prefix..).and_then(snappy::peek).is_some_and(|header| peek_length(&header).is_some()) {
-            return Detected::Codec(codec);
-        }
-    }
     let has_seen_enough = at_end || head.len() >= HEAD_LEN;
-    match Codec::by_signature(head) {
-        Some(Codec::Zlib) if !has_seen_enough && inflate_start(head).0.len() < HEADER_LEN => {
+    let snappy = [Codec::Snappy, Codec::HadoopSnappy]
+        .into_iter()
+        .find(|codec| opening(*codec, head) == Opening::Valid);
+    match (Codec::by_signature(head), snappy) {
+        (Some(Codec::Zlib), _) if !has_seen_enough && opening(Codec::Zlib, head) == Opening::Undecided => {
             Detected::NeedsMore
         }
-        Some(codec) => Detected::Codec(codec),
-        None if has_seen_enough => Detected::Unknown,
-        None => Detected::NeedsMore,
+        // Other codecs store incompressible bytes as they are, which can read as a Snappy literal.
+        // Their signatures would stand for a first Snappy block of over 100 MB, so they get the doubt.
+        (Some(codec), Some(snappy)) if opening(codec, head) == Opening::Invalid => Detected::Codec(snappy),
+        (Some(codec), _) | (None, Some(codec)) => Detected::Codec(codec),
+        (None, None) if has_seen_enough => Detected::Unknown,
+        (None, None) => Detected::NeedsMore,
+    }
+}
+
+/// Whether the start of a stream decodes to a record's header.
+#[derive(PartialEq, Eq)]
+enum Opening {
+    Valid,
+    Invalid,
+    /// It takes more of the stream to decode twelve bytes.
+    Undecided,
+}
+
+fn opening(codec: Codec, head: &[u8]) -> Opening {
+    let peeked = match codec {
+        Codec::Snappy => snappy::peek(head),
+        Codec::HadoopSnappy => head.get(4..).and_then(snappy::peek),
+        _ => None,
+    };
+    let (start, is_sound) = peeked.map_or_else(|| decode_start(codec, head), |start| (start, true));
+    match peek_length(&start) {
+        Some(_) => Opening::Valid,
+        None if is_sound && start.len() < HEADER_LEN => Opening::Undecided,
+        None => Opening::Invalid,
     }
 }
 
@@ -61,14 +97,21 @@ fn starts_as_zlib(head: &[u8]) -> bool {
     if method & 0x0f != 8 || u16::from_be_bytes([method, flags]) % 31 != 0 {
         return false;
     }
-    let (start, is_sound) = inflate_start(&head[..head.len().min(HEAD_LEN)]);
+    let (start, is_sound) = decode_start(Codec::Zlib, head);
     is_sound || peek_length(&start).is_some()
 }
 
-/// The first bytes that `head` inflates to, and whether that went without error.
-fn inflate_start(head: &[u8]) -> (Vec<u8>, bool) {
-    let mut start = vec![0; HEAD_LEN];
-    let progress = decoder(Codec::Zlib, false).expect("zlib has a decoder").decode(head, &mut start);
-    start.truncate(progress.produced);
-    (start, progress.ended.is_ok())
+/// The first bytes that `head` decodes to, and whether that went without finding damage.
+fn decode_start(codec: Codec, head: &[u8]) -> (Vec<u8>, bool) {
+    let mut input = &head[..head.len().min(HEAD_LEN)];
+    let Some(mut decoder) = decoder(codec, false) else { return (input.to_vec(), true) };
+    let (mut start, mut filled) = (vec![0; HEAD_LEN], 0);
+    loop {
+        let Progress { consumed, produced, ended } = decoder.decode(input, &mut start[filled..]);
+        (input, filled) = (&input[consumed..], filled + produced);
+        if ended.is_err() || consumed + produced == 0 || filled >= HEADER_LEN {
+            start.truncate(filled);
+            return (start, !matches!(ended, Err(Failure::Damaged(_))));
+        }
+    }
 }

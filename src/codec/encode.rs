@@ -11,6 +11,7 @@ use zlib_rs::{Deflate, DeflateConfig, DeflateFlush};
 use super::{Codec, snappy};
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
+use crate::memory::{self, Allocated, NoMemory};
 
 /// An empty deflate block that is marked as the last.
 const FINAL_BLOCK: [u8; 2] = [3, 0];
@@ -78,7 +79,8 @@ impl Encoding {
         if matches!(self.codec, Codec::Gzip | Codec::Zlib) { 32 << 10 } else { 0 }
     }
 
-    pub(crate) fn compress(self, history: &[u8], data: Buffer) -> Packed {
+    pub(crate) fn compress(self, history: &[u8], data: Buffer) -> Allocated<Packed> {
+        memory::check()?;
         let checksum = match self.codec {
             Codec::Gzip => zlib_rs::crc32::crc32(0, &data),
             Codec::Zlib => zlib_rs::adler32::adler32(1, &data),
@@ -88,12 +90,12 @@ impl Encoding {
         let bytes = match self.codec {
             _ if data.is_empty() => data,
             Codec::Gzip | Codec::Zlib => self.deflate(history, &data).into(),
-            Codec::Zstd | Codec::Bzip2 | Codec::Xz => self.whole_stream(&data).into(),
+            Codec::Zstd | Codec::Bzip2 | Codec::Xz => self.whole_stream(&data)?.into(),
             Codec::Snappy => snappy::block(&data).into(),
             Codec::HadoopSnappy => snappy::group(&data).into(),
             Codec::None => data,
         };
-        Packed { bytes, checksum, len }
+        Ok(Packed { bytes, checksum, len })
     }
 
     fn deflate(self, history: &[u8], data: &[u8]) -> Vec<u8> {
@@ -116,20 +118,28 @@ impl Encoding {
     }
 
     /// For the codecs whose readers go on from one stream to the next.
-    fn whole_stream(self, data: &[u8]) -> Vec<u8> {
+    fn whole_stream(self, data: &[u8]) -> Allocated<Vec<u8>> {
         let level = self.level.unsigned_abs();
         let stream = match self.codec {
             Codec::Bzip2 => {
+                // The library panics if it cannot have its tables.
+                memory::probe(12 << 20)?;
                 let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::new(level));
                 encoder.write_all(data).and_then(|()| encoder.finish())
             }
-            Codec::Xz => liblzma::encode_all(data, level),
+            Codec::Xz => {
+                let state = liblzma::stream::Stream::new_easy_encoder(level, liblzma::stream::Check::Crc64);
+                let mut encoder =
+                    liblzma::write::XzEncoder::new_stream(Vec::new(), state.map_err(|_| NoMemory)?);
+                encoder.write_all(data).and_then(|()| encoder.finish())
+            }
             _ => zstd::bulk::Compressor::new(self.level).and_then(|mut compressor| {
                 compressor.include_checksum(true)?;
                 compressor.compress(data)
             }),
         };
-        stream.expect("the level was checked")
+        // The level was checked, so nothing else can fail.
+        stream.map_err(|_| NoMemory)
     }
 }
 
@@ -181,8 +191,8 @@ impl Container {
     }
 
     /// What ends the stream.
-    pub(crate) fn end(&mut self) -> Vec<u8> {
-        match self.encoding.codec {
+    pub(crate) fn end(&mut self) -> Allocated<Vec<u8>> {
+        Ok(match self.encoding.codec {
             // TensorFlow can stop for good at an empty gzip member.
             _ if self.is_sequel && !self.has_header => Vec::new(),
             Codec::Gzip => {
@@ -190,9 +200,9 @@ impl Container {
                     .concat()
             }
             Codec::Zlib => [self.header(), &FINAL_BLOCK, &self.checksum.to_be_bytes()].concat(),
-            Codec::Zstd | Codec::Bzip2 | Codec::Xz if self.len == 0 => self.encoding.whole_stream(&[]),
+            Codec::Zstd | Codec::Bzip2 | Codec::Xz if self.len == 0 => self.encoding.whole_stream(&[])?,
             _ => Vec::new(),
-        }
+        })
     }
 
     fn header(&mut self) -> &'static [u8] {

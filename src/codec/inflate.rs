@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_int, c_uint};
 use libz_rs_sys as z;
 
 use super::Codec;
-use super::decode::{Decoder, Progress};
+use super::decode::{Decoder, Failure, Progress};
 
 /// The uncompressed bytes between seek points. Reaching a record inflates half of that on average,
 /// and the points' windows come to about 3% of the file.
@@ -147,7 +147,8 @@ impl Decoder for Inflate {
                 (*left, consumed, self.is_in_trailer) = (*left - passed, consumed + passed, true);
                 Ok(*left == 0)
             }
-            _ => Err(self.complaint()),
+            (z::Z_MEM_ERROR, _) => Err(Failure::NoMemory),
+            _ => Err(Failure::Damaged(self.complaint())),
         };
         if ended == Ok(true) {
             self.restart();

@@ -69,6 +69,23 @@ impl Codec {
         matches!(self, Self::Gzip | Self::Zlib)
     }
 
+    /// No stream of this codec holds more bytes than this for each that it stores.
+    pub(crate) fn most_expansion(self) -> u64 {
+        match self {
+            Self::None => 1,
+            // The densest element makes 64 bytes from three.
+            Self::Snappy | Self::HadoopSnappy => 22,
+            // Two bits can repeat 258 bytes.
+            Self::Gzip | Self::Zlib => 1032,
+            // A block of four bytes can repeat one 2^17 times.
+            Self::Zstd => 1 << 15,
+            // A chunk of at least six bytes holds up to 2 MiB.
+            Self::Xz => 1 << 19,
+            // A block of at least ten bytes holds up to 46 MB.
+            Self::Bzip2 => 1 << 23,
+        }
+    }
+
     /// The codec that a file name's extension asks for. Readers ignore names and go by content.
     pub fn for_file_name(path: impl AsRef<Path>) -> Self {
         let extension = path.as_ref().extension().unwrap_or_default().to_ascii_lowercase();

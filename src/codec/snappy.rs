@@ -3,12 +3,12 @@
 //! - TensorFlow: each block follows its compressed length.
 //! - Hadoop: a group's uncompressed total, then such blocks until the total is reached.
 
-use super::decode::{Decoder, Progress};
+use super::Codec;
+use super::decode::{Decoder, Failure, Progress};
 use crate::buffer::grow;
 use crate::frame::HEADER_LEN;
-
-/// Snappy's densest element makes 64 bytes from three.
-const MOST_EXPANSION: usize = 22;
+use crate::memory::TryVec;
+use crate::proto;
 
 pub(super) struct Snappy {
     /// In Hadoop's framing, the uncompressed bytes left in the group.
@@ -30,12 +30,10 @@ impl Snappy {
     }
 
     /// Gathers towards the next length or block, acts on it once whole, and returns the bytes taken.
-    fn take(&mut self, input: &[u8]) -> Result<usize, String> {
+    fn take(&mut self, input: &[u8]) -> Result<usize, Failure> {
         let wanted = self.block_len.unwrap_or(4);
         let taken = input.len().min(wanted - self.gathered.len());
-        if !grow(&mut self.gathered, &input[..taken], wanted) {
-            return Err(format!("no memory for a block of {wanted} bytes"));
-        }
+        grow(&mut self.gathered, &input[..taken], wanted)?;
         if self.gathered.len() < wanted {
             return Ok(taken);
         }
@@ -45,7 +43,7 @@ impl Snappy {
             let count = u32::from_be_bytes(self.gathered[..].try_into().expect("four bytes")) as usize;
             match &mut self.group {
                 Some(left @ 0) => *left = count,
-                _ if count == 0 => return Err("a block has no bytes".to_owned()),
+                _ if count == 0 => return Err(Failure::damaged("a block has no bytes")),
                 _ => self.block_len = Some(count),
             }
         }
@@ -53,17 +51,19 @@ impl Snappy {
         Ok(taken)
     }
 
-    fn decode_block(&mut self) -> Result<(), String> {
-        let len = snap::raw::decompress_len(&self.gathered).map_err(|error| error.to_string())?;
-        let room = self.group.unwrap_or(usize::MAX).min(self.gathered.len().saturating_mul(MOST_EXPANSION));
-        if len > room || self.decoded.try_reserve(len.saturating_sub(self.decoded.len())).is_err() {
-            return Err(format!("a block of {} bytes claims to hold {len}", self.gathered.len()));
+    fn decode_block(&mut self) -> Result<(), Failure> {
+        let len = snap::raw::decompress_len(&self.gathered).map_err(Failure::damaged)?;
+        let most = self.gathered.len() as u64 * Codec::Snappy.most_expansion();
+        if len as u64 > most || self.group.is_some_and(|left| len > left) {
+            return Err(Failure::damaged(format!(
+                "a block of {} bytes claims to hold {len}",
+                self.gathered.len()
+            )));
         }
+        self.decoded.make_room(len.saturating_sub(self.decoded.len()))?;
         self.decoded.resize(len, 0);
         self.delivered = len;
-        snap::raw::Decoder::new()
-            .decompress(&self.gathered, &mut self.decoded)
-            .map_err(|error| error.to_string())?;
+        snap::raw::Decoder::new().decompress(&self.gathered, &mut self.decoded).map_err(Failure::damaged)?;
         self.delivered = 0;
         self.group = self.group.map(|left| left - len);
         Ok(())
@@ -85,13 +85,15 @@ impl Decoder for Snappy {
     }
 }
 
-/// The first twelve bytes that a block decodes to, from its start alone.
+/// The first twelve bytes that a block in TensorFlow's framing decodes to, if its start alone gives them.
 ///
 /// The library decodes only whole blocks, but detection must also recognise a file that is cut
 /// inside its first block.
-pub(super) fn peek(block: &[u8]) -> Option<Vec<u8>> {
+pub(super) fn peek(framed: &[u8]) -> Option<Vec<u8>> {
+    let (block_len, block) = framed.split_first_chunk()?;
+    let mut block = &block[..block.len().min(u32::from_be_bytes(*block_len) as usize)];
+    proto::varint(&mut block).ok().filter(|len| *len >= HEADER_LEN as u64)?;
     let mut bytes = block.iter().copied();
-    bytes.by_ref().take(5).find(|byte| *byte < 0x80)?;
     let mut out = Vec::new();
     while out.len() < HEADER_LEN {
         let tag = usize::from(bytes.next()?);

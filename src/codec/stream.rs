@@ -4,11 +4,12 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use super::Codec;
-use super::decode::{Decoder, decoder};
+use super::decode::{Decoder, Failure, decoder};
 use super::detect::{Detected, detect};
 use super::inflate::{Entrance, Inflate};
 use crate::error::{Error, ErrorKind, Result};
 use crate::foreign;
+use crate::memory::{NoMemory, TryVec};
 
 /// How a [`Stream`] stands after a call.
 pub(crate) enum Flow {
@@ -32,6 +33,8 @@ pub(crate) struct Stream<R> {
     decoder: Option<Box<dyn Decoder>>,
     /// Whether the last compressed stream ended cleanly and no other has begun.
     is_whole: bool,
+    /// Whether the decoder has nothing more to give without input. zstd fails if it is asked on regardless.
+    is_drained: bool,
     pub notes_seek_points: bool,
 }
 
@@ -47,6 +50,7 @@ impl<R: Read> Stream<R> {
             codec: named.filter(|codec| *codec == Codec::None),
             decoder: None,
             is_whole: false,
+            is_drained: false,
             notes_seek_points: false,
         }
     }
@@ -126,35 +130,33 @@ impl<R: Read> Stream<R> {
     fn decode(&mut self, out: &mut [u8], filled: &mut usize) -> Result<()> {
         let name = self.name();
         let decoder = self.decoder.as_mut().expect("the stream is compressed");
-        while *filled < out.len() && !(self.is_whole && self.unread.is_empty()) {
+        while *filled < out.len() && !((self.is_whole || self.is_drained) && self.unread.is_empty()) {
             let progress = decoder.decode(&self.buffer[self.unread.clone()], &mut out[*filled..]);
             self.unread.start += progress.consumed;
             *filled += progress.produced;
-            let damaged = |reason| {
-                ErrorKind::Decompression(format!(
+            let failed = |failure| match failure {
+                Failure::NoMemory => Error::from(NoMemory),
+                Failure::Damaged(reason) => Error::from(ErrorKind::Decompression(format!(
                     "the {name} stream is damaged ({reason}), so nothing from here on can be read"
-                ))
+                ))),
             };
-            self.is_whole = progress.ended.map_err(damaged)?;
-            if progress.consumed + progress.produced == 0 {
-                return if self.unread.is_empty() {
-                    Ok(())
-                } else {
-                    Err(damaged("it does not advance".to_owned()).into())
-                };
+            self.is_whole = progress.ended.map_err(failed)?;
+            self.is_drained = progress.consumed + progress.produced == 0;
+            if self.is_drained && !self.unread.is_empty() {
+                return Err(failed(Failure::damaged("it does not advance")));
             }
         }
         Ok(())
     }
 
     /// Reads once, after whatever is still unread.
-    fn read(&mut self) -> io::Result<()> {
+    fn read(&mut self) -> Result<()> {
         if self.unread.is_empty() {
             self.unread = 0..0;
         }
         let end = self.unread.end + self.read_len;
         if self.buffer.len() < end {
-            self.buffer.resize(end, 0);
+            self.buffer.try_pad(end - self.buffer.len(), 0)?;
         }
         let count = self.input.read(&mut self.buffer[self.unread.end..end])?;
         self.unread.end += count;
@@ -164,7 +166,7 @@ impl<R: Read> Stream<R> {
 
     fn settle_codec(&mut self) -> Result<()> {
         let head = &self.buffer[self.unread.clone()];
-        let codec = match (detect(head, self.input_ended), self.named) {
+        let codec = match (detect(head, self.input_ended, self.named), self.named) {
             (Detected::NeedsMore, _) => return Ok(()),
             (Detected::Codec(found), Some(named)) if found != named && !head.is_empty() => {
                 let found = if found == Codec::None {

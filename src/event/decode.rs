@@ -4,8 +4,9 @@ use std::mem::take;
 
 use super::{Audio, Data, Event, Histogram, Image, Plugin, Value, What};
 use crate::error::{Error, ErrorKind, Result};
+use crate::memory::{self, TryVec};
 use crate::proto::Value::{Bytes, Fixed32, Fixed64, Varint};
-use crate::proto::{self, Malformed, Parsed};
+use crate::proto::{self, Malformed, Parsed, Unparsed};
 
 impl<'a> Event<'a> {
     /// Decodes a record. One of another protobuf type is an error wherever that can be told.
@@ -28,14 +29,16 @@ impl<'a> Event<'a> {
             }
             Ok(())
         })
-        .map_err(malformed)?;
+        .map_err(unparsed)?;
         Ok(event)
     }
 }
 
-pub(super) fn malformed(Malformed(why): Malformed) -> Error {
-    ErrorKind::ExampleDecode { feature: None, reason: format!("the record is not a valid Event: {why}") }
-        .into()
+pub(super) fn unparsed(cause: Unparsed) -> Error {
+    cause.into_error(|why| {
+        ErrorKind::ExampleDecode { feature: None, reason: format!("the record is not a valid Event: {why}") }
+            .into()
+    })
 }
 
 #[inline(always)]
@@ -50,7 +53,8 @@ fn text(bytes: &[u8]) -> Parsed<&str> {
 fn merge_summary<'a>(values: &mut Vec<Value<'a>>, summary: &'a [u8]) -> Parsed<()> {
     fields(summary, |number, field| {
         if let (1, Bytes(message)) = (number, field) {
-            values.push(value(message)?);
+            memory::check()?;
+            values.try_push(value(message)?)?;
         }
         Ok(())
     })
@@ -81,7 +85,7 @@ fn merged_data<'a>(earlier: Data<'a>, number: u64, message: &'a [u8]) -> Parsed<
         (5, _) => Data::Histogram(merged_histogram(Histogram::default(), message)?),
         (6, Data::Audio(audio)) => Data::Audio(merged_audio(audio, message)?),
         (6, _) => Data::Audio(merged_audio(Audio::default(), message)?),
-        (8, Data::Tensor(tensor)) => Data::Tensor([tensor.as_bytes(), message].concat().into()),
+        (8, Data::Tensor(tensor)) => Data::Tensor(tensor.merged(message)?),
         (8, _) => Data::Tensor(message.into()),
         _ => Data::Nothing,
     })
@@ -126,9 +130,9 @@ fn merged_histogram(mut histogram: Histogram, message: &[u8]) -> Parsed<Histogra
             (3, Fixed64(bits)) => histogram.count = f64::from_le_bytes(*bits),
             (4, Fixed64(bits)) => histogram.sum = f64::from_le_bytes(*bits),
             (5, Fixed64(bits)) => histogram.sum_squares = f64::from_le_bytes(*bits),
-            (6 | 7, Fixed64(bits)) => list.push(f64::from_le_bytes(*bits)),
+            (6 | 7, Fixed64(bits)) => list.try_push(f64::from_le_bytes(*bits))?,
             (6 | 7, Bytes(packed)) => {
-                list.extend(proto::packed_fixed(packed)?.iter().copied().map(f64::from_le_bytes))
+                list.try_extend(proto::packed_fixed(packed)?.iter().copied().map(f64::from_le_bytes))?
             }
             _ => {}
         }

@@ -4,7 +4,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Data, Event, What};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, excerpt};
+use crate::memory::{self, Allocated, TryVec};
 
 /// What some consecutive records say about scalars.
 #[derive(Default)]
@@ -31,26 +32,28 @@ impl Points {
     ) -> Result<Self, (usize, Error)> {
         let mut all = Self::default();
         for (index, record) in records.enumerate() {
-            let Event { wall_time, step, what } = Event::decode(record).map_err(|error| (index, error))?;
-            let What::Summary(values) = what else { continue };
-            for value in values.iter().filter(|value| wanted.is_none_or(|tags| tags.contains(value.tag))) {
-                let declares = value.plugin.map(|plugin| plugin.name == "scalars");
-                let (number, is_tensor) = (value.data.as_scalar(), matches!(value.data, Data::Tensor(_)));
-                if declares == Some(true) && is_tensor && number.is_none() {
-                    let reason = "it is marked as a scalar, but is not one real number; leave it out of tags"
-                        .to_owned();
-                    return Err((
-                        index,
-                        ErrorKind::Conversion { feature: value.tag.to_owned(), reason }.into(),
-                    ));
-                }
-                if number.is_some() || declares.is_some() {
-                    let tag = all.tags.number(value.tag);
-                    all.points.push(Point { tag, step, wall_time, value: number, declares, is_tensor });
-                }
-            }
+            all.add(record, wanted).map_err(|error| (index, error))?;
         }
         Ok(all)
+    }
+
+    fn add(&mut self, record: &[u8], wanted: Option<&HashSet<String>>) -> Result<(), Error> {
+        let Event { wall_time, step, what } = Event::decode(record)?;
+        let What::Summary(values) = what else { return Ok(()) };
+        for value in values.iter().filter(|value| wanted.is_none_or(|tags| tags.contains(value.tag))) {
+            let declares = value.plugin.map(|plugin| plugin.name == "scalars");
+            let (number, is_tensor) = (value.data.as_scalar(), matches!(value.data, Data::Tensor(_)));
+            if declares == Some(true) && is_tensor && number.is_none() {
+                let reason =
+                    "it is marked as a scalar, but is not one real number; leave it out of tags".to_owned();
+                return Err(ErrorKind::Conversion { feature: excerpt(value.tag), reason }.into());
+            }
+            if number.is_some() || declares.is_some() {
+                let tag = self.tags.number(value.tag)?;
+                self.points.try_push(Point { tag, step, wall_time, value: number, declares, is_tensor })?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -67,8 +70,9 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn add(&mut self, run: u32, Points { tags, points }: Points) {
-        let tags: Vec<_> = tags.names.iter().map(|name| self.tag_names.number(name)).collect();
+    pub(crate) fn add(&mut self, run: u32, Points { tags, points }: Points) -> Allocated {
+        let tags = memory::collect(tags.names.iter().map(|name| self.tag_names.number(name)))?;
+        self.first_plugins.try_reserve(tags.len())?;
         for point in points {
             let tag = tags[point.tag as usize];
             if let Some(is_scalars) = point.declares {
@@ -77,13 +81,14 @@ impl Table {
             let is_scalar =
                 || point.declares.or_else(|| self.first_plugins.get(&(run, tag)).copied()) == Some(true);
             if let Some(value) = point.value.filter(|_| !point.is_tensor || is_scalar()) {
-                self.runs.push(run);
-                self.tags.push(tag);
-                self.steps.push(point.step);
-                self.wall_times.push(point.wall_time);
-                self.values.push(value);
+                self.runs.try_push(run)?;
+                self.tags.try_push(tag)?;
+                self.steps.try_push(point.step)?;
+                self.wall_times.try_push(point.wall_time)?;
+                self.values.try_push(value)?;
             }
         }
+        Ok(())
     }
 }
 
@@ -95,12 +100,14 @@ pub(crate) struct Names {
 }
 
 impl Names {
-    fn number(&mut self, name: &str) -> u32 {
-        self.numbers.get(name).copied().unwrap_or_else(|| {
-            let number = u32::try_from(self.names.len()).expect("so many names do not fit in memory");
-            self.names.push(name.to_owned());
-            self.numbers.insert(name.to_owned(), number);
-            number
-        })
+    fn number(&mut self, name: &str) -> Allocated<u32> {
+        if let Some(number) = self.numbers.get(name) {
+            return Ok(*number);
+        }
+        let number = u32::try_from(self.names.len()).map_err(|_| memory::NoMemory)?;
+        self.numbers.try_reserve(1)?;
+        self.names.try_push(memory::copy_text(name)?)?;
+        self.numbers.insert(memory::copy_text(name)?, number);
+        Ok(number)
     }
 }

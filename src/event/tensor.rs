@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::decode::malformed;
+use super::decode::unparsed;
 use crate::error::{Error, ErrorKind, Result};
 use crate::example::dtype::{DType, Numbers};
-use crate::example::tensor::{self, Flaw};
+use crate::example::filling::Filling;
+use crate::example::tensor;
+use crate::memory::{self, Allocated, TryVec};
 
 /// A serialized TensorProto. It is decoded only when it is asked about.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,13 +49,13 @@ impl Tensor<'_> {
     /// The same for strings.
     pub fn from_strings(shape: &[usize], strings: &[impl AsRef<[u8]>]) -> Result<Self> {
         let mut out = head(DType::Bytes, shape, strings.len())?;
-        strings.iter().for_each(|string| tensor::put_string(&mut out, string.as_ref()));
+        strings.iter().try_for_each(|string| tensor::put_string(&mut out, string.as_ref()))?;
         Ok(out.into())
     }
 
     pub(crate) fn from_content(dtype: DType, shape: &[usize], content: &[u8]) -> Result<Self> {
         let mut out = head(dtype, shape, content.len() / dtype.size())?;
-        tensor::put_content(&mut out, content);
+        tensor::put_content(&mut out, content)?;
         Ok(out.into())
     }
 
@@ -69,30 +71,39 @@ impl Tensor<'_> {
 
     /// Its values, if they are of this type.
     pub fn numbers<T: Element>(&self) -> Result<Vec<T>> {
-        match self.values_of(T::DTYPE.parse()?)? {
-            Values::Numbers(_, numbers) => Ok(bytemuck::pod_collect_to_vec(numbers.bytes())),
+        match self.values_of(T::DTYPE.parse()?, &mut Filling::default())? {
+            Values::Numbers(_, numbers) => Ok(memory::copy(bytemuck::cast_slice(numbers.bytes()))?),
             Values::Strings(_) => unreachable!("the dtype was checked"),
         }
     }
 
     /// Its values, if they are strings.
     pub fn strings(&self) -> Result<Vec<&[u8]>> {
-        match self.values_of(DType::Bytes)? {
+        match self.values_of(DType::Bytes, &mut Filling::default())? {
             Values::Strings(strings) => Ok(strings),
             Values::Numbers(..) => unreachable!("the dtype was checked"),
         }
     }
 
     /// `None` for the types that NumPy lacks.
-    pub(crate) fn values(&self) -> Result<Option<Values<'_>>> {
-        self.parse()?.dtype().map(|dtype| self.values_of(dtype)).transpose()
+    pub(crate) fn values(&self, filling: &mut Filling) -> Result<Option<Values<'_>>> {
+        self.parse()?.dtype().map(|dtype| self.values_of(dtype, filling)).transpose()
+    }
+
+    /// With another message merged into it, which protobuf does by appending.
+    pub(super) fn merged(self, more: &[u8]) -> Allocated<Self> {
+        let mut bytes = match self.0 {
+            Cow::Borrowed(bytes) => memory::copy(bytes)?,
+            Cow::Owned(bytes) => bytes,
+        };
+        bytes.try_extend_from_slice(more).map(|()| bytes.into())
     }
 
     pub(super) fn as_scalar(&self) -> Option<f64> {
         let tensor = tensor::Tensor::parse(&self.0).ok().filter(|tensor| tensor.len() == 1)?;
         let dtype = tensor.dtype().filter(|dtype| dtype.size() > 0 && !dtype.is_complex())?;
         let mut numbers = Numbers::new(dtype);
-        tensor.numbers(dtype, &mut numbers).ok()?;
+        tensor.numbers(dtype, &mut numbers, &mut Filling::default()).ok()?;
         Some(match (dtype, numbers) {
             (DType::F16, Numbers::Of16(bits)) => half::f16::from_bits(bits[0]).into(),
             (DType::F32, Numbers::Of32(bits)) => f32::from_bits(bits[0]).into(),
@@ -109,20 +120,19 @@ impl Tensor<'_> {
     }
 
     fn parse(&self) -> Result<tensor::Tensor<'_>> {
-        tensor::Tensor::parse(&self.0).map_err(malformed)
+        tensor::Tensor::parse(&self.0).map_err(unparsed)
     }
 
-    fn values_of(&self, dtype: DType) -> Result<Values<'_>> {
+    fn values_of(&self, dtype: DType, filling: &mut Filling) -> Result<Values<'_>> {
         let tensor = self.parse()?;
         tensor.check_dtype(dtype).map_err(Error::invalid)?;
         let (mut numbers, mut strings) = (Numbers::new(dtype), Vec::new());
         let decoded = match dtype {
-            DType::Bytes => tensor.strings(&mut strings).map(|()| Values::Strings(strings)),
-            _ => tensor.numbers(dtype, &mut numbers).map(|()| Values::Numbers(dtype, numbers)),
+            DType::Bytes => tensor.strings(&mut strings, filling).map(|()| Values::Strings(strings)),
+            _ => tensor.numbers(dtype, &mut numbers, filling).map(|()| Values::Numbers(dtype, numbers)),
         };
-        decoded.map_err(|flaw| match flaw {
-            Flaw::Malformed(why) => malformed(why),
-            Flaw::Unfit(reason) => ErrorKind::ExampleDecode { feature: None, reason }.into(),
+        decoded.map_err(|flaw| {
+            flaw.into_error(unparsed, |reason| ErrorKind::ExampleDecode { feature: None, reason }.into())
         })
     }
 }

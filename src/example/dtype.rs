@@ -7,6 +7,7 @@ use half::f16;
 
 use super::Kind;
 use crate::error::{Error, Printable};
+use crate::memory::{Allocated, TryVec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DType {
@@ -159,41 +160,58 @@ impl Numbers {
         self.width() * with_vector!(self, vector => vector.capacity())
     }
 
-    /// Makes room for `bytes` more bytes. Returns whether there was memory for them.
-    #[must_use]
-    pub(crate) fn reserve(&mut self, bytes: usize) -> bool {
+    /// Makes room for `bytes` more bytes.
+    pub(crate) fn make_room(&mut self, bytes: usize) -> Allocated {
         let places = bytes / self.width();
-        with_vector!(self, vector => vector.try_reserve(places).is_ok())
+        with_vector!(self, vector => vector.make_room(places))
     }
 
-    pub(crate) fn extend_le(&mut self, bytes: &[u8]) {
+    /// Appends `count` copies of a value, given as its bytes.
+    pub(crate) fn pad(&mut self, count: usize, value: &[u8]) -> Allocated {
+        let (start, places) = (self.bytes().len(), count * value.len() / self.width());
+        with_vector!(&mut *self, vector => vector.try_pad(places, 0))?;
+        if value.iter().any(|byte| *byte != 0) {
+            self.bytes_mut()[start..]
+                .chunks_exact_mut(value.len())
+                .for_each(|place| place.copy_from_slice(value));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn extend_le(&mut self, bytes: &[u8]) -> Allocated {
         match self {
-            Self::Of8(vector) => vector.extend_from_slice(bytes),
-            Self::Of16(vector) => vector.extend(bytes.as_chunks().0.iter().map(|le| u16::from_le_bytes(*le))),
-            Self::Of32(vector) => vector.extend(bytes.as_chunks().0.iter().map(|le| u32::from_le_bytes(*le))),
-            Self::Of64(vector) => vector.extend(bytes.as_chunks().0.iter().map(|le| u64::from_le_bytes(*le))),
+            Self::Of8(vector) => vector.try_extend_from_slice(bytes),
+            Self::Of16(vector) => {
+                vector.try_extend(bytes.as_chunks().0.iter().map(|le| u16::from_le_bytes(*le)))
+            }
+            Self::Of32(vector) => {
+                vector.try_extend(bytes.as_chunks().0.iter().map(|le| u32::from_le_bytes(*le)))
+            }
+            Self::Of64(vector) => {
+                vector.try_extend(bytes.as_chunks().0.iter().map(|le| u64::from_le_bytes(*le)))
+            }
         }
     }
 
     /// Appends the low bits of each integer.
     #[allow(clippy::cast_possible_truncation, clippy::unnecessary_cast, reason = "callers check the range")]
-    pub(crate) fn extend_ints(&mut self, ints: impl Iterator<Item = u64>) {
+    pub(crate) fn extend_ints(&mut self, ints: impl ExactSizeIterator<Item = u64>) -> Allocated {
         match self {
-            Self::Of8(vector) => vector.extend(ints.map(|int| int as u8)),
-            Self::Of16(vector) => vector.extend(ints.map(|int| int as u16)),
-            Self::Of32(vector) => vector.extend(ints.map(|int| int as u32)),
-            Self::Of64(vector) => vector.extend(ints),
+            Self::Of8(vector) => vector.try_extend(ints.map(|int| int as u8)),
+            Self::Of16(vector) => vector.try_extend(ints.map(|int| int as u16)),
+            Self::Of32(vector) => vector.try_extend(ints.map(|int| int as u32)),
+            Self::Of64(vector) => vector.try_extend(ints),
         }
     }
 
     /// Appends each float, rounded to the width.
     #[expect(clippy::cast_possible_truncation, reason = "callers check the range")]
-    pub(crate) fn extend_floats(&mut self, floats: impl Iterator<Item = f64>) {
+    pub(crate) fn extend_floats(&mut self, floats: impl ExactSizeIterator<Item = f64>) -> Allocated {
         match self {
             Self::Of8(_) => unreachable!("no float has eight bits"),
-            Self::Of16(vector) => vector.extend(floats.map(|float| f16::from_f64(float).to_bits())),
-            Self::Of32(vector) => vector.extend(floats.map(|float| (float as f32).to_bits())),
-            Self::Of64(vector) => vector.extend(floats.map(f64::to_bits)),
+            Self::Of16(vector) => vector.try_extend(floats.map(|float| f16::from_f64(float).to_bits())),
+            Self::Of32(vector) => vector.try_extend(floats.map(|float| (float as f32).to_bits())),
+            Self::Of64(vector) => vector.try_extend(floats.map(f64::to_bits)),
         }
     }
 

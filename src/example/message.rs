@@ -4,9 +4,10 @@
 
 use std::fmt;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::foreign;
-use crate::proto::{self, Malformed, Parsed, Value};
+use crate::memory::{self, Allocated, TryVec};
+use crate::proto::{self, Malformed, Parsed, Unparsed, Value};
 
 /// What a Feature holds, as its field number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +34,7 @@ impl fmt::Display for Kind {
 }
 
 /// One message. Protobuf lets it come in several parts, which merge.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Parts<'a> {
     first: Option<&'a [u8]>,
     more: Vec<&'a [u8]>,
@@ -55,16 +56,21 @@ impl<'a> Parts<'a> {
         self.first.iter().chain(&self.more).map(|part| part.len()).sum()
     }
 
+    pub(super) fn try_clone(&self) -> Allocated<Self> {
+        Ok(Self { first: self.first, more: memory::copy(&self.more)? })
+    }
+
     #[inline]
-    fn push(&mut self, bytes: &'a [u8]) {
+    fn push(&mut self, bytes: &'a [u8]) -> Allocated {
         match self.first {
             None => self.first = Some(bytes),
-            Some(_) => self.more.push(bytes),
+            Some(_) => self.more.try_push(bytes)?,
         }
+        Ok(())
     }
 
     #[inline(always)]
-    fn fields<E: From<Malformed>>(
+    fn fields<E: From<Unparsed>>(
         &self,
         mut visit: impl FnMut(u64, Value<'a>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
@@ -77,7 +83,7 @@ impl<'a> Parts<'a> {
     }
 
     /// Takes this as a FeatureList, and calls `visit` with each step's Feature.
-    pub(super) fn steps<E: From<Malformed>>(
+    pub(super) fn steps<E: From<Unparsed>>(
         &self,
         mut visit: impl FnMut(Parts<'a>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
@@ -102,8 +108,8 @@ impl<'a> Parts<'a> {
             if list.kind.replace(kind) != Some(kind) {
                 list.parts = Parts::default();
             }
-            list.parts.push(body);
-            Ok::<_, Malformed>(())
+            list.parts.push(body)?;
+            Ok::<_, Unparsed>(())
         })?;
         Ok(list)
     }
@@ -124,6 +130,11 @@ pub(crate) struct WireValues<'a> {
 }
 
 impl WireValues<'_> {
+    /// The memory that they take.
+    pub(super) fn weight(&self) -> usize {
+        size_of_val(&*self.ints) + size_of_val(&*self.floats) + size_of_val(&*self.strings)
+    }
+
     #[inline]
     pub(super) fn len(&self, kind: Kind) -> usize {
         match kind {
@@ -141,13 +152,16 @@ impl<'a> List<'a> {
         self.parts.fields(|number, value| {
             match (number, self.kind, value) {
                 (1, Some(Kind::Int64), Value::Bytes(packed)) => proto::varints(packed, &mut out.ints)?,
-                (1, Some(Kind::Int64), Value::Varint(value)) => out.ints.push(value),
+                (1, Some(Kind::Int64), Value::Varint(value)) => out.ints.try_push(value)?,
                 (1, Some(Kind::Float), Value::Bytes(packed)) => {
-                    out.floats
-                        .extend(proto::packed_fixed(packed)?.iter().map(|bits| u32::from_le_bytes(*bits)));
+                    out.floats.try_extend(
+                        proto::packed_fixed(packed)?.iter().map(|bits| u32::from_le_bytes(*bits)),
+                    )?;
                 }
-                (1, Some(Kind::Float), Value::Fixed32(bits)) => out.floats.push(u32::from_le_bytes(*bits)),
-                (1, Some(Kind::Bytes), Value::Bytes(bytes)) => out.strings.push(bytes),
+                (1, Some(Kind::Float), Value::Fixed32(bits)) => {
+                    out.floats.try_push(u32::from_le_bytes(*bits))?
+                }
+                (1, Some(Kind::Bytes), Value::Bytes(bytes)) => out.strings.try_push(bytes)?,
                 _ => {}
             }
             Ok(())
@@ -167,13 +181,13 @@ pub(super) trait Visitor<'a> {
 }
 
 enum Stop {
-    Malformed(Malformed),
+    Unparsed(Unparsed),
     Refused(Error),
 }
 
-impl From<Malformed> for Stop {
-    fn from(malformed: Malformed) -> Self {
-        Self::Malformed(malformed)
+impl From<Unparsed> for Stop {
+    fn from(cause: Unparsed) -> Self {
+        Self::Unparsed(cause)
     }
 }
 
@@ -191,7 +205,7 @@ pub(super) fn walk<'a>(record: &'a [u8], visitor: &mut impl Visitor<'a>) -> Resu
         };
         match walk_map(map, number == 2, visitor, &mut has_unknown) {
             Ok(found) => has_entries |= found,
-            Err(Stop::Malformed(_)) if number == 2 && !visitor.wants_lists() => has_unknown = true,
+            Err(Stop::Unparsed(Malformed(_))) if number == 2 && !visitor.wants_lists() => has_unknown = true,
             Err(stop) => return Err(stop),
         }
         Ok(())
@@ -201,7 +215,7 @@ pub(super) fn walk<'a>(record: &'a [u8], visitor: &mut impl Visitor<'a>) -> Resu
             Err(not_an_example(record, "it has other fields and no features"))
         }
         Ok(()) => Ok(()),
-        Err(Stop::Malformed(Malformed(why))) => Err(not_an_example(record, why)),
+        Err(Stop::Unparsed(cause)) => Err(cause.into_error(|why| not_an_example(record, why))),
         Err(Stop::Refused(error)) => Err(error),
     }
 }
@@ -232,10 +246,10 @@ fn walk_map<'a>(
         proto::fields(entry, |number, field| {
             match (number, field) {
                 (1, Value::Bytes(bytes)) => key = Some(bytes),
-                (2, Value::Bytes(bytes)) => value.push(bytes),
+                (2, Value::Bytes(bytes)) => value.push(bytes)?,
                 _ => is_foreign = true,
             }
-            Ok::<_, Malformed>(())
+            Ok::<_, Unparsed>(())
         })?;
         if is_foreign && key.is_none() && value.first.is_none() {
             *has_unknown = true;
@@ -258,7 +272,9 @@ pub(super) fn not_an_example(record: &[u8], why: &str) -> Error {
 }
 
 #[cold]
-pub(super) fn malformed_feature(feature: &str, Malformed(why): Malformed) -> Error {
-    let reason = format!("its value is malformed ({why}), so the record is damaged or is not an Example");
-    ErrorKind::ExampleDecode { feature: Some(feature.to_owned()), reason }.into()
+pub(super) fn unparsed_feature(feature: &str, cause: Unparsed) -> Error {
+    cause.into_error(|why| {
+        let reason = format!("its value is malformed ({why}), so the record is damaged or is not an Example");
+        ErrorKind::ExampleDecode { feature: Some(excerpt(feature)), reason }.into()
+    })
 }

@@ -15,6 +15,8 @@
 pub(crate) mod decode;
 pub(crate) mod dtype;
 pub(crate) mod encode;
+pub(crate) mod filling;
+pub(crate) mod flaw;
 mod message;
 mod owned;
 pub(crate) mod spec;

@@ -6,6 +6,7 @@ use super::encode::{Payload, Record};
 use super::message::Kind;
 use super::untyped::{Cell, Untyped};
 use crate::error::Result;
+use crate::memory::{self, Allocated, NoMemory};
 
 /// The values under one key.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,40 +36,50 @@ impl Example {
     pub fn decode(record: &[u8]) -> Result<Self> {
         let untyped = Untyped::decode([record]).map_err(|(_, error)| error)?;
         let values = &untyped.values;
-        let feature = |cell: &Cell| match cell.clone() {
-            None => Feature::None,
-            Some((Kind::Bytes, range)) => {
-                Feature::Bytes(values.strings[range].iter().map(|bytes| bytes.to_vec()).collect())
-            }
-            Some((Kind::Float, range)) => {
-                Feature::Float(bytemuck::cast_slice(&values.floats[range]).to_vec())
-            }
-            Some((Kind::Int64, range)) => Feature::Int64(bytemuck::cast_slice(&values.ints[range]).to_vec()),
+        let feature = |cell: &Cell| {
+            Ok::<_, NoMemory>(match cell.clone() {
+                None => Feature::None,
+                Some((Kind::Bytes, range)) => Feature::Bytes(memory::collect(
+                    values.strings[range].iter().map(|bytes| memory::copy(bytes)),
+                )?),
+                Some((Kind::Float, range)) => {
+                    Feature::Float(memory::copy(bytemuck::cast_slice(&values.floats[range]))?)
+                }
+                Some((Kind::Int64, range)) => {
+                    Feature::Int64(memory::copy(bytemuck::cast_slice(&values.ints[range]))?)
+                }
+            })
         };
         let mut example = Self::default();
         for entry in untyped.entries(0) {
-            let (key, cells) = (entry.key.to_owned(), untyped.cells(entry));
+            let (key, cells) = (memory::copy_text(entry.key)?, untyped.cells(entry));
             if entry.is_list {
-                example.feature_lists.insert(key, cells.iter().map(feature).collect());
+                example.feature_lists.insert(key, memory::collect(cells.iter().map(feature))?);
             } else {
-                example.features.insert(key, feature(&cells[0]));
+                example.features.insert(key, feature(&cells[0])?);
             }
         }
         Ok(example)
     }
 
     /// Encodes it with sorted keys, so that equal values give equal bytes.
+    ///
+    /// # Panics
+    ///
+    /// If memory runs out.
     pub fn encode(&self) -> Vec<u8> {
+        self.try_encode().expect("there is memory for the record")
+    }
+
+    fn try_encode(&self) -> Allocated<Vec<u8>> {
         let mut record = Record::default();
         for (key, feature) in &self.features {
-            record.put_feature(key.as_bytes(), feature.payload());
+            record.put_feature(key.as_bytes(), feature.payload())?;
         }
         for (key, steps) in &self.feature_lists {
-            record.put_list(key.as_bytes(), steps.iter().map(Feature::payload));
+            record.put_list(key.as_bytes(), steps.iter().map(Feature::payload))?;
         }
-        let mut out = Vec::new();
-        record.finish(&mut out);
-        out
+        record.into_bytes()
     }
 }
 

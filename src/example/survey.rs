@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::untyped::Untyped;
+use crate::memory::{self, Allocated, TryVec};
 
 /// What was seen under one key, in the context or among the feature lists.
 pub(crate) struct Seen {
@@ -19,7 +20,7 @@ pub(crate) struct Seen {
     last_record: Option<usize>,
 }
 
-pub(crate) fn survey(records: &Untyped<'_>) -> Vec<Seen> {
+pub(crate) fn survey(records: &Untyped<'_>) -> Allocated<Vec<Seen>> {
     let mut found: Vec<Seen> = Vec::new();
     let mut places = HashMap::new();
     for record in 0..records.len() {
@@ -29,20 +30,20 @@ pub(crate) fn survey(records: &Untyped<'_>) -> Vec<Seen> {
             let (key, is_list) = (entry.key, entry.is_list);
             // Keys mostly come in the same order, and comparing is cheaper than hashing.
             if found.get(guess).is_none_or(|seen| (&*seen.key, seen.is_list) != (key, is_list)) {
-                guess = *places.entry((key, is_list)).or_insert_with(|| {
-                    let (key, shortest) = (key.to_owned(), usize::MAX);
-                    found.push(Seen {
-                        key,
+                places.try_reserve(1)?;
+                guess = *places.entry((key, is_list)).or_insert(found.len());
+                if guess == found.len() {
+                    found.try_push(Seen {
+                        key: memory::copy_text(key)?,
                         is_list,
                         kinds: 0,
                         records: 0,
-                        shortest,
+                        shortest: usize::MAX,
                         longest: 0,
                         bytes: 0,
                         last_record: None,
-                    });
-                    found.len() - 1
-                });
+                    })?;
+                }
             }
             let seen = &mut found[guess];
             guess += 1;
@@ -59,5 +60,5 @@ pub(crate) fn survey(records: &Untyped<'_>) -> Vec<Seen> {
             }
         }
     }
-    found
+    Ok(found)
 }

@@ -1,12 +1,13 @@
 //! TensorProto, as `tf.io.serialize_tensor` writes it and `tf.io.parse_tensor` reads it.
 
 use super::dtype::{DType, Numbers};
-use crate::proto::{self, Malformed, Parsed, Value};
+use super::filling::{Filling, MOST_FILL};
+use super::flaw::Flaw;
+use crate::memory::{self, Allocated, TryVec};
+use crate::proto::{self, Malformed, Parsed, Unparsed, Value};
 
-/// A short list of values stands for a tensor filled with its last one, so a few bytes can ask for
-/// any amount of memory. This is the most that they may add.
-const MOST_FILL: usize = 256 << 20;
 const MOST_DIMENSIONS: usize = 32;
+const IMPOSSIBLE_SHAPE: Unparsed = Malformed("a tensor has an impossible shape");
 
 /// Each dtype's number, and the field that lists its values one by one.
 const CODES: [(DType, u64, u64); 16] = [
@@ -33,24 +34,6 @@ fn codes(dtype: DType) -> (u64, u64) {
     (code, field)
 }
 
-/// Why a tensor could not be read.
-pub(crate) enum Flaw {
-    Malformed(Malformed),
-    Unfit(String),
-}
-
-impl From<Malformed> for Flaw {
-    fn from(malformed: Malformed) -> Self {
-        Self::Malformed(malformed)
-    }
-}
-
-impl From<String> for Flaw {
-    fn from(reason: String) -> Self {
-        Self::Unfit(reason)
-    }
-}
-
 /// A TensorProto whose values are not yet decoded.
 pub(crate) struct Tensor<'a> {
     message: &'a [u8],
@@ -69,17 +52,15 @@ impl<'a> Tensor<'a> {
                 (4, Value::Bytes(content)) => tensor.content = content,
                 _ => {}
             }
-            Ok::<_, Malformed>(())
+            Ok::<_, Unparsed>(())
         })?;
         // NumPy limits the product of the other dimensions even when one is zero.
         let size =
             tensor.shape.iter().try_fold(16usize, |size, dimension| size.checked_mul(*dimension.max(&1)));
         match size {
             _ if tensor.code == 0 => Err(Malformed("it is not a TensorProto, having no dtype")),
-            Some(size) if isize::try_from(size).is_ok() && tensor.shape.len() <= MOST_DIMENSIONS => {
-                Ok(tensor)
-            }
-            _ => Err(Malformed("a tensor has an impossible shape")),
+            Some(size) if isize::try_from(size).is_ok() => Ok(tensor),
+            _ => Err(IMPOSSIBLE_SHAPE),
         }
     }
 
@@ -104,39 +85,38 @@ impl<'a> Tensor<'a> {
     }
 
     /// Appends the values of a tensor of this numeric dtype.
-    pub(crate) fn numbers(&self, dtype: DType, out: &mut Numbers) -> Result<(), Flaw> {
+    pub(crate) fn numbers(&self, dtype: DType, out: &mut Numbers, filling: &mut Filling) -> Result<(), Flaw> {
         let (start, size) = (out.bytes().len(), self.len() * dtype.size());
         if !self.content.is_empty() {
             if self.content.len() != size {
                 return Err(Malformed("a tensor's content does not match its shape").into());
             }
-            return Ok(extend_raw(dtype, self.content, out)?);
+            return extend_raw(dtype, self.content, out);
         }
         self.listed_numbers(dtype, out)?;
         let listed = out.bytes().len() - start;
         if !listed.is_multiple_of(dtype.size()) {
             return Err(Malformed("a complex number lacks its second half").into());
         }
-        let missing = self.check_fill(listed / dtype.size(), dtype.size())?;
-        if !out.reserve(missing * dtype.size()) {
-            return Err(format!("there is no memory for a tensor of the shape {:?}", self.shape).into());
-        }
+        let missing = self.check_fill(listed / dtype.size(), dtype.size(), filling)?;
         let mut last = [0; 16];
         let last = &mut last[..dtype.size()];
         if listed > 0 {
             last.copy_from_slice(&out.bytes()[start + listed - dtype.size()..]);
         }
-        (0..missing).for_each(|_| out.extend_le(last));
-        Ok(())
+        Ok(out.pad(missing, last)?)
     }
 
     /// Appends the values of a tensor of strings.
-    pub(crate) fn strings(&self, out: &mut Vec<&'a [u8]>) -> Result<(), Flaw> {
+    pub(crate) fn strings(&self, out: &mut Vec<&'a [u8]>, filling: &mut Filling) -> Result<(), Flaw> {
         let start = out.len();
         if !self.content.is_empty() {
             // All the lengths come first, and then all the bytes.
             let mut bytes = self.content;
-            let lengths = (0..self.len()).map(|_| proto::varint(&mut bytes)).collect::<Parsed<Vec<_>>>()?;
+            // Each length takes a byte, so one more than there are bytes is sure to fail.
+            let lengths =
+                memory::collect((0..self.len().min(bytes.len() + 1)).map(|_| proto::varint(&mut bytes)))?;
+            out.make_room(lengths.len())?;
             out.extend(lengths.iter().map_while(|len| bytes.split_off(..usize::try_from(*len).ok()?)));
             let is_exact = out.len() - start == lengths.len() && bytes.is_empty();
             return is_exact
@@ -145,18 +125,16 @@ impl<'a> Tensor<'a> {
         }
         proto::fields(self.message, |number, value| {
             if let (8, Value::Bytes(string)) = (number, value) {
-                out.push(string);
+                out.try_push(string)?;
             }
-            Ok::<_, Malformed>(())
+            Ok::<_, Unparsed>(())
         })?;
         let missing = self.check_fill(
             out.len() - start,
             size_of::<&[u8]>() + out[start..].last().map_or(0, |last| last.len()),
+            filling,
         )?;
-        out.try_reserve(missing)
-            .map_err(|_| format!("there is no memory for a tensor of the shape {:?}", self.shape))?;
-        out.resize(out.len() + missing, out[start..].last().copied().unwrap_or_default());
-        Ok(())
+        Ok(out.try_pad(missing, out[start..].last().copied().unwrap_or_default())?)
     }
 
     fn listed_numbers(&self, dtype: DType, out: &mut Numbers) -> Result<(), Flaw> {
@@ -168,11 +146,11 @@ impl<'a> Tensor<'a> {
                 (true, true, Value::Bytes(packed)) if !packed.len().is_multiple_of(width) => {
                     return Err(Malformed("a packed list ends inside a number"));
                 }
-                (true, true, Value::Bytes(packed)) => out.extend_le(packed),
-                (true, true, Value::Fixed32(bits)) if width == 4 => out.extend_le(bits),
-                (true, true, Value::Fixed64(bits)) if width == 8 => out.extend_le(bits),
+                (true, true, Value::Bytes(packed)) => out.extend_le(packed)?,
+                (true, true, Value::Fixed32(bits)) if width == 4 => out.extend_le(bits)?,
+                (true, true, Value::Fixed64(bits)) if width == 8 => out.extend_le(bits)?,
                 (true, false, Value::Bytes(packed)) => proto::varints(packed, &mut ints)?,
-                (true, false, Value::Varint(int)) => ints.push(int),
+                (true, false, Value::Varint(int)) => ints.try_push(int)?,
                 _ => {}
             }
             Ok(())
@@ -183,12 +161,11 @@ impl<'a> Tensor<'a> {
         {
             return Err(format!("the tensor lists {int}, which {dtype} cannot hold").into());
         }
-        out.extend_ints(ints.into_iter());
-        Ok(())
+        Ok(out.extend_ints(ints.into_iter())?)
     }
 
     /// How many values must be added to `listed` ones.
-    fn check_fill(&self, listed: usize, value_size: usize) -> Result<usize, Flaw> {
+    fn check_fill(&self, listed: usize, value_size: usize, filling: &mut Filling) -> Result<usize, Flaw> {
         let missing = self
             .len()
             .checked_sub(listed)
@@ -200,29 +177,29 @@ impl<'a> Tensor<'a> {
             )
             .into());
         }
-        Ok(missing)
+        filling.admit(missing, value_size)
     }
 }
 
 /// Appends numbers from their little-endian bytes.
-pub(super) fn extend_raw(dtype: DType, bytes: &[u8], out: &mut Numbers) -> Result<(), String> {
+pub(super) fn extend_raw(dtype: DType, bytes: &[u8], out: &mut Numbers) -> Result<(), Flaw> {
     if dtype == DType::Bool && bytes.iter().any(|byte| *byte > 1) {
-        return Err("bool was asked for, but a byte is neither 0 nor 1".to_owned());
+        return Err("bool was asked for, but a byte is neither 0 nor 1".to_owned().into());
     }
-    out.extend_le(bytes);
-    Ok(())
+    Ok(out.extend_le(bytes)?)
 }
 
 fn parse_shape(message: &[u8], shape: &mut Vec<usize>) -> Parsed<()> {
-    const UNKNOWN: Malformed = Malformed("a tensor's shape is not fully known");
+    const UNKNOWN: Unparsed = Malformed("a tensor's shape is not fully known");
     proto::fields(message, |number, value| match (number, value) {
+        (2, Value::Bytes(_)) if shape.len() == MOST_DIMENSIONS => Err(IMPOSSIBLE_SHAPE),
         (2, Value::Bytes(dimension)) => {
             let mut size = 0;
             proto::fields(dimension, |number, value| {
                 if let (1, Value::Varint(value)) = (number, value) {
                     size = value.cast_signed();
                 }
-                Ok::<_, Malformed>(())
+                Ok::<_, Unparsed>(())
             })?;
             shape.push(usize::try_from(size).map_err(|_| UNKNOWN)?);
             Ok(())
@@ -248,12 +225,14 @@ pub(crate) fn put_head(out: &mut Vec<u8>, dtype: DType, shape: &[usize]) {
     proto::put_bytes(out, 2, &dimensions);
 }
 
-pub(crate) fn put_content(out: &mut Vec<u8>, content: &[u8]) {
-    if !content.is_empty() {
-        proto::put_bytes(out, 4, content);
-    }
+pub(crate) fn put_content(out: &mut Vec<u8>, content: &[u8]) -> Allocated {
+    if content.is_empty() { Ok(()) } else { put_field(out, 4, content) }
 }
 
-pub(crate) fn put_string(out: &mut Vec<u8>, string: &[u8]) {
-    proto::put_bytes(out, 8, string);
+pub(crate) fn put_string(out: &mut Vec<u8>, string: &[u8]) -> Allocated {
+    put_field(out, 8, string)
+}
+
+fn put_field(out: &mut Vec<u8>, number: u8, bytes: &[u8]) -> Allocated {
+    out.make_room(proto::field_len(bytes.len())).map(|()| proto::put_bytes(out, number, bytes))
 }

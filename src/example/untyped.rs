@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::message::{self, Kind, Parts, Visitor, WireValues};
 use crate::error::Result;
+use crate::memory::TryVec;
 use crate::proto::Parsed;
 
 /// Some records, flat, so that decoding them allocates next to nothing.
@@ -34,14 +35,21 @@ impl<'a> Untyped<'a> {
     ) -> std::result::Result<Self, (usize, crate::Error)> {
         let mut untyped = Self::default();
         for (index, record) in records.into_iter().enumerate() {
-            message::walk(record, &mut untyped).map_err(|error| (index, error))?;
-            untyped.ends.push(untyped.entries.len());
+            let walked = message::walk(record, &mut untyped);
+            walked
+                .and_then(|()| Ok(untyped.ends.try_push(untyped.entries.len())?))
+                .map_err(|error| (index, error))?;
         }
         Ok(untyped)
     }
 
     pub(crate) fn len(&self) -> usize {
         self.ends.len()
+    }
+
+    /// The memory that it takes beyond its records.
+    pub(crate) fn weight(&self) -> usize {
+        self.values.weight() + size_of_val(&*self.cells) + size_of_val(&*self.entries)
     }
 
     /// A record's entries in wire order. Of two with the same key, the later counts.
@@ -59,8 +67,7 @@ impl<'a> Untyped<'a> {
         let list = feature.list()?;
         let start = list.kind.map(|kind| (kind, self.values.len(kind)));
         list.decode(&mut self.values)?;
-        self.cells.push(start.map(|(kind, start)| (kind, start..self.values.len(kind))));
-        Ok(())
+        Ok(self.cells.try_push(start.map(|(kind, start)| (kind, start..self.values.len(kind))))?)
     }
 }
 
@@ -74,13 +81,12 @@ impl<'a> Visitor<'a> for Untyped<'a> {
         let key = str::from_utf8(key).map_err(|_| message::not_an_example(&[], "a key is not UTF-8"))?;
         let start = self.cells.len();
         let pushed = if is_list { value.steps(|step| self.push_cell(&step)) } else { self.push_cell(&value) };
-        pushed.map_err(|why| message::malformed_feature(key, why))?;
-        self.entries.push(Entry {
+        pushed.map_err(|cause| message::unparsed_feature(key, cause))?;
+        Ok(self.entries.try_push(Entry {
             key,
             is_list,
             size: key.len() + value.len(),
             cells: start..self.cells.len(),
-        });
-        Ok(())
+        })?)
     }
 }

@@ -12,6 +12,7 @@ use crate::buffer::{Buffer, Spares, grow};
 use crate::codec::Flow;
 use crate::error::{Damage, Error, ErrorKind};
 use crate::frame::{self, HEADER_LEN, OVERHEAD, Position};
+use crate::memory::{self, Allocated, NoMemory, TryVec};
 pub(crate) use run::{Origin, Run};
 use salvage::{Outcome, Salvage};
 
@@ -62,21 +63,21 @@ impl Rules {
     }
 
     /// The bounds of the flawless frames that follow `start` in `bytes`, beginning with `start`.
-    fn walk(self, bytes: &[u8], start: usize) -> Vec<usize> {
+    fn walk(self, bytes: &[u8], start: usize) -> Allocated<Vec<usize>> {
         let mut rest = &bytes[start..];
         let likely = self.frame_len(rest).map_or(0, |len| rest.len() / len.max(64));
-        let mut bounds = Vec::with_capacity(likely + 2);
+        let mut bounds = memory::with_capacity(likely + 2)?;
         bounds.push(start);
         while let Some((frame, after)) = self.frame_len(rest).and_then(|len| rest.split_at_checked(len)) {
             if self.checks_while_framing() && frame::check_payload(frame).is_err() {
                 break;
             }
             rest = after;
-            bounds.push(bytes.len() - rest.len());
+            bounds.try_push(bytes.len() - rest.len())?;
         }
         // Damage can stop one walk after another at its first frame.
         bounds.shrink_to(2 * bounds.len());
-        bounds
+        Ok(bounds)
     }
 
     /// Checks the payloads that a [`Framer`] left unchecked, and ends `found` at the first bad one.
@@ -194,7 +195,7 @@ impl Framer {
                 return self.salvage(self.start_salvage(carry), rest, false, out);
             };
             let (body, after) = rest.split_at((len - carry.len()).min(rest.len()));
-            if !grow(&mut carry, body, len) {
+            if grow(&mut carry, body, len).is_err() {
                 return out.push(out_of_memory(self.rules, len - OVERHEAD, self.position));
             }
             rest = after;
@@ -208,9 +209,11 @@ impl Framer {
             self.emit(carry, vec![0, len], out);
         }
 
-        let bounds = self.rules.walk(&chunk, chunk.len() - rest.len());
         let mut tail = self.spares.empty();
-        tail.extend_from_slice(&chunk[bounds[bounds.len() - 1]..]);
+        let walked = self.rules.walk(&chunk, chunk.len() - rest.len()).and_then(|bounds| {
+            tail.try_extend_from_slice(&chunk[bounds[bounds.len() - 1]..]).map(|()| bounds)
+        });
+        let Ok(bounds) = walked else { return out.push(self.shortage()) };
         self.emit(chunk, bounds, out);
         if tail.len() < HEADER_LEN || self.plausible_frame_len(&tail).is_some_and(|len| len > tail.len()) {
             self.state = State::Framing(tail);
@@ -240,10 +243,19 @@ impl Framer {
 
     fn salvage(&mut self, mut salvage: Box<Salvage>, more: &[u8], at_end: bool, out: &mut Vec<Found>) {
         self.state = match salvage.advance(more, at_end, &mut self.position, out) {
-            Outcome::Waiting => State::Salvaging(salvage),
-            Outcome::Recovered(carry) => State::Framing(carry),
-            Outcome::Done => State::Done,
+            Ok(Outcome::Waiting) => State::Salvaging(salvage),
+            Ok(Outcome::Recovered(carry)) => State::Framing(carry),
+            Ok(Outcome::Done) => State::Done,
+            Err(NoMemory) => {
+                out.push(self.shortage());
+                State::Done
+            }
         };
+    }
+
+    /// The fault that ends the file when memory runs out between records.
+    fn shortage(&self) -> Found {
+        Found::fatal(Error::from(NoMemory).at(self.position), None)
     }
 }
 

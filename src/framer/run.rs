@@ -8,6 +8,7 @@ use crate::checksum;
 use crate::cpu;
 use crate::error::Error;
 use crate::frame::{self, FOOTER_LEN, HEADER_LEN, Position};
+use crate::memory::Allocated;
 
 /// Whole frames whose headers are valid, back to back in one buffer.
 struct Block {
@@ -48,17 +49,17 @@ impl Run {
     }
 
     /// Gathers frames that are in memory.
-    pub(crate) fn copied(frames: &[(&[u8], Origin)], spares: &Spares) -> Self {
+    pub(crate) fn copied(frames: &[(&[u8], Origin)], spares: &Spares) -> Allocated<Self> {
         let mut bounds = vec![0];
         bounds.extend(frames.iter().scan(0, |end, (frame, _)| {
             *end += frame.len();
             Some(*end)
         }));
-        let mut bytes = spares.scratch(bounds[frames.len()]);
+        let mut bytes = spares.scratch(bounds[frames.len()])?;
         for (index, (frame, _)) in frames.iter().enumerate() {
             bytes[bounds[index]..bounds[index + 1]].copy_from_slice(frame);
         }
-        Self::gathered(bytes, bounds, frames.iter().map(|(_, origin)| *origin).collect())
+        Ok(Self::gathered(bytes, bounds, frames.iter().map(|(_, origin)| *origin).collect()))
     }
 
     fn with_origins(bytes: Buffer, bounds: Vec<usize>, first: Position, origins: Vec<Origin>) -> Self {
@@ -130,7 +131,7 @@ impl Run {
 
     /// Each payload with all that follows it in the buffer, and its length.
     #[inline]
-    pub(crate) fn padded_payloads(&self) -> impl Iterator<Item = (&[u8], usize)> {
+    pub(crate) fn padded_payloads(&self) -> impl Iterator<Item = (&[u8], usize)> + Clone {
         let bytes = &self.block.bytes[..];
         let bounds = &self.block.bounds[self.records.start..=self.records.end];
         bounds

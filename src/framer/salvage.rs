@@ -5,12 +5,13 @@
 //! - Otherwise reading resumes at the next frame whose two checksums hold. That frame may be nested
 //!   in a payload, so the damage is marked as guessed.
 
-use super::{Found, Rules, Run, out_of_memory};
+use super::{Found, Rules, Run};
 use crate::buffer::{Buffer, grow};
 use crate::checksum::{MaskedCrc, RunningCrc};
 use crate::error::{Damage, Error, ErrorKind};
 use crate::foreign;
 use crate::frame::{self, FOOTER_LEN, HEADER_LEN, OVERHEAD, Position};
+use crate::memory::{self, Allocated, TryVec};
 
 /// How far past an intact frame a search looks for a confirmed boundary.
 const LOOKAHEAD: usize = 32 << 20;
@@ -104,26 +105,28 @@ impl Salvage {
         at_end: bool,
         position: &mut Position,
         out: &mut Vec<Found>,
-    ) -> Outcome {
-        if !grow(&mut self.window, more, usize::MAX) {
-            out.push(out_of_memory(self.rules, self.window.len(), *position));
-            return Outcome::Done;
-        }
+    ) -> Allocated<Outcome> {
+        grow(&mut self.window, more, usize::MAX)?;
         loop {
+            memory::check()?;
+            // A run, a fault, and the report of a shortage.
+            out.make_room(3)?;
             let verdict = match self.search.take() {
                 Some(search) => self.search(search, at_end, *position),
                 None => {
-                    let at = self.emit_flawless(position, out);
+                    let at = self.emit_flawless(position, out)?;
                     self.judge(at, at_end, *position)
                 }
             };
             match verdict {
                 Verdict::NeedsMore => {
                     self.forget_the_settled(*position);
-                    return Outcome::Waiting;
+                    return Ok(Outcome::Waiting);
                 }
                 Verdict::Regular => {
-                    return Outcome::Recovered(self.window[self.index(*position)..].to_vec().into());
+                    return Ok(Outcome::Recovered(
+                        memory::copy(&self.window[self.index(*position)..])?.into(),
+                    ));
                 }
                 Verdict::Search(error, payload) => {
                     self.search = Some(Search {
@@ -146,22 +149,22 @@ impl Salvage {
                 }
                 Verdict::Last(found) => {
                     out.push(found);
-                    return Outcome::Done;
+                    return Ok(Outcome::Done);
                 }
             }
         }
     }
 
-    fn emit_flawless(&mut self, position: &mut Position, out: &mut Vec<Found>) -> usize {
+    fn emit_flawless(&mut self, position: &mut Position, out: &mut Vec<Found>) -> Allocated<usize> {
         let start = self.index(*position);
-        let bounds = self.rules.walk(&self.window[start..], 0);
+        let bounds = self.rules.walk(&self.window[start..], 0)?;
         let end = start + bounds[bounds.len() - 1];
         if end > start {
-            let run = Run::new(self.window[start..end].to_vec().into(), bounds, *position);
+            let run = Run::new(memory::copy(&self.window[start..end])?.into(), bounds, *position);
             *position = run.position(run.len());
             out.push(Found::Records(run));
         }
-        end
+        Ok(end)
     }
 
     fn judge(&mut self, at: usize, at_end: bool, position: Position) -> Verdict {

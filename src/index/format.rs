@@ -1,33 +1,37 @@
 //! Our own index format: a magic number, a version, and sections that are framed like records.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::{Draft, Entries, Identity, Index, PackedWindow, SeekPoints, invalid};
 use crate::codec::{Codec, Entrance, SeekPoint, WINDOW_LEN};
 use crate::error::{Error, Result};
+use crate::file::LocalFile;
 use crate::frame::{self, FOOTER_LEN, HEADER_LEN, OVERHEAD};
-use crate::proto::{put_varint, varint};
+use crate::memory::{self, Allocated, NoMemory, TryVec};
+use crate::proto::{LONGEST_VARINT, put_varint, varint};
 
 pub(super) const MAGIC: &[u8] = b"TFRINDEX";
 const VERSION: u32 = 1;
 
 impl PackedWindow {
-    pub(crate) fn new((point, window): Entrance) -> Self {
-        Self(point, zstd::bulk::compress(&window, 1).expect("the level is valid"))
+    pub(crate) fn new((point, window): Entrance) -> Allocated<Self> {
+        // The level is valid, so nothing else can fail.
+        Ok(Self(point, zstd::bulk::compress(&window, 1).map_err(|_| NoMemory)?))
     }
 }
 
-pub(super) fn write(draft: &Draft, codec: Codec, identity: Identity) -> Vec<u8> {
+pub(super) fn write(draft: &Draft, codec: Codec, identity: Identity) -> Allocated<Vec<u8>> {
     let Draft { entries, windows } = draft;
     let mut summary = Vec::new();
     for number in [identity.size, identity.sample, identity.stamp, entries.count, entries.bytes] {
         summary.extend(number.to_le_bytes());
     }
     summary.extend(codec.name().as_bytes());
-    let mut points = Vec::new();
+    let mut points = memory::with_capacity(windows.len() * 5 * LONGEST_VARINT)?;
     for PackedWindow(point, window) in windows {
         for number in
             [point.offset, point.stored_offset, point.byte.into(), point.bits.into(), window.len() as u64]
@@ -37,67 +41,80 @@ pub(super) fn write(draft: &Draft, codec: Codec, identity: Identity) -> Vec<u8> 
     }
     let mut out = [MAGIC, &VERSION.to_le_bytes()].concat();
     let sections = [&summary, &entries.lengths, &entries.tags, &points].into_iter();
-    sections
-        .chain(windows.iter().map(|window| &window.1))
-        .for_each(|section| frame::put_record(&mut out, section));
-    out
+    let sections = sections.chain(windows.iter().map(|window| &window.1));
+    out.make_room(sections.clone().map(|section| section.len() + OVERHEAD).sum())?;
+    sections.for_each(|section| frame::put_record(&mut out, section));
+    Ok(out)
 }
 
 /// Reads on from the magic number, as far as the windows.
-pub(super) fn read(file: &mut File, path: &Path) -> Result<Index> {
-    let version = u32::from_le_bytes(read_exactly(file, 4)?.try_into().expect("four bytes"));
+pub(super) fn read(file: File, path: &Path) -> Result<Index> {
+    let version = u32::from_le_bytes(read_exactly(&file, 4)?.try_into().expect("four bytes"));
     if version != VERSION {
         return Err(invalid(format!(
             "the index has version {version}, and this release reads version {VERSION}"
         )));
     }
-    let summary = read_section(file)?;
+    let summary = read_section(&file)?;
     let (numbers, codec) = summary.split_first_chunk::<40>().ok_or_else(damaged)?;
     let [size, sample, stamp, count, bytes] =
         std::array::from_fn(|index| u64::from_le_bytes(numbers.as_chunks().0[index]));
-    let codec = str::from_utf8(codec).ok().and_then(|name| name.parse().ok()).ok_or_else(damaged)?;
-    let entries = Entries { count, bytes, lengths: read_section(file)?, tags: read_section(file)? };
+    let codec: Codec = str::from_utf8(codec).ok().and_then(|name| name.parse().ok()).ok_or_else(damaged)?;
+    let entries = Entries { count, bytes, lengths: read_section(&file)?, tags: read_section(&file)? };
     let found = entries.extents().fold((0, 0), |(count, _), extent| (count + 1, extent.end));
-    let is_plain_size = codec != Codec::None || bytes == size;
-    if found != (count, bytes) || entries.tags.len() as u64 != count * 2 || !is_plain_size {
+    let fits = if codec == Codec::None {
+        bytes == size
+    } else {
+        bytes <= size.saturating_mul(codec.most_expansion())
+    };
+    if found != (count, bytes) || entries.tags.len() as u64 != count * 2 || !fits {
         return Err(damaged());
     }
-    let listed = read_section(file)?;
-    let start = file.stream_position()?;
-    let points = parse_points(&listed, start).ok_or_else(damaged)?;
-    if points.last().map_or(start, |(_, window)| window.end) != file.metadata()?.len() {
+    let (listed, metadata) = (read_section(&file)?, file.metadata()?);
+    let points = parse_points(&listed, (&file).stream_position()?..metadata.len())?;
+    let are_inside = |(last, _): &(SeekPoint, _)| last.offset <= bytes && last.stored_offset <= size;
+    if points.last().is_some_and(|last| !codec.has_seek_points() || !are_inside(last)) {
         return Err(damaged());
     }
-    let seek_points = SeekPoints { path: path.to_owned(), points };
+    let file = (!points.is_empty()).then(|| LocalFile::new(path, file, &metadata));
+    let seek_points = Arc::new(SeekPoints { file, points });
     Ok(Index { codec, identity: Some(Identity { size, sample, stamp }), entries, seek_points })
 }
 
-pub(super) fn read_window(path: &Path, place: &Range<u64>) -> Result<Vec<u8>> {
-    let mut file = File::open(path)?;
-    file.seek(SeekFrom::Start(place.start))?;
-    zstd::bulk::decompress(&read_section(&mut file)?, WINDOW_LEN).map_err(|_| damaged())
-}
-
-/// The points, each with its window's place in a file whose windows begin at `end`.
-fn parse_points(mut listed: &[u8], mut end: u64) -> Option<Vec<(SeekPoint, Range<u64>)>> {
-    let mut points = Vec::new();
-    while !listed.is_empty() {
-        let mut next = || varint(&mut listed).ok();
-        let (offset, stored_offset) = (next()?, next()?);
-        let point = SeekPoint {
-            offset,
-            stored_offset,
-            byte: next()?.try_into().ok()?,
-            bits: next()?.try_into().ok()?,
-        };
-        let start = end;
-        end = start.checked_add(next()?)?.checked_add(OVERHEAD as u64)?;
-        points.push((point, start..end));
+pub(super) fn read_window(file: &LocalFile, place: &Range<u64>) -> Result<Vec<u8>> {
+    let mut section = memory::zeroed(usize::try_from(place.end - place.start).map_err(|_| NoMemory)?)?;
+    if let (_, Some(error)) = file.fill(&mut section, place.start) {
+        return Err(error);
     }
-    points.is_sorted_by_key(|(point, _)| point.offset).then_some(points)
+    let mut rest = &section[..];
+    let packed = frame::get_header(&mut rest).and_then(|length| frame::get_payload(&mut rest, length));
+    zstd::bulk::decompress(packed.map_err(|_| damaged())?, WINDOW_LEN).map_err(|_| damaged())
 }
 
-fn read_section(file: &mut File) -> Result<Vec<u8>> {
+/// The points in ascending order, each with its window's place. Those must fill `windows` exactly.
+fn parse_points(mut listed: &[u8], mut windows: Range<u64>) -> Result<Vec<(SeekPoint, Range<u64>)>> {
+    let (mut points, mut last) = (Vec::new(), SeekPoint::default());
+    while !listed.is_empty() {
+        let (point, len) = parse_point(&mut listed).ok_or_else(damaged)?;
+        let end = windows.start.saturating_add(len).saturating_add(OVERHEAD as u64);
+        if point.offset < last.offset || point.stored_offset < last.stored_offset {
+            return Err(damaged());
+        }
+        points.try_push((point, std::mem::replace(&mut windows.start, end)..end))?;
+        last = point;
+    }
+    if windows.start == windows.end { Ok(points) } else { Err(damaged()) }
+}
+
+/// A point, and the length of its window.
+fn parse_point(listed: &mut &[u8]) -> Option<(SeekPoint, u64)> {
+    let mut next = || varint(listed).ok();
+    let (offset, stored_offset) = (next()?, next()?);
+    let (byte, bits) = (next()?.try_into().ok()?, next()?.try_into().ok().filter(|bits| *bits < 8)?);
+    Some((SeekPoint { offset, stored_offset, byte, bits }, next()?))
+}
+
+fn read_section(file: &File) -> Result<Vec<u8>> {
     let length = frame::peek_length(&read_exactly(file, HEADER_LEN as u64)?).ok_or_else(damaged)?;
     let mut section = read_exactly(file, length.saturating_add(FOOTER_LEN as u64))?;
     let len = frame::get_payload(&mut &section[..], length).map_err(|_| damaged())?.len();
@@ -106,8 +123,8 @@ fn read_section(file: &mut File) -> Result<Vec<u8>> {
 }
 
 /// Memory grows with what is really there, whatever length was promised.
-fn read_exactly(file: &mut File, len: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(usize::try_from(len.min(1 << 20)).expect("small"));
+fn read_exactly(file: &File, len: u64) -> Result<Vec<u8>> {
+    let mut bytes = memory::with_capacity(usize::try_from(len.min(1 << 20)).expect("small"))?;
     if file.take(len).read_to_end(&mut bytes)? as u64 == len { Ok(bytes) } else { Err(damaged()) }
 }
 

@@ -8,11 +8,14 @@ mod table;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 use crate::codec::{Codec, Entrance, SeekPoint};
 use crate::error::{Error, ErrorKind, Result};
+use crate::file::LocalFile;
 use crate::frame::OVERHEAD;
+use crate::memory::{Allocated, TryVec};
 use crate::proto;
 pub(crate) use offsets::Offsets;
 
@@ -38,11 +41,13 @@ pub(crate) struct Entries {
 
 impl Entries {
     #[inline]
-    pub(crate) fn push(&mut self, frame_len: u64, tag: Option<[u8; 2]>) {
+    pub(crate) fn push(&mut self, frame_len: u64, tag: Option<[u8; 2]>) -> Allocated {
+        self.lengths.make_room(proto::LONGEST_VARINT)?;
+        self.tags.try_extend_from_slice(tag.as_ref().map_or(&[], |tag| tag))?;
         self.count += 1;
         self.bytes += frame_len;
         proto::put_varint(&mut self.lengths, frame_len - OVERHEAD as u64);
-        self.tags.extend(tag.iter().flatten());
+        Ok(())
     }
 
     /// Where each frame lies. It ends early at a length that is malformed or overflows.
@@ -56,9 +61,10 @@ impl Entries {
 }
 
 /// The seek points of a gzip or zlib shard. Their windows stay in the index file until they are needed.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct SeekPoints {
-    path: PathBuf,
+    /// Kept open where descriptors allow, since another process may clean up the cache.
+    file: Option<LocalFile>,
     points: Vec<(SeekPoint, Range<u64>)>,
 }
 
@@ -76,10 +82,18 @@ impl SeekPoints {
     }
 
     /// The point that [`SeekPoints::before`] gives, with its window.
+    ///
+    /// There is none if the index has gone or been replaced. The shard is then read from its start,
+    /// which is slower but gives the same records.
     pub(crate) fn entrance(&self, offset: u64) -> Result<Option<Entrance>> {
-        let Some((point, place)) = self.entry_before(offset) else { return Ok(None) };
-        let window = format::read_window(&self.path, place).map_err(|error| error.in_file(&self.path))?;
-        Ok(Some((*point, window)))
+        let Some(((point, place), file)) = self.entry_before(offset).zip(self.file.as_ref()) else {
+            return Ok(None);
+        };
+        match format::read_window(file, place) {
+            Ok(window) => Ok(Some((*point, window))),
+            Err(error) if matches!(error.kind(), ErrorKind::Io(_) | ErrorKind::UnexpectedEof(_)) => Ok(None),
+            Err(error) => Err(error.in_file(file.path())),
+        }
     }
 
     fn entry_before(&self, offset: u64) -> Option<&(SeekPoint, Range<u64>)> {
@@ -93,21 +107,21 @@ pub(crate) struct Index {
     /// `None` for DALI's format, which records nothing about its shard.
     pub identity: Option<Identity>,
     pub entries: Entries,
-    seek_points: SeekPoints,
+    seek_points: Arc<SeekPoints>,
 }
 
 impl Index {
     /// Reads an index of either format.
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let read = || {
-            let mut file = File::open(path)?;
+            let file = File::open(path)?;
             let mut head = Vec::new();
             (&file).take(format::MAGIC.len() as u64).read_to_end(&mut head)?;
             if head == format::MAGIC {
-                return format::read(&mut file, path);
+                return format::read(file, path);
             }
             let entries = dali::read(head.chain(file))?;
-            Ok(Self { codec: Codec::None, identity: None, entries, seek_points: SeekPoints::default() })
+            Ok(Self { codec: Codec::None, identity: None, entries, seek_points: Arc::default() })
         };
         read().map_err(|error: Error| error.in_file(path))
     }
@@ -124,11 +138,11 @@ pub(crate) struct Draft {
 pub(crate) struct PackedWindow(SeekPoint, Vec<u8>);
 
 impl Draft {
-    pub(crate) fn to_native(&self, codec: Codec, identity: Identity) -> Vec<u8> {
+    pub(crate) fn to_native(&self, codec: Codec, identity: Identity) -> Allocated<Vec<u8>> {
         format::write(self, codec, identity)
     }
 
-    pub(crate) fn to_dali(&self) -> Vec<u8> {
+    pub(crate) fn to_dali(&self) -> Allocated<Vec<u8>> {
         dali::write(&self.entries)
     }
 }

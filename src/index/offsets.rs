@@ -9,6 +9,8 @@ use super::{Index, SeekPoints};
 use crate::checksum::MaskedCrc;
 use crate::codec::Codec;
 use crate::cpu;
+use crate::error::Result;
+use crate::memory::{self, Allocated, TryVec};
 
 /// The low half of the offset at which a record ends, and its tag.
 const ROW_LEN: usize = 6;
@@ -17,19 +19,19 @@ pub(crate) struct Offsets {
     pub codec: Codec,
     /// The shard's uncompressed size.
     pub bytes: u64,
-    pub seek_points: SeekPoints,
+    pub seek_points: Arc<SeekPoints>,
     table: Arc<Table>,
     /// This shard's part of the table.
     rows: Range<usize>,
-    /// For each multiple of 4 GiB, the first record that ends at or past it.
-    wraps: Vec<usize>,
+    /// Each record at whose end the high half of the offset changes, with that half.
+    wraps: Vec<(u64, u64)>,
     has_tags: bool,
 }
 
 impl Offsets {
     /// Expands indexes into one table. If another process has done just that, and `shared` is the
     /// [address](Offsets::address) it got, its table is used instead.
-    pub(crate) fn expand(indexes: &[&Index], shared: Option<&str>) -> io::Result<Vec<Self>> {
+    pub(crate) fn expand(indexes: &[&Index], shared: Option<&str>) -> Result<Vec<Self>> {
         let counts =
             indexes.iter().map(|index| usize::try_from(index.entries.count).expect("entries are in memory"));
         let sections = indexes.iter().flat_map(|index| [&index.entries.lengths, &index.entries.tags]);
@@ -41,17 +43,17 @@ impl Offsets {
         let mut end = 0;
         let expanded = indexes.iter().zip(counts).map(|(index, count)| {
             end += count * ROW_LEN;
-            Self {
+            Ok(Self {
                 codec: index.codec,
                 bytes: index.entries.bytes,
-                seek_points: index.seek_points.clone(),
+                seek_points: Arc::clone(&index.seek_points),
                 table: Arc::clone(&table),
                 rows: end - count * ROW_LEN..end,
-                wraps: wraps(index),
+                wraps: wraps(index)?,
                 has_tags: index.identity.is_some(),
-            }
+            })
         });
-        Ok(expanded.collect())
+        memory::collect(expanded)
     }
 
     /// Where another process on this machine finds the table, if it can.
@@ -64,7 +66,8 @@ impl Offsets {
     pub(crate) fn start(&self, record: u64) -> u64 {
         let Some(before) = record.checked_sub(1) else { return 0 };
         let [low @ .., _, _] = *self.row(before);
-        let high = self.wraps.partition_point(|wrap| *wrap as u64 <= before) as u64;
+        let passed = &self.wraps[..self.wraps.partition_point(|(wrap, _)| *wrap <= before)];
+        let high = passed.last().map_or(0, |(_, high)| *high);
         high << 32 | u64::from(u32::from_le_bytes(low))
     }
 
@@ -108,14 +111,16 @@ fn write_rows(index: &Index, out: &mut dyn Write) -> io::Result<()> {
     }
 }
 
-fn wraps(index: &Index) -> Vec<usize> {
+fn wraps(index: &Index) -> Allocated<Vec<(u64, u64)>> {
     let mut wraps = Vec::new();
     if index.entries.bytes >> 32 > 0 {
-        for (record, extent) in index.entries.extents().enumerate() {
-            wraps.resize((extent.end >> 32) as usize, record);
+        for (record, extent) in (0..).zip(index.entries.extents()) {
+            if extent.end >> 32 != extent.start >> 32 {
+                wraps.try_push((record, extent.end >> 32))?;
+            }
         }
     }
-    wraps
+    Ok(wraps)
 }
 
 #[cfg(test)]
@@ -127,8 +132,8 @@ mod tests {
     fn offsets_go_past_four_gibibytes() {
         let sizes = [20, (1 << 32) - 20, 16, 9 << 30, 17, 1 << 32];
         let mut entries = Entries::default();
-        sizes.iter().for_each(|size| entries.push(*size, None));
-        let index = Index { codec: Codec::None, identity: None, entries, seek_points: SeekPoints::default() };
+        sizes.iter().for_each(|size| entries.push(*size, None).unwrap());
+        let index = Index { codec: Codec::None, identity: None, entries, seek_points: Arc::default() };
         let offsets = Offsets::expand(&[&index, &index], None).unwrap().pop().unwrap();
         assert!((0..6).map(|record| offsets.extent(record)).eq(index.entries.extents()));
     }

@@ -5,6 +5,7 @@
 
 use std::io::{self, Write};
 
+use crate::memory;
 use crate::sys::SealedMemory;
 
 /// A smaller table is not worth a file descriptor.
@@ -30,7 +31,7 @@ impl Table {
         if let Some(memory) = shared {
             return Ok(Self::Shared(memory));
         }
-        let mut bytes = Vec::with_capacity(len);
+        let mut bytes = memory::with_capacity(len)?;
         write(&mut bytes)?;
         Ok(Self::Private(bytes))
     }

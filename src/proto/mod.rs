@@ -2,15 +2,42 @@
 
 mod packed;
 
+pub(crate) use Unparsed::Malformed;
 pub(crate) use packed::{put_varints, varints};
 
-/// Why some bytes are not a protobuf message.
+use crate::error::Error;
+use crate::memory::NoMemory;
+
+/// Why a message could not be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Malformed(pub &'static str);
+pub(crate) enum Unparsed {
+    /// The bytes are not a protobuf message, for this reason.
+    Malformed(&'static str),
+    NoMemory,
+}
 
-pub(crate) type Parsed<T> = Result<T, Malformed>;
+impl Unparsed {
+    /// `describe` words the error for a malformed message.
+    #[cold]
+    pub(crate) fn into_error(self, describe: impl FnOnce(&str) -> Error) -> Error {
+        match self {
+            Self::Malformed(why) => describe(why),
+            Self::NoMemory => NoMemory.into(),
+        }
+    }
+}
 
-const CUT: Malformed = Malformed("a field runs past the end of its message");
+impl From<NoMemory> for Unparsed {
+    fn from(_: NoMemory) -> Self {
+        Self::NoMemory
+    }
+}
+
+pub(crate) type Parsed<T> = Result<T, Unparsed>;
+
+const CUT: Unparsed = Malformed("a field runs past the end of its message");
+/// The most bytes that a varint takes.
+pub(crate) const LONGEST_VARINT: usize = 10;
 /// As deep as protobuf itself goes.
 const DEEPEST_GROUP: usize = 100;
 
@@ -84,7 +111,7 @@ fn any_field<'a>(input: &mut &'a [u8], depth: usize) -> Parsed<(u64, Value<'a>)>
 
 /// Calls `visit` with each field of a message.
 #[inline(always)]
-pub(crate) fn fields<'a, E: From<Malformed>>(
+pub(crate) fn fields<'a, E: From<Unparsed>>(
     mut message: &'a [u8],
     mut visit: impl FnMut(u64, Value<'a>) -> Result<(), E>,
 ) -> Result<(), E> {

@@ -7,6 +7,7 @@
 
 use super::{Parsed, gather_varint, padded_varint, put_varint, spread_varint, varint};
 use crate::cpu;
+use crate::memory::TryVec;
 
 const BLOCK: usize = 64;
 /// A block, and room to load a word from anywhere in it.
@@ -17,6 +18,10 @@ const STAGE: usize = 256;
 /// Appends the values of a packed list.
 #[inline]
 pub(crate) fn varints(mut bytes: &[u8], out: &mut Vec<u64>) -> Parsed<()> {
+    // Each value takes at least a byte, so they need counting only if the room may fall short.
+    if bytes.len() > out.capacity() - out.len() {
+        out.make_room(count_varints(bytes))?;
+    }
     if bytes.len() >= 2 * WINDOW {
         bytes = by_blocks(bytes, out);
     }
@@ -24,6 +29,14 @@ pub(crate) fn varints(mut bytes: &[u8], out: &mut Vec<u64>) -> Parsed<()> {
         out.push(one(&mut bytes)?);
     }
     Ok(())
+}
+
+/// Narrow sums let the compiler count many bytes to an instruction.
+fn count_varints(bytes: &[u8]) -> usize {
+    bytes
+        .chunks(128)
+        .map(|part| usize::from(part.iter().map(|byte| u8::from(*byte < 0x80)).sum::<u8>()))
+        .sum()
 }
 
 #[inline(always)]

@@ -2,29 +2,39 @@
 
 use std::sync::Arc;
 
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyMapping};
+use pyo3::types::{PyDict, PyList, PyMapping};
 
 use super::arrow::{ForeignArray, columns_of};
 use super::schema::Schema;
-use super::values::{ArrayView, gather};
+use super::values::{ArrayView, bytes, gather};
 use crate::error::{Error, ErrorKind};
 use crate::example::encode::{Bounds, Input, LIST_PREFIX, Leaves, Level, Table, TableBuilder, refuse};
 use crate::example::spec::Spec;
+use crate::memory;
 
 const DEEPEST_DICT: usize = 32;
 
 /// Returns `values` as a serialized Example, or with feature lists as a SequenceExample.
 #[pyfunction]
-pub(super) fn encode_example(
+pub(super) fn encode_example<'py>(
+    values: &Bound<'py, PyAny>,
+    feature_lists: Option<&Bound<'_, PyAny>>,
+    schema: Option<&Schema>,
+) -> PyResult<Bound<'py, PyAny>> {
+    bytes(values.py(), &one_row(values, feature_lists, schema)?.record(0)?)
+}
+
+pub(super) fn one_row(
     values: &Bound<'_, PyAny>,
     feature_lists: Option<&Bound<'_, PyAny>>,
     schema: Option<&Schema>,
-) -> PyResult<Vec<u8>> {
+) -> PyResult<Table> {
     let mut example = OneExample { table: TableBuilder::for_one_record(), schema };
     example.add_all(None, values, false, 0)?;
     feature_lists.map(|lists| example.add_all(None, lists, true, 0)).transpose()?;
-    Ok(example.table.finish(schema.map_or(&[], Schema::specs))?.record(0))
+    Ok(example.table.finish(schema.map_or(&[], Schema::specs))?)
 }
 
 struct OneExample<'a> {
@@ -69,7 +79,7 @@ fn feature_name(key: &Bound<'_, PyAny>) -> PyResult<String> {
     key.extract().or_else(|_| {
         let reason =
             format!("a key must be text that has a UTF-8 form, which this {} is not", key.get_type().name()?);
-        Err(refuse(&key.repr()?.to_string(), (None, reason)).into())
+        Err(refuse(&key.repr()?.to_string(), reason).into())
     })
 }
 
@@ -104,19 +114,17 @@ impl Columns {
         name: &Bound<'_, PyAny>,
         array: &Bound<'_, PyAny>,
         present: Option<&[u8]>,
-        offsets: Vec<Vec<usize>>,
+        offsets: Vec<PyReadonlyArray1<'_, usize>>,
         is_list: bool,
     ) -> PyResult<()> {
         let name = feature_name(name)?;
         let array = ArrayView::of(array).filter(|array| !array.shape.is_empty());
-        let array =
-            array.ok_or_else(|| refuse(&name, (None, "a column needs a value for each row".to_owned())))?;
-        let ragged = offsets.into_iter().map(|offsets| Level {
-            len: offsets.len() - 1,
-            bounds: Bounds::Offsets(offsets),
-            present: None,
+        let array = array.ok_or_else(|| refuse(&name, "a column needs a value for each row"))?;
+        let ragged = offsets.iter().map(|offsets| {
+            let offsets = memory::copy(offsets.as_slice()?)?;
+            Ok::<_, PyErr>(Level { len: offsets.len() - 1, bounds: Bounds::Offsets(offsets), present: None })
         });
-        let mut levels: Vec<_> = ragged.collect();
+        let mut levels = memory::collect(ragged)?;
         let mut len = array.shape[0];
         for stride in &array.shape[1..] {
             levels.push(Level { len, bounds: Bounds::Stride(*stride), present: None });
@@ -125,7 +133,7 @@ impl Columns {
         levels.push(Level {
             len,
             bounds: Bounds::Stride(1),
-            present: present.map(|bytes| bytes.iter().map(|byte| *byte != 0).collect()),
+            present: present.map(|bytes| memory::vector(bytes.iter().map(|byte| *byte != 0))).transpose()?,
         });
         let spec = spec_of(self.schema.as_ref(), &name);
         let input = Input::from_levels(
@@ -139,12 +147,12 @@ impl Columns {
     fn add_objects(
         &mut self,
         name: &Bound<'_, PyAny>,
-        rows: Vec<Bound<'_, PyAny>>,
+        rows: &Bound<'_, PyList>,
         is_list: Option<bool>,
     ) -> PyResult<()> {
         let name = feature_name(name)?;
         let spec = spec_of(self.schema.as_ref(), &name);
-        let input = gather(&self.table, &name, &rows, spec, is_list)?;
+        let input = gather(&self.table, &name, &memory::vector(rows.iter())?, spec, is_list)?;
         Ok(self.table.add(&name, input, spec)?)
     }
 

@@ -10,10 +10,18 @@ use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 
 use crate::error::{Damage, Error, ErrorKind};
+use crate::memory::NoMemory;
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         Python::attach(|py| exception(py, &error).map_or_else(|failure| failure, PyErr::from_value))
+    }
+}
+
+impl From<NoMemory> for PyErr {
+    #[cold]
+    fn from(shortage: NoMemory) -> Self {
+        Error::from(shortage).into()
     }
 }
 
@@ -34,6 +42,7 @@ fn exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>>
         ErrorKind::NotTfRecord(_) => "NotTFRecord",
         ErrorKind::InvalidIndex(_) => "InvalidIndex",
         ErrorKind::RecordTooLarge { .. } => "RecordTooLarge",
+        ErrorKind::OutOfMemory(_) => "OutOfMemory",
         ErrorKind::ExampleDecode { .. } => "ExampleDecodeError",
         ErrorKind::ExampleEncode { .. } => "ExampleEncodeError",
         ErrorKind::Conversion { .. } => "ConversionError",

@@ -12,12 +12,14 @@ use pyo3::pybacked::PyBackedBytes;
 use super::PATIENCE;
 use super::errors::damage_fields;
 use super::inputs::{OptionsArg, ShardArg, fetch, shards};
-use super::values::{bytes, copied, objects};
+use super::values::{bytes, copied, list, objects, text};
 use crate::event::scalars::{Points, Table};
 use crate::event::{
     Audio, Data, Event, EventWriter, FILE_VERSION, Histogram, Image, Plugin, Tensor, Value, Values, What,
 };
+use crate::example::filling::Filling;
 use crate::framer::Run;
+use crate::memory;
 use crate::read::{Cut, Pipeline, Poll, Shape, Step, Stepped};
 
 struct DecodeScalars(Option<HashSet<String>>);
@@ -50,11 +52,11 @@ pub(super) fn read_scalars<'py>(
             let poll = pipeline.poll(PATIENCE);
             if let (Poll::Ready, Some(points)) = (&poll, pipeline.output.take()) {
                 // A loose job lies within one file.
-                table.add(runs[pipeline.runs().next().expect("the job has records").0], points);
+                table.add(runs[pipeline.runs().next().expect("the job has records").0], points)?;
                 pipeline.consume(usize::MAX);
             }
-            poll
-        });
+            Ok::<_, memory::NoMemory>(poll)
+        })?;
         for (shard, damage) in pipeline.damage.drain(..) {
             judge.call1((shard, true, damage_fields(py, &damage)?))?;
         }
@@ -69,34 +71,39 @@ pub(super) fn read_scalars<'py>(
     let Table { tag_names, runs, tags, steps, wall_times, values, .. } = table;
     let (runs, tags, steps) =
         (PyArray1::from_vec(py, runs), PyArray1::from_vec(py, tags), PyArray1::from_vec(py, steps));
-    (tag_names.names, runs, tags, steps, PyArray1::from_vec(py, wall_times), PyArray1::from_vec(py, values))
+    let tag_names = list(py, tag_names.names.iter().map(|name| text(py, name)))?;
+    (tag_names, runs, tags, steps, PyArray1::from_vec(py, wall_times), PyArray1::from_vec(py, values))
         .into_bound_py_any(py)
 }
 
-type ValueFields<'py> = (Option<String>, Option<String>, &'static str, Bound<'py, PyAny>);
-
 /// Returns an event's time, its step, and each value's tag, plugin, form and content.
 #[pyfunction]
-pub(super) fn decode_event<'py>(
-    py: Python<'py>,
-    record: &[u8],
-) -> PyResult<(f64, i64, Vec<ValueFields<'py>>)> {
-    let event = Event::decode(record)?;
+pub(super) fn decode_event<'py>(py: Python<'py>, record: &[u8]) -> PyResult<(f64, i64, Bound<'py, PyAny>)> {
+    let (event, mut filling) = (Event::decode(record)?, Filling::default());
     let value_fields = |Value { tag, plugin, data }: Value<'_>| {
-        let (form, content) = data_fields(py, data)?;
-        Ok((Some(tag.to_owned()), plugin.map(|plugin| plugin.name.to_owned()), form, content))
+        let (form, content) = data_fields(py, data, &mut filling)?;
+        Ok((
+            text(py, tag)?,
+            plugin.map(|plugin| text(py, plugin.name)).transpose()?,
+            text(py, form)?,
+            content,
+        ))
     };
     let values = match event.what {
-        What::Summary(values) if !values.is_empty() => {
-            values.into_iter().map(value_fields).collect::<PyResult<_>>()?
+        What::Summary(values) if !values.is_empty() => list(py, values.into_iter().map(value_fields))?,
+        What::FileVersion(version) => {
+            list(py, [Ok((py.None(), py.None(), "file_version", text(py, version)?))])?
         }
-        What::FileVersion(version) => vec![(None, None, "file_version", version.into_bound_py_any(py)?)],
-        _ => vec![(None, None, "other", py.None().into_bound(py))],
+        _ => list(py, [Ok((py.None(), py.None(), "other", py.None()))])?,
     };
     Ok((event.wall_time, event.step, values))
 }
 
-fn data_fields<'py>(py: Python<'py>, data: Data<'_>) -> PyResult<(&'static str, Bound<'py, PyAny>)> {
+fn data_fields<'py>(
+    py: Python<'py>,
+    data: Data<'_>,
+    filling: &mut Filling,
+) -> PyResult<(&'static str, Bound<'py, PyAny>)> {
     let other = || ("other", py.None().into_bound(py));
     Ok(match data {
         Data::Nothing => other(),
@@ -105,17 +112,21 @@ fn data_fields<'py>(py: Python<'py>, data: Data<'_>) -> PyResult<(&'static str, 
             let (limits, counts) = (PyArray1::from_vec(py, limits), PyArray1::from_vec(py, counts));
             ("histogram", (min, max, sum, sum_squares, limits, counts).into_bound_py_any(py)?)
         }
-        Data::Image(image) => ("image", (image.width, image.height, image.encoded).into_bound_py_any(py)?),
-        Data::Audio(audio) => ("audio", (audio.encoded, audio.content_type).into_bound_py_any(py)?),
-        Data::Tensor(tensor) => match tensor.values()? {
+        Data::Image(image) => {
+            ("image", (image.width, image.height, bytes(py, &image.encoded)?).into_bound_py_any(py)?)
+        }
+        Data::Audio(audio) => {
+            ("audio", (bytes(py, audio.encoded)?, text(py, audio.content_type)?).into_bound_py_any(py)?)
+        }
+        Data::Tensor(tensor) => match tensor.values(filling)? {
             None => other(),
             Some(Values::Numbers(dtype, numbers)) => {
                 ("tensor", copied(py, dtype, &tensor.shape()?, numbers.bytes())?)
             }
-            Some(Values::Strings(strings)) => {
-                let strings = strings.into_iter().map(|string| bytes(py, string).map(Bound::unbind));
-                ("tensor", objects(py, &tensor.shape()?, strings.collect::<PyResult<_>>()?)?)
-            }
+            Some(Values::Strings(strings)) => (
+                "tensor",
+                objects(py, &tensor.shape()?, strings.into_iter().map(|string| bytes(py, string)))?,
+            ),
         },
     })
 }
@@ -137,13 +148,14 @@ pub(super) enum DataArg {
 }
 
 #[pyfunction]
-pub(super) fn encode_event(
+pub(super) fn encode_event<'py>(
+    py: Python<'py>,
     wall_time: f64,
     step: i64,
     tag: &str,
     plugin: Option<&str>,
     data: DataArg,
-) -> PyResult<Vec<u8>> {
+) -> PyResult<Bound<'py, PyAny>> {
     let data = match &data {
         DataArg::Scalar(value) => Data::Scalar(*value),
         DataArg::Strings(shape, strings) => Data::Tensor(Tensor::from_strings(shape, strings)?),
@@ -168,8 +180,17 @@ pub(super) fn encode_event(
             })
         }
     };
+    let content_len = match &data {
+        Data::Tensor(tensor) => tensor.as_bytes().len(),
+        Data::Image(image) => image.encoded.len(),
+        Data::Audio(audio) => audio.encoded.len(),
+        Data::Histogram(histogram) => 2 * size_of_val(&*histogram.counts),
+        _ => 0,
+    };
+    // The content is copied into each message around it, and one of those may double as it grows.
+    memory::probe((content_len + tag.len()).saturating_mul(4))?;
     let value = Value { tag, plugin: plugin.map(|name| Plugin { name, content: &[] }), data };
-    Ok(Event { wall_time, step, what: What::Summary(vec![value]) }.encode())
+    bytes(py, &Event { wall_time, step, what: What::Summary(vec![value]) }.encode())
 }
 
 /// Returns the name of a new event file, and its first record.
@@ -182,12 +203,14 @@ pub(super) fn start_event_file(wall_time: f64) -> (PathBuf, Vec<u8>) {
 }
 
 #[pyfunction]
-pub(super) fn encode_png(
-    py: Python<'_>,
+pub(super) fn encode_png<'py>(
+    py: Python<'py>,
     height: u32,
     width: u32,
     channels: u32,
     pixels: &[u8],
-) -> PyResult<Vec<u8>> {
-    Ok(py.detach(|| Image::from_pixels(height, width, channels, pixels))?.encoded.into_owned())
+) -> PyResult<Bound<'py, PyAny>> {
+    // The library compresses into one vector and copies that into another, and both may double.
+    memory::probe(pixels.len().saturating_mul(4))?;
+    bytes(py, &py.detach(|| Image::from_pixels(height, width, channels, pixels))?.encoded)
 }

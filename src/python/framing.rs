@@ -2,11 +2,12 @@
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList, PyMemoryView};
+use pyo3::types::{PyBytes, PyMemoryView};
 
+use super::values::{bytes, list};
 use crate::codec::{Detected, detect};
 use crate::error::Printable;
-use crate::{Codec, MaskedCrc, ReadOptions, frame};
+use crate::{Codec, MaskedCrc, ReadOptions, frame, memory};
 
 /// Shorter work is not worth letting go of the GIL for.
 pub(super) const DETACH_FROM: usize = 1 << 20;
@@ -40,11 +41,11 @@ pub(super) fn masked_crc32c(py: Python<'_>, data: &Bound<'_, PyAny>) -> PyResult
 
 /// Returns `payload` as one framed record: its length, the payload, and a checksum of each.
 #[pyfunction]
-pub(super) fn encode_record(payload: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
+pub(super) fn encode_record<'py>(payload: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     let payload = as_bytes(payload)?;
-    let mut record = Vec::with_capacity(payload.as_bytes().len() + frame::OVERHEAD);
+    let mut record = memory::with_capacity(payload.as_bytes().len() + frame::OVERHEAD)?;
     frame::put_record(&mut record, payload.as_bytes());
-    Ok(record)
+    bytes(payload.py(), &record)
 }
 
 /// Returns the payloads of the uncompressed records in `buffer`, with every checksum verified.
@@ -52,7 +53,7 @@ pub(super) fn encode_record(payload: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
 pub(super) fn decode_records<'py>(
     py: Python<'py>,
     buffer: &Bound<'py, PyAny>,
-) -> PyResult<Bound<'py, PyList>> {
+) -> PyResult<Bound<'py, PyAny>> {
     let buffer = as_bytes(buffer)?;
     let buffer = buffer.as_bytes();
     let options = ReadOptions::new().compression(Some(Codec::None)).max_record_size(u64::MAX);
@@ -60,17 +61,13 @@ pub(super) fn decode_records<'py>(
         buffer,
         &options.buffer_size(buffer.len().clamp(1, 256 << 10).try_into().ok()),
     );
-    let records = PyList::empty(py);
-    while let Some(record) = reader.next_record()? {
-        records.append(PyBytes::new(py, record))?;
-    }
-    Ok(records)
+    list(py, std::iter::from_fn(|| reader.next_record().transpose().map(|record| bytes(py, record?))))
 }
 
 /// The codec of a file that begins with `head`, or `None` if it does not begin as a TFRecord file.
 #[pyfunction]
 pub(super) fn detect_codec(head: &[u8]) -> Option<&'static str> {
-    match detect(head, true) {
+    match detect(head, true, None) {
         Detected::Codec(codec) if !head.is_empty() => Some(codec.name()),
         _ => None,
     }
@@ -78,8 +75,10 @@ pub(super) fn detect_codec(head: &[u8]) -> Option<&'static str> {
 
 /// Returns `text` with everything escaped that could steer a terminal.
 #[pyfunction]
-pub(super) fn printable(text: &Bound<'_, pyo3::types::PyString>) -> String {
-    Printable(&text.to_string_lossy()).to_string()
+pub(super) fn printable(text: &Bound<'_, pyo3::types::PyString>) -> PyResult<String> {
+    // A character is copied a few times, and may become an escape of ten bytes.
+    memory::probe(text.len()?.saturating_mul(32))?;
+    Ok(Printable(&text.to_string_lossy()).to_string())
 }
 
 /// A codec's own name, for any spelling that is accepted.

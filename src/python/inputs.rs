@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use super::errors::carry;
 use super::framing::{DETACH_FROM, as_bytes};
 use crate::read::{Request, Shard};
-use crate::{OnError, ReadOptions};
+use crate::{OnError, ReadOptions, memory};
 
 #[derive(FromPyObject)]
 pub(super) struct ShardArg {
@@ -67,11 +67,8 @@ pub(super) fn fetch(supplier: &Bound<'_, PyAny>, request: &Request) -> PyResult<
     {
         Ok(bytes) => {
             let bytes = bytes.as_bytes();
-            Ok(Ok(if bytes.len() <= DETACH_FROM {
-                bytes.to_vec()
-            } else {
-                supplier.py().detach(|| bytes.to_vec())
-            }))
+            let copy = || Ok(memory::copy(bytes)?);
+            Ok(if bytes.len() <= DETACH_FROM { copy() } else { supplier.py().detach(copy) })
         }
         Err(error) if error.is_instance_of::<PyException>(supplier.py()) => Ok(Err(carry(error))),
         Err(interrupt) => Err(interrupt),

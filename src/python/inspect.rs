@@ -24,17 +24,23 @@ pub(super) fn image_info(data: &[u8]) -> Option<(&'static str, usize, usize)> {
     imagesize::blob_size(data).ok().map(|size| (format, size.width, size.height))
 }
 
-/// Returns a protobuf message's fields by number, or `None` if it is none. Fixed-width ones are taken for floats.
+/// Returns the first `most` fields of a protobuf message by number, or `None` if it is not one.
+/// Fixed-width ones are taken for floats.
 #[pyfunction]
-pub(super) fn message_fields<'py>(py: Python<'py>, mut message: &[u8]) -> PyResult<Option<Vec<Field<'py>>>> {
+pub(super) fn message_fields<'py>(
+    py: Python<'py>,
+    mut message: &[u8],
+    most: usize,
+) -> PyResult<Option<Vec<Field<'py>>>> {
     let mut fields = Vec::new();
     while !message.is_empty() {
         let (number, value) = match proto::field(&mut message) {
+            Ok((_, Value::Group)) | Err(_) => return Ok(None),
+            Ok(_) if fields.len() == most => continue,
             Ok((number, Value::Varint(int))) => (number, int.cast_signed().into_bound_py_any(py)),
             Ok((number, Value::Fixed32(bits))) => (number, f32::from_le_bytes(*bits).into_bound_py_any(py)),
             Ok((number, Value::Fixed64(bits))) => (number, f64::from_le_bytes(*bits).into_bound_py_any(py)),
-            Ok((number, Value::Bytes(bytes))) => (number, bytes.into_bound_py_any(py)),
-            Ok((_, Value::Group)) | Err(_) => return Ok(None),
+            Ok((number, Value::Bytes(bytes))) => (number, super::values::bytes(py, bytes)),
         };
         fields.push((number, value?));
     }

@@ -3,13 +3,16 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::display::Base64Display;
+use base64::prelude::BASE64_STANDARD;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::error::steers_terminal;
+use super::values::bytes;
+use crate::error::{Result, steers_terminal};
 use crate::example::encode::LIST_PREFIX;
 use crate::example::{Example, Feature};
+use crate::memory::{self, Allocated};
 use crate::proto;
 
 /// Larger integers change in programs that hold every number as a double.
@@ -29,54 +32,61 @@ impl JsonLines {
         Self::default()
     }
 
-    fn encode(&mut self, py: Python<'_>, records: Vec<PyBackedBytes>) -> Vec<u8> {
+    fn encode<'py>(&mut self, py: Python<'py>, records: Vec<PyBackedBytes>) -> PyResult<Bound<'py, PyAny>> {
         let mut out = String::new();
-        py.detach(|| records.iter().for_each(|record| self.put_line(&mut out, record)));
-        out.into_bytes()
+        py.detach(|| records.iter().try_for_each(|record| self.put_line(&mut out, record)))?;
+        bytes(py, out.as_bytes())
     }
 }
 
 impl JsonLines {
-    fn put_line(&mut self, out: &mut String, record: &[u8]) {
+    fn put_line(&mut self, out: &mut String, record: &[u8]) -> Result<()> {
+        make_room(out, 0)?;
         out.push('{');
-        match (as_example(record), str::from_utf8(record)) {
-            (Some(example), _) => self.put_members(out, &example),
-            (None, Ok(text)) => put_string(put(out, "\"$text\":"), text),
-            (None, Err(_)) => put_string(put(out, "\"$base64\":"), &BASE64_STANDARD.encode(record)),
+        match (as_example(record)?, str::from_utf8(record)) {
+            (Some(example), _) => self.put_members(out, &example)?,
+            (None, Ok(text)) => put_string(put(out, "\"$text\":"), text)?,
+            (None, Err(_)) => put_base64(put(out, "\"$base64\":"), record)?,
         }
         out.push_str("}\n");
+        Ok(())
     }
 
-    fn put_members(&mut self, out: &mut String, Example { features, feature_lists }: &Example) {
+    fn put_members(&mut self, out: &mut String, Example { features, feature_lists }: &Example) -> Allocated {
         for (key, feature) in features {
-            put_string(separate(out), key);
-            self.put_feature(put(out, ":"), key, feature);
+            put_string(separate(out), key)?;
+            self.put_feature(put(out, ":"), key, feature)?;
         }
         let mut renamed = Vec::new();
         for (key, steps) in feature_lists {
-            let mut name = key.clone();
+            let mut name = memory::copy_text(key)?;
             while features.contains_key(&name)
                 || renamed.contains(&name)
                 || (name != *key && feature_lists.contains_key(&name))
             {
                 name.insert_str(0, LIST_PREFIX);
             }
-            put_string(separate(out), &name);
+            put_string(separate(out), &name)?;
             let is_bare = name == *key && !steps.is_empty();
             out.push_str(if is_bare { ":[" } else { ":{\"steps\":[" });
-            steps.iter().for_each(|step| self.put_feature(separate(out), &name, step));
+            steps.iter().try_for_each(|step| self.put_feature(separate(out), &name, step))?;
             out.push(']');
             if name != *key {
-                put_string(put(out, ",\"key\":"), key);
+                put_string(put(out, ",\"key\":"), key)?;
                 renamed.push(name);
             }
             out.push_str(if is_bare { "" } else { "}" });
         }
+        Ok(())
     }
 
-    fn put_feature(&mut self, out: &mut String, name: &str, feature: &Feature) {
+    fn put_feature(&mut self, out: &mut String, name: &str, feature: &Feature) -> Allocated {
+        make_room(out, 0)?;
         let (kind, is_empty, is_plain) = match feature {
-            Feature::None => return out.push_str("{}"),
+            Feature::None => {
+                out.push_str("{}");
+                return Ok(());
+            }
             Feature::Int64(ints) => {
                 ("int64", ints.is_empty(), ints.iter().all(|int| int.unsigned_abs() <= SAFE_INTEGER))
             }
@@ -89,7 +99,8 @@ impl JsonLines {
             Feature::Bytes(_) => ("base64", false, false),
         };
         if is_plain && !is_empty && !self.bare.contains_key(name) {
-            self.bare.insert(name.to_owned(), kind);
+            self.bare.try_reserve(1)?;
+            self.bare.insert(memory::copy_text(name)?, kind);
         }
         let is_bare = is_plain && self.bare.get(name) == Some(&kind);
         if !is_bare {
@@ -97,25 +108,28 @@ impl JsonLines {
         }
         out.push('[');
         match feature {
-            Feature::Int64(ints) if is_plain => ints.iter().for_each(|int| put_shown(separate(out), int)),
+            Feature::Int64(ints) if is_plain => {
+                ints.iter().try_for_each(|int| put_shown(separate(out), int))?
+            }
             Feature::Int64(ints) => {
-                ints.iter().for_each(|int| put_shown(separate(out), format_args!("\"{int}\"")))
+                ints.iter().try_for_each(|int| put_shown(separate(out), format_args!("\"{int}\"")))?
             }
-            Feature::Float(floats) => floats.iter().for_each(|float| put_float(separate(out), *float)),
-            Feature::Bytes(strings) if is_plain => {
-                strings.iter().for_each(|string| put_string(separate(out), &String::from_utf8_lossy(string)))
-            }
+            Feature::Float(floats) => floats.iter().try_for_each(|float| put_float(separate(out), *float))?,
+            Feature::Bytes(strings) if is_plain => strings
+                .iter()
+                .try_for_each(|string| put_string(separate(out), &String::from_utf8_lossy(string)))?,
             Feature::Bytes(strings) => {
-                strings.iter().for_each(|string| put_string(separate(out), &BASE64_STANDARD.encode(string)))
+                strings.iter().try_for_each(|string| put_base64(separate(out), string))?
             }
             Feature::None => {}
         }
         out.push_str(if is_bare { "]" } else { "]}" });
+        Ok(())
     }
 }
 
 /// Another message can pass for an Example and lose its further fields, so those rule it out.
-fn as_example(record: &[u8]) -> Option<Example> {
+fn as_example(record: &[u8]) -> Result<Option<Example>> {
     let is_known = |number, value| {
         if matches!((number, value), (1 | 2, proto::Value::Bytes(_))) {
             Ok(())
@@ -123,8 +137,17 @@ fn as_example(record: &[u8]) -> Option<Example> {
             Err(proto::Malformed(""))
         }
     };
-    proto::fields(record, is_known).ok()?;
-    Example::decode(record).ok()
+    match proto::fields(record, is_known).map(|()| Example::decode(record)) {
+        Ok(Err(error)) if error.is_out_of_memory() => Err(error),
+        decoded => Ok(decoded.ok().and_then(Result::ok)),
+    }
+}
+
+/// Makes room for `len` bytes, and for a number and all the punctuation that can come before the next call.
+#[inline]
+fn make_room(out: &mut String, len: usize) -> Allocated {
+    let len = len + 128;
+    if len > out.capacity() - out.len() { Ok(out.try_reserve(len)?) } else { Ok(()) }
 }
 
 fn put<'a>(out: &'a mut String, text: &str) -> &'a mut String {
@@ -137,42 +160,52 @@ fn separate(out: &mut String) -> &mut String {
     if out.ends_with(['[', '{']) { out } else { put(out, ",") }
 }
 
-fn put_shown(out: &mut String, value: impl std::fmt::Display) {
-    write!(out, "{value}").expect("a string takes anything");
+fn put_shown(out: &mut String, value: impl std::fmt::Display) -> Allocated {
+    make_room(out, 0).map(|()| write!(out, "{value}").expect("a string takes anything"))
+}
+
+fn put_base64(out: &mut String, bytes: &[u8]) -> Allocated {
+    make_room(out, bytes.len().div_ceil(3) * 4)?;
+    put_shown(out, format_args!("\"{}\"", Base64Display::new(bytes, &BASE64_STANDARD)))
 }
 
 /// The shortest digits, unless they would come back as another float32 or as another whole number.
 #[expect(clippy::cast_possible_truncation, reason = "it rounds as a reader will")]
-fn put_float(out: &mut String, float: f32) {
+fn put_float(out: &mut String, float: f32) -> Allocated {
     if !float.is_finite() {
-        return out.push_str(if float.is_nan() {
-            "\"NaN\""
-        } else if float > 0.0 {
-            "\"Infinity\""
-        } else {
-            "\"-Infinity\""
-        });
+        return put_string(
+            out,
+            if float.is_nan() {
+                "NaN"
+            } else if float > 0.0 {
+                "Infinity"
+            } else {
+                "-Infinity"
+            },
+        );
     }
     let start = out.len();
-    put_shown(out, format_args!("{float:?}"));
+    put_shown(out, format_args!("{float:?}"))?;
     if float.fract() == 0.0 || out[start..].parse::<f64>().map(|read| read as f32) != Ok(float) {
         out.truncate(start);
-        put_shown(out, format_args!("{:?}", f64::from(float)));
+        put_shown(out, format_args!("{:?}", f64::from(float)))?;
     }
+    Ok(())
 }
 
 /// JSON itself would let some characters through that steer a terminal.
-fn put_string(out: &mut String, text: &str) {
+fn put_string(out: &mut String, text: &str) -> Allocated {
     out.push('"');
     for character in text.chars() {
+        make_room(out, 0)?;
         match character {
             '"' | '\\' => put(out, "\\").push(character),
             '\n' => out.push_str("\\n"),
             _ if steers_terminal(character) => {
-                put_shown(out, format_args!("\\u{:04x}", u32::from(character)))
+                put_shown(out, format_args!("\\u{:04x}", u32::from(character)))?
             }
             _ => out.push(character),
         }
     }
-    out.push('"');
+    put_shown(out, '"')
 }

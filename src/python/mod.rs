@@ -23,8 +23,13 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 
+use crate::memory::reserve;
+
 /// The longest that a wait goes without looking for Ctrl-C.
 const PATIENCE: Duration = Duration::from_millis(30);
+
+#[global_allocator]
+static ALLOCATOR: reserve::Reserving = reserve::Reserving;
 
 #[pymodule]
 mod _native {
@@ -48,6 +53,7 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        super::reserve::set_aside()?;
         super::values::load_numpy(module.py())
     }
 

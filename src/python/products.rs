@@ -5,17 +5,17 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList};
 use self_cell::self_cell;
 
 use super::arrow::{self, ArrowBatch};
 use super::framing::as_bytes;
 use super::schema::Schema;
-use super::values::{KeyCache, batch_dict, bytes, record_dict, untyped_dict};
+use super::values::{KeyCache, batch_dict, bytes, list, record_dict, text, untyped_dict};
 use crate::example::decode::{self, Column, Padded};
 use crate::example::survey::{Seen, survey};
 use crate::example::untyped::Untyped;
 use crate::framer::Run;
+use crate::memory::{self, NoMemory};
 use crate::read::{Cut, Shape, Step, Stepped};
 use crate::sys::keep_freed_memory;
 
@@ -74,7 +74,7 @@ impl Work {
     }
 }
 
-fn padded(runs: &[Run]) -> impl Iterator<Item = Padded<'_>> {
+fn padded(runs: &[Run]) -> impl Iterator<Item = Padded<'_>> + Clone {
     runs.iter().flat_map(Run::padded_payloads).map(|(bytes, len)| Padded { bytes, len })
 }
 
@@ -84,7 +84,9 @@ fn untyped(runs: &[Run]) -> Stepped<Untyped<'_>> {
 
 impl Step<Product> for Work {
     fn run(&self, runs: Vec<Run>) -> Stepped<Product> {
-        let rows = runs.iter().map(Run::len).sum();
+        let rows: usize = runs.iter().map(Run::len).sum();
+        // No one record is at fault, so half of them are tried next.
+        let halve = |shortage: NoMemory| (rows / 2, shortage.into());
         let decoded = |schema, runs| {
             Decoded::try_new((Arc::clone(schema), runs), |(schema, runs)| schema.decode(padded(runs), rows))
         };
@@ -94,18 +96,35 @@ impl Step<Product> for Work {
             Self::Rows(schema) => Product::Rows(decoded(schema, runs)?),
             Self::Records(schema) => Product::Records(Arc::new(decoded(schema, runs)?)),
             Self::Untyped => Product::Untyped(Arc::new(DecodedUntyped::try_new(runs, |runs| untyped(runs))?)),
-            Self::Arrow(schema, arrow_schema) => Product::Arrow(arrow::record_batch(
-                arrow_schema,
-                &schema.specs,
-                schema.decode(padded(&runs), rows)?,
-                rows,
-            )),
+            Self::Arrow(schema, arrow_schema) => Product::Arrow(
+                arrow::record_batch(arrow_schema, &schema.specs, schema.decode(padded(&runs), rows)?, rows)
+                    .map_err(halve)?,
+            ),
             Self::Survey => Product::Survey {
                 records: rows,
                 bytes: runs.iter().map(Run::framed_len).sum(),
-                keys: survey(&untyped(&runs)?),
+                keys: survey(&untyped(&runs)?).map_err(halve)?,
             },
         })
+    }
+
+    fn weight(&self, product: &Product) -> usize {
+        let of_columns = |decoded: &Decoded| decoded.borrow_dependent().iter().map(Column::weight).sum();
+        match product {
+            Product::Batch(decoded) | Product::Rows(decoded) => of_columns(decoded),
+            Product::Records(decoded) => of_columns(decoded),
+            Product::Untyped(decoded) => decoded.borrow_dependent().weight(),
+            Product::Arrow(batch) => batch.get_array_memory_size(),
+            Product::Survey { keys, .. } => size_of_val(&**keys),
+            Product::Payloads(_) => 0,
+        }
+    }
+
+    fn least_record_weight(&self) -> usize {
+        match self {
+            Self::Arrow(schema, _) | Self::Records(schema) => schema.least_record_weight,
+            _ => 0,
+        }
     }
 }
 
@@ -150,20 +169,14 @@ impl Delivery {
                     &Arc::downgrade(&schema().compiled.recycler),
                 )
             }),
-            Product::Payloads(mut runs) => {
-                let list = PyList::empty(py);
+            Product::Payloads(runs) => {
                 keep_freed_memory(runs.iter().map(Run::framed_len).sum());
-                for run in &mut runs {
-                    while let Some(payload) = run.pop() {
-                        list.append(bytes(py, payload)?)?;
-                    }
-                }
-                Ok(list.into_any())
+                let payloads = |mut run: Run| std::iter::from_fn(move || Some(bytes(py, run.pop()?)));
+                list(py, runs.into_iter().flat_map(payloads))
             }
             Product::Rows(decoded) => {
                 let rows = 0..decoded.borrow_owner().1.iter().map(Run::len).sum();
-                let dicts = rows.map(|row| record_dict(py, schema(), decoded.borrow_dependent(), row));
-                PyList::new(py, dicts.collect::<PyResult<Vec<_>>>()?).map(Bound::into_any)
+                list(py, rows.map(|row| record_dict(py, schema(), decoded.borrow_dependent(), row)))
             }
             Product::Records(decoded) => record_dict(py, schema(), decoded.borrow_dependent(), row),
             Product::Untyped(decoded) => {
@@ -177,17 +190,17 @@ impl Delivery {
             Product::Arrow(batch) => Bound::new(py, ArrowBatch(batch)).map(Bound::into_any),
             Product::Survey { records, bytes, keys } => {
                 let fields = |seen: Seen| {
-                    (
-                        seen.key,
+                    Ok((
+                        text(py, &seen.key)?,
                         seen.is_list,
                         seen.kinds,
                         seen.records,
                         seen.shortest,
                         seen.longest,
                         seen.bytes,
-                    )
+                    ))
                 };
-                (records, bytes, keys.into_iter().map(fields).collect::<Vec<_>>())
+                (records, bytes, list(py, keys.into_iter().map(fields))?)
                     .into_pyobject(py)
                     .map(Bound::into_any)
             }
@@ -276,12 +289,10 @@ pub(super) fn parse_batch<'py>(
     records: &Bound<'py, PyAny>,
     schema: &Schema,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let records: Vec<Bound<'py, PyBytes>> =
-        records.try_iter()?.map(|record| as_bytes(&record?)).collect::<PyResult<_>>()?;
-    let records: Vec<_> = records
-        .iter()
-        .map(|record| Padded { bytes: record.as_bytes(), len: record.as_bytes().len() })
-        .collect();
+    let records = memory::collect(records.try_iter()?.map(|record| as_bytes(&record?)))?;
+    let records = memory::vector(
+        records.iter().map(|record| Padded { bytes: record.as_bytes(), len: record.as_bytes().len() }),
+    )?;
     let columns = py.detach(|| schema.compiled.decode(records.iter().copied(), records.len()));
     batch_dict(py, schema, columns.map_err(|(index, error)| error.in_record(index as u64))?, &Weak::new())
 }

@@ -1,16 +1,16 @@
 //! `scan` and the building of indexes, with Ctrl-C and progress.
 
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 
 use super::PATIENCE;
 use super::errors::damage_fields;
 use super::inputs::{OptionsArg, ShardArg, fetch, shards};
+use super::values::{bytes, list};
 use crate::index::{Draft, Identity};
 use crate::read::{Poll, Scanner};
 use crate::{Codec, FileReport};
 
-type FileFields<'py> = (u64, u64, Option<&'static str>, Vec<(Bound<'py, PyAny>, Option<u64>, bool)>);
+type FileFields<'py> = (u64, u64, Option<&'static str>, Bound<'py, PyAny>);
 
 /// Returns each file's records, bytes, codec and damage. `progress` gets the stored bytes read so far.
 #[pyfunction]
@@ -23,7 +23,7 @@ pub(super) fn scan<'py>(
     let (reports, _) = run(Scanner::new(shards(files), &options.convert()?, false)?, supplier, progress)?;
     let fields = |report: &FileReport| {
         let damage = report.damage.iter().map(|damage| damage_fields(supplier.py(), damage));
-        Ok((report.records, report.bytes, report.codec.map(Codec::name), damage.collect::<PyResult<_>>()?))
+        Ok((report.records, report.bytes, report.codec.map(Codec::name), list(supplier.py(), damage)?))
     };
     reports.iter().map(fields).collect()
 }
@@ -49,7 +49,7 @@ pub(super) fn build_indexes<'py>(
             }
             None => draft.to_dali(),
         });
-        Ok(PyBytes::new(py, &file).into_any())
+        bytes(py, &file?)
     };
     reports.into_iter().zip(drafts).enumerate().map(finish).collect()
 }
@@ -61,11 +61,10 @@ fn run(
 ) -> PyResult<(Vec<FileReport>, Vec<Draft>)> {
     let py = supplier.py();
     loop {
-        match py.detach(|| scanner.poll(PATIENCE)) {
+        match py.detach(|| scanner.poll(PATIENCE))? {
             Poll::End => return Ok(scanner.finish()),
-            Poll::Failed(_, damage) => return Err(damage.error.into()),
             Poll::Hungry(request) => scanner.pipeline.supply(request.unit, fetch(supplier, &request)?),
-            Poll::Ready | Poll::Pending => {}
+            _ => {}
         }
         py.check_signals()?;
         progress.call1((scanner.progress(),))?;

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::codec::{Container, Encoding};
 use crate::descriptors::Permit;
 use crate::error::{Error, Result};
-use crate::sys;
 use crate::write::Sink;
+use crate::{memory, sys};
 
 pub(super) enum AnySink {
     File(FileSink),
@@ -21,7 +21,7 @@ impl Sink for AnySink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
             Self::File(file) => file.with_file(|file| file.write_all(bytes)),
-            Self::Caller(shard, outbox) => outbox.push(*shard, Some(bytes.to_vec())),
+            Self::Caller(shard, outbox) => outbox.push(*shard, Some(memory::copy(bytes)?)),
         }
     }
 

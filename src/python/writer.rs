@@ -9,11 +9,12 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::encoding::{Columns, encode_example};
+use super::encoding::{Columns, one_row};
 use super::framing::as_bytes;
 use super::guard::Guarded;
 use super::schema::Schema;
-use super::sinks::{AnySink, FileSink, Outbox, Parcel, reopen};
+use super::sinks::{AnySink, FileSink, Outbox, reopen};
+use super::values::bytes;
 use crate::Codec;
 use crate::codec::{Container, Encoding};
 use crate::pool::thread_count;
@@ -157,7 +158,7 @@ impl Writer {
         feature_lists: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<()> {
         let schema = slf.get().schema.get().and_then(Option::as_ref).map(Py::get);
-        Self::write_payload(slf, &encode_example(values, feature_lists, schema)?).map(drop)
+        Self::write_payload(slf, &one_row(values, feature_lists, schema)?.record(0)?).map(drop)
     }
 
     /// Returns the number of rows.
@@ -193,8 +194,9 @@ impl Writer {
         Ok((shards, records, outcome.err().map(PyErr::from)))
     }
 
-    fn _next_parcel(&self) -> Option<Parcel> {
-        self.outbox.parcels().pop_front()
+    fn _next_parcel<'py>(&self, py: Python<'py>) -> PyResult<Option<(usize, Option<Bound<'py, PyAny>>)>> {
+        let Some((shard, data)) = self.outbox.parcels().pop_front() else { return Ok(None) };
+        Ok(Some((shard, data.map(|data| bytes(py, &data)).transpose()?)))
     }
 
     fn _is_inherited(&self) -> bool {

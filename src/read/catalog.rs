@@ -7,12 +7,12 @@ use std::sync::Arc;
 use once_cell::race::OnceBox;
 
 use super::extents;
-use super::file::LocalFile;
 use super::options::ReadOptions;
 use super::source::{Access, Shard};
 use crate::buffer::Spares;
 use crate::codec::Codec;
 use crate::error::{Error, Result};
+use crate::file::LocalFile;
 use crate::frame::{self, OVERHEAD, Position};
 use crate::framer::{Origin, Run};
 use crate::index::{self, Offsets};

@@ -33,7 +33,15 @@ pub(super) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Sp
         origins.push(origin);
         bounds.push(end);
     }
-    let mut bytes = spares.scratch(end);
+    let mut bytes = spares.scratch(end).map_err(|shortage| {
+        let (length, limit) = ((end - OVERHEAD) as u64, rules.max_record_size);
+        let error = if records.len() == 1 {
+            ErrorKind::RecordTooLarge { length, limit }.into()
+        } else {
+            shortage.into()
+        };
+        catalog.blame(origins[0], error)
+    })?;
     let mut clock = (records.len() > READS_TIMED).then(Instant::now);
     for (turn, group) in neighbours(&origins).enumerate() {
         let (first, entry) = (origins[group.start], &catalog.entries[origins[group.start].shard]);

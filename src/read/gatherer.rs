@@ -53,7 +53,7 @@ impl GatherTask {
             Supply::Files(catalog, share) => {
                 extents::read(catalog, &share.records(self.places), context.rules, &context.gathered)?
             }
-            Supply::Window(window) => window.gather(self.places, &context.gathered),
+            Supply::Window(window) => window.gather(self.places, &context.gathered)?,
         };
         Ok((run, self.ends_batch))
     }

@@ -9,13 +9,24 @@ use crate::error::Error;
 use crate::framer::Run;
 use crate::pool::{InOrder, Ticket};
 
-/// With large batches, the most that may wait for the caller beyond the first.
+/// With large batches, the most that may wait for the caller beyond the first. It holds once for
+/// their records and once for their outputs, since a few bytes can decode to many.
 const MOST_WEIGHT: usize = 64 << 20;
 const MOST_JOBS: usize = 256;
 
 /// What a job's records become. It runs on the pool, soon after they were verified.
 pub(crate) trait Step<T>: Send + Sync {
     fn run(&self, runs: Vec<Run>) -> Stepped<T>;
+
+    /// The memory that an output holds beyond its records.
+    fn weight(&self, _output: &T) -> usize {
+        0
+    }
+
+    /// The output that even an empty record gives, in bytes.
+    fn least_record_weight(&self) -> usize {
+        0
+    }
 }
 
 /// An output, or the index in the job of the first record that has none, and why.
@@ -86,7 +97,9 @@ pub(super) struct Jobs<T> {
     open: Job,
     sealed: VecDeque<Job>,
     sealed_weight: usize,
-    outputs: InOrder<Option<Stepped<T>>>,
+    /// Each with its weight.
+    outputs: InOrder<(Option<Stepped<T>>, usize)>,
+    output_weight: usize,
     tasks: VecDeque<StepTask<T>>,
     chunk_len: usize,
     threads: usize,
@@ -102,6 +115,7 @@ impl<T> Jobs<T> {
             sealed: VecDeque::new(),
             sealed_weight: 0,
             outputs: InOrder::default(),
+            output_weight: 0,
             tasks: VecDeque::new(),
             chunk_len,
             threads,
@@ -111,12 +125,14 @@ impl<T> Jobs<T> {
     /// Takes in what the feed has ready, as far as there is room.
     pub(super) fn fill(&mut self, feed: &mut dyn Feed) {
         let is_loose = self.shape.cut == Cut::Loose;
+        let least_weight = self.shape.step.as_ref().map_or(0, |step| step.least_record_weight());
+        let affordable = (MOST_WEIGHT / least_weight.max(1)).max(1);
         while self.has_room() {
             let (most_records, most_bytes, most_weight) = match self.shape.cut {
-                Cut::Loose => (usize::MAX, usize::MAX, self.chunk_len),
+                Cut::Loose => (affordable, usize::MAX, self.chunk_len),
                 Cut::Batch { size, .. } => (size, usize::MAX, usize::MAX),
                 // A pipe that trickles can fill a whole buffer with one record.
-                Cut::Bytes(bytes) => (usize::MAX, bytes, MOST_WEIGHT),
+                Cut::Bytes(bytes) => (affordable, bytes, MOST_WEIGHT),
                 Cut::Breaks => (usize::MAX, usize::MAX, usize::MAX),
             };
             let limit = most_records.min(self.next_limit);
@@ -145,12 +161,18 @@ impl<T> Jobs<T> {
         }
     }
 
+    /// Tasks start in order, so none that is held back here comes before an output that is waiting.
     pub(super) fn next_task(&mut self) -> Option<StepTask<T>> {
-        self.tasks.pop_front()
+        if self.output_weight < MOST_WEIGHT { self.tasks.pop_front() } else { None }
     }
 
     pub(super) fn finish(&mut self, ticket: Ticket, output: Stepped<T>) {
-        self.outputs.put(ticket, Some(output));
+        if self.outputs.is_valid(ticket) {
+            let weight = self.shape.step.as_ref().zip(output.as_ref().ok());
+            let weight = weight.map_or(0, |(step, output)| step.weight(output));
+            self.output_weight += weight;
+            self.outputs.put(ticket, (Some(output), weight));
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -159,7 +181,8 @@ impl<T> Jobs<T> {
 
     /// The oldest job, once its step has run.
     pub(super) fn pop(&mut self) -> Option<(Job, Option<Stepped<T>>)> {
-        let output = self.outputs.pop()?;
+        let (output, weight) = self.outputs.pop()?;
+        self.output_weight -= weight;
         let job = self.sealed.pop_front()?;
         self.sealed_weight -= job.weight;
         Some((job, output))
@@ -168,7 +191,7 @@ impl<T> Jobs<T> {
     /// Undoes every cut, and takes back `undelivered` pieces that came before. Later jobs have `shape`,
     /// and the first of them at most `next_limit` records.
     pub(super) fn reset(&mut self, mut undelivered: VecDeque<Piece>, shape: Shape<T>, next_limit: usize) {
-        (self.shape, self.next_limit, self.sealed_weight) = (shape, next_limit, 0);
+        (self.shape, self.next_limit, self.sealed_weight, self.output_weight) = (shape, next_limit, 0, 0);
         self.outputs.clear();
         self.tasks.clear();
         undelivered
@@ -221,7 +244,7 @@ impl<T> Jobs<T> {
                 let runs = job.pieces.iter().filter_map(Piece::run).cloned().collect();
                 self.tasks.push_back(StepTask { step: Arc::clone(step), runs, ticket });
             }
-            _ => self.outputs.put(ticket, None),
+            _ => self.outputs.put(ticket, (None, 0)),
         }
         if job.records > 0 {
             self.next_limit = usize::MAX;

@@ -9,16 +9,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::context::{Context, Keep};
-use super::file::LocalFile;
 use super::options::CHUNK_LEN;
 use super::source::{self, Access, Chunk, Sequential, Source};
 use super::span::Span;
 use super::turns::Turns;
 use crate::codec::{Codec, Flow};
 use crate::error::Result;
+use crate::file::LocalFile;
 use crate::frame::Position;
 use crate::framer::{Found, Framer};
 use crate::index::PackedWindow;
+use crate::memory::TryVec;
 use crate::pool::{InOrder, Ticket};
 
 pub(super) enum Task {
@@ -64,9 +65,11 @@ impl Task {
             }
             Self::ReadSequential(mut source) => {
                 let chunk = source.read(context.chunk_len, &context.chunks);
-                for window in source.take_entrances().into_iter().map(PackedWindow::new) {
-                    context.notes().windows.push((unit, window));
-                }
+                let noted = source.take_entrances().into_iter().try_for_each(|entrance| {
+                    let window = PackedWindow::new(entrance)?;
+                    context.notes().windows.try_push((unit, window))
+                });
+                let chunk = if noted.is_ok() { chunk } else { Chunk::shortage() };
                 Done::ReadSequential(source, chunk)
             }
             Self::Frame(mut framer, chunk) => {

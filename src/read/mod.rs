@@ -5,7 +5,6 @@ mod context;
 mod cursor;
 mod extents;
 mod feed;
-mod file;
 mod gatherer;
 mod jobs;
 mod lane;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{Cursor, Pipeline, Poll, ReadOptions, Shape, Shard};
 use crate::error::{Damage, Result};
+use crate::memory;
 
 /// Reads many files on many threads, and one plain file on all of them.
 ///
@@ -71,6 +72,6 @@ impl Iterator for ParallelReader {
     type Item = Result<Vec<u8>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_record().map(|record| record.map(<[u8]>::to_vec)).transpose()
+        self.next_record().transpose().map(|record| Ok(memory::copy(record?)?))
     }
 }

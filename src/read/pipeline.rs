@@ -9,12 +9,12 @@ use super::context::{Context, Keep, Notes};
 use super::cursor::{Content, Cursor, Piece};
 use super::feed::Feed;
 use super::gatherer::{Gatherer, Gathering};
-use super::jobs::{Job, Jobs, Shape, Stepped};
+use super::jobs::{Cut, Job, Jobs, Shape, Stepped};
 use super::options::ReadOptions;
 use super::plan::{ReadPlan, Request};
 use super::sequencer::Sequencer;
 use super::source::Shard;
-use crate::error::{Damage, Error, ErrorKind, Result};
+use crate::error::{Damage, Error, Result};
 use crate::frame::Position;
 use crate::framer::Run;
 use crate::pool::{Pool, thread_count};
@@ -46,6 +46,8 @@ pub(crate) struct Pipeline<T: Send + 'static> {
     pub consumed: usize,
     /// Damage that has been skipped, by shard. The caller may drain it.
     pub damage: VecDeque<(usize, Damage)>,
+    /// Why the next batch is short, with its shard. It is reported once that batch has been delivered.
+    shortage: Option<(usize, Damage)>,
 }
 
 impl<T: Send + 'static> Pipeline<T> {
@@ -90,7 +92,7 @@ impl<T: Send + 'static> Pipeline<T> {
         Ok(Self::over(Box::new(feed), context, shape, threads, starts, cursor))
     }
 
-    /// Gives a share's records, for [`Cut::Breaks`](super::Cut::Breaks). It ends at the first fault in
+    /// Gives a share's records, for [`Cut::Breaks`]. It ends at the first fault in
     /// a file, and its cursor means nothing.
     pub(crate) fn gathering(gathering: Gathering, options: &ReadOptions, shape: Shape<T>) -> Self {
         let threads = thread_count(options.threads);
@@ -123,6 +125,7 @@ impl<T: Send + 'static> Pipeline<T> {
             output: None,
             consumed: 0,
             damage: VecDeque::new(),
+            shortage: None,
         }
     }
 
@@ -130,6 +133,9 @@ impl<T: Send + 'static> Pipeline<T> {
     pub(crate) fn poll(&mut self, patience: Duration) -> Poll {
         if let Some(poll) = self.settle() {
             return poll;
+        }
+        if let Some((shard, damage)) = self.shortage.take_if(|_| self.consumed > 0) {
+            return Poll::Failed(shard, damage);
         }
         let arrival = self.pool.wait(patience, |plan, stalled| {
             if let Some(request) = plan.feed.is_behind().then(|| plan.request(false)).flatten() {
@@ -216,7 +222,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Makes jobs of another shape from the next undelivered record on.
     pub(crate) fn reshape(&mut self, shape: &Shape<T>) {
         if !self.shape.is(shape) {
-            self.shape = shape.clone();
+            (self.shape, self.shortage) = (shape.clone(), None);
             self.redo();
         }
     }
@@ -241,7 +247,7 @@ impl<T: Send + 'static> Pipeline<T> {
         (self.current, self.consumed) = (job.pieces, 0);
         self.output = match output.transpose() {
             Ok(output) => output,
-            Err((index, error)) => return self.reject(index, error),
+            Err((index, error)) => return self.reject(index, job.records, error),
         };
         if job.is_dropped {
             self.consume(job.records);
@@ -257,21 +263,36 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Deals with a record that the step could not take. Those before it come first, as a job of
     /// their own. Then it is reported, and jobs are cut anew from the record after it.
-    fn reject(&mut self, index: usize, error: Error) -> Poll {
+    ///
+    /// A shortage of memory is no fault of that record, unless it was alone. So it is tried again in
+    /// the next job, and the caller is told only if that makes a batch short.
+    fn reject(&mut self, index: usize, records: usize, error: Error) -> Poll {
+        let is_shared_shortage = error.is_out_of_memory() && records > 1;
+        let index = if is_shared_shortage { index.clamp(1, records - 1) } else { index };
         if index > 0 && !self.shape.drops_remainder() {
+            let is_reported = is_shared_shortage && matches!(self.shape.cut, Cut::Batch { .. });
+            self.shortage = is_reported.then(|| self.blame(index, error));
             self.recut(index);
             return Poll::Pending;
         }
-        self.consume(index);
-        let (shard, run) = self.runs().next().expect("the step named one of its records");
-        let length = Some(run.position(1).offset - run.position(0).offset);
-        let error = match &self.catalog {
-            Some(catalog) => catalog.blame(run.origin(0, shard), error),
-            None => error.at(run.position(0)).in_file(&self.context.shards[shard].name),
-        };
-        self.consume(1);
+        let (shard, damage) = self.blame(index, error);
+        self.shortage = None;
+        self.consume(index + usize::from(!is_shared_shortage));
         self.recut(usize::MAX);
-        Poll::Failed(shard, Damage { error, length, guessed: false })
+        Poll::Failed(shard, damage)
+    }
+
+    /// Places an error at one of the current job's records.
+    fn blame(&self, mut index: usize, error: Error) -> (usize, Damage) {
+        let holder =
+            self.runs().find(|(_, run)| index.checked_sub(run.len()).map(|rest| index = rest).is_none());
+        let (shard, run) = holder.expect("the step named one of its records");
+        let length = Some(run.position(index + 1).offset - run.position(index).offset);
+        let error = match &self.catalog {
+            Some(catalog) => catalog.blame(run.origin(index, shard), error),
+            None => error.at(run.position(index)).in_file(&self.context.shards[shard].name),
+        };
+        (shard, Damage { error, length, guessed: false })
     }
 
     /// Passes whatever lies before the current job's next record or fault. `None` if the job is over.
@@ -285,8 +306,8 @@ impl<T: Send + 'static> Pipeline<T> {
                     let Content::Failed(damage) = std::mem::replace(&mut piece.content, Content::End) else {
                         unreachable!("matched above");
                     };
-                    // An I/O failure may pass. A cursor saved now stays at it, so a restart loses nothing.
-                    if !matches!(damage.error.kind(), ErrorKind::Io(_)) {
+                    // A cursor saved now stays at a failure that may pass, so a restart loses nothing.
+                    if !damage.error.may_pass() {
                         self.retire_front();
                     }
                     return Some(Poll::Failed(shard, damage));

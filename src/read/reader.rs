@@ -9,6 +9,7 @@ use crate::codec::{Flow, Stream};
 use crate::error::{Damage, Result};
 use crate::frame::Position;
 use crate::framer::{Found, Framer};
+use crate::memory;
 
 /// Reads records from any [`Read`]. It does its own buffering and starts no thread.
 ///
@@ -86,7 +87,7 @@ impl<R: Read> Reader<R> {
     }
 
     fn refill(&mut self) -> Result<()> {
-        let mut bytes = self.chunks.scratch(self.options.chunk_len(1));
+        let mut bytes = self.chunks.scratch(self.options.chunk_len(1))?;
         let (filled, flow) = self.stream.fill(&mut bytes);
         if filled == 0 && matches!(flow, Flow::Starved) {
             return Err(io::Error::from(io::ErrorKind::WouldBlock).into());
@@ -103,6 +104,6 @@ impl<R: Read> Iterator for Reader<R> {
     type Item = Result<Vec<u8>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.next_record().map(|record| record.map(<[u8]>::to_vec)).transpose()
+        self.next_record().transpose().map(|record| Ok(memory::copy(record?)?))
     }
 }

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use super::context::Keep;
 use super::{Pipeline, Poll, ReadOptions, Shape, Shard};
 use crate::codec::Codec;
-use crate::error::{Damage, ErrorKind, Result};
+use crate::error::{Damage, Result};
 use crate::index::Draft;
+use crate::memory::{Allocated, TryVec};
 
 /// What a scan found in one file.
 #[derive(Debug, Default)]
@@ -27,13 +28,8 @@ pub struct FileReport {
 /// a failure to read is an error.
 pub fn scan(paths: impl IntoIterator<Item: Into<PathBuf>>, options: &ReadOptions) -> Result<Vec<FileReport>> {
     let mut scanner = Scanner::new(paths.into_iter().map(Shard::local).collect(), options, false)?;
-    loop {
-        match scanner.poll(Duration::MAX) {
-            Poll::Failed(_, damage) => return Err(damage.error),
-            Poll::End => return Ok(scanner.finish().0),
-            _ => {}
-        }
-    }
+    while !matches!(scanner.poll(Duration::MAX)?, Poll::End) {}
+    Ok(scanner.finish().0)
 }
 
 pub(crate) struct Scanner {
@@ -53,33 +49,38 @@ impl Scanner {
         Ok(Self { pipeline: Pipeline::keeping(keep, shards, &options, Shape::RAW, None)?, reports, drafts })
     }
 
-    /// Scans for about `patience`. It never answers [`Poll::Ready`], and fails only for I/O.
-    pub(crate) fn poll(&mut self, patience: Duration) -> Poll {
+    /// Scans for about `patience`. It answers neither ready nor failed, and its error is one of I/O or memory.
+    pub(crate) fn poll(&mut self, patience: Duration) -> Result<Poll> {
         let start = Instant::now();
         loop {
             let left = patience.saturating_sub(start.elapsed());
-            match self.pipeline.poll(left) {
-                Poll::Ready => {
-                    for (shard, run) in self.pipeline.runs() {
-                        self.reports[shard].records += run.len() as u64;
-                        self.reports[shard].bytes += run.framed_len() as u64;
-                        if let Some(draft) = self.drafts.get_mut(shard) {
-                            run.index_entries()
-                                .for_each(|(len, tag)| draft.entries.push(len as u64, Some(tag)));
-                        }
-                    }
-                    self.pipeline.consume(usize::MAX);
-                }
-                Poll::Failed(shard, damage) if !matches!(damage.error.kind(), ErrorKind::Io(_)) => {
-                    self.pipeline.damage.push_back((shard, damage));
-                }
+            let poll = self.pipeline.poll(left);
+            for (shard, damage) in self.pipeline.damage.drain(..) {
+                self.reports[shard].damage.try_push(damage)?;
+            }
+            match poll {
+                Poll::Ready => self.count_records()?,
+                Poll::Failed(_, damage) if damage.error.may_pass() => return Err(damage.error),
+                Poll::Failed(shard, damage) => self.reports[shard].damage.try_push(damage)?,
                 Poll::Pending => {}
-                other => return other,
+                other => return Ok(other),
             }
             if left.is_zero() {
-                return Poll::Pending;
+                return Ok(Poll::Pending);
             }
         }
+    }
+
+    fn count_records(&mut self) -> Allocated {
+        for (shard, run) in self.pipeline.runs() {
+            self.reports[shard].records += run.len() as u64;
+            self.reports[shard].bytes += run.framed_len() as u64;
+            if let Some(draft) = self.drafts.get_mut(shard) {
+                run.index_entries().try_for_each(|(len, tag)| draft.entries.push(len as u64, Some(tag)))?;
+            }
+        }
+        self.pipeline.consume(usize::MAX);
+        Ok(())
     }
 
     /// The stored bytes fetched so far.
@@ -94,9 +95,6 @@ impl Scanner {
         }
         for (shard, window) in notes.windows {
             self.drafts[shard].windows.push(window);
-        }
-        for (shard, damage) in self.pipeline.damage.drain(..) {
-            self.reports[shard].damage.push(damage);
         }
         (self.reports, self.drafts)
     }

@@ -6,11 +6,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::file::LocalFile;
 use crate::buffer::{Buffer, Spares};
 use crate::codec::{Codec, Entrance, Flow, Stream};
 use crate::error::Result;
+use crate::file::LocalFile;
 use crate::frame::{self, HEADER_LEN};
+use crate::memory::NoMemory;
 
 /// One file to read.
 #[derive(Clone, Debug)]
@@ -47,6 +48,13 @@ impl Shard {
 pub(super) struct Chunk {
     pub bytes: Buffer,
     pub flow: Flow,
+}
+
+impl Chunk {
+    /// Ends the shard because memory has run out.
+    pub(super) fn shortage() -> Self {
+        Self { bytes: Buffer::default(), flow: Flow::Failed(NoMemory.into()) }
+    }
 }
 
 pub(super) enum Source {
@@ -119,7 +127,7 @@ impl Source {
 
 /// Reads one chunk of a plain file.
 pub(super) fn read_plain(file: &LocalFile, offset: u64, len: usize, is_last: bool, spares: &Spares) -> Chunk {
-    let mut bytes = spares.scratch(len);
+    let Ok(mut bytes) = spares.scratch(len) else { return Chunk::shortage() };
     let (filled, failure) = file.fill(&mut bytes, offset);
     let flow = failure.map_or(if is_last { Flow::End } else { Flow::More }, Flow::Failed);
     Chunk { bytes: bytes.cut_to(filled), flow }
@@ -142,7 +150,7 @@ impl Sequential {
         {
             self.to_discard = 0;
         }
-        let mut bytes = spares.scratch(len);
+        let Ok(mut bytes) = spares.scratch(len) else { return Chunk::shortage() };
         let left = if self.to_discard > 0 { self.to_discard } else { self.to_give };
         let (mut filled, mut flow) =
             self.stream.fill(&mut bytes[..usize::try_from(left).map_or(len, |left| left.min(len))]);

@@ -120,7 +120,7 @@ impl Span {
             0 => None,
             count if count == run.len() => Some(run.clone()),
             // A few records must not hold on to their whole chunk.
-            _ => Some(Run::copied(&frames, &Spares::default())),
+            _ => Some(Run::copied(&frames, &Spares::default())?),
         };
         let ending = match self.runs_to_the_end() {
             true if end > entry.records => Some(Found::fatal(entry.miscounted("more"), None)),

@@ -12,6 +12,7 @@ use super::span::Span;
 use crate::buffer::Spares;
 use crate::error::Error;
 use crate::framer::{Found, Run};
+use crate::memory::Allocated;
 use crate::shuffle::{Permutation, Share, Stretches};
 
 /// The most records that are sorted at once, which happens under the pool's lock.
@@ -39,7 +40,7 @@ enum Picks {
 
 impl Window {
     /// Copies out the records for some of its places.
-    pub(super) fn gather(&self, places: Range<u64>, spares: &Spares) -> Run {
+    pub(super) fn gather(&self, places: Range<u64>, spares: &Spares) -> Allocated<Run> {
         let frames = places.map(|place| {
             let place = place - self.places.start;
             let pick = match &self.picks {

@@ -12,6 +12,7 @@ use crate::checksum::MaskedCrc;
 use crate::codec::{Container, Encoding};
 use crate::error::{Error, Result};
 use crate::frame::{self, OVERHEAD};
+use crate::memory::TryVec;
 use crate::pool::Pool;
 
 /// The memory for unfinished blocks, and as much again for those under way.
@@ -78,7 +79,8 @@ impl<S: Sink> Engine<S> {
     #[inline]
     pub(crate) fn try_write(&mut self, payload: &[u8]) -> bool {
         let len = payload.len() + OVERHEAD;
-        let fits = self.shards[self.turn].block.len() + len < self.block_len && self.has_room(len);
+        let block = &self.shards[self.turn].block;
+        let fits = block.len() + len < self.block_len.min(block.capacity()) && self.has_room(len);
         if fits {
             frame::put_record(&mut self.shards[self.turn].block, payload);
             self.count(len);
@@ -133,7 +135,7 @@ impl<S: Sink> Engine<S> {
             if under_way == 0 {
                 return Ok(());
             }
-            let frames = self.wait_for(|plan| plan.encoded.pop())?;
+            let frames = self.wait_for(|plan| plan.encoded.pop())??;
             under_way -= 1;
             let mut rest = &frames[..];
             while let Some(length) = frame::peek_length(rest) {
@@ -160,7 +162,12 @@ impl<S: Sink> Engine<S> {
         while !bytes.is_empty() {
             let block = &mut self.shards[self.turn].block;
             let (now, later) = bytes.split_at(bytes.len().min(self.block_len - block.len()));
-            block.extend_from_slice(now);
+            if let Err(shortage) = block.try_extend_from_slice(now) {
+                // Part of the record may have gone out, so this is as final as a failed write.
+                self.pool
+                    .update(|plan| plan.failure = plan.failure.take().or(Some((self.turn, shortage.into()))));
+                return self.wait(0);
+            }
             bytes = later;
             if block.len() == self.block_len {
                 self.submit(self.turn, Then::Continue)?;

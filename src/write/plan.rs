@@ -5,6 +5,7 @@ use std::io;
 
 use crate::buffer::Buffer;
 use crate::codec::{Container, Encoding, Packed};
+use crate::memory::Allocated;
 use crate::pool::{InOrder, Plan, Ticket};
 
 /// Where one shard's bytes go. It is used by one thread at a time, but not always the same one.
@@ -37,7 +38,7 @@ pub(super) struct Output<S> {
 impl<S: Sink> Output<S> {
     fn write(&mut self, block: &Packed, then: Then) -> io::Result<()> {
         let header = self.container.before(block);
-        let trailer = if then == Then::Close { self.container.end() } else { Vec::new() };
+        let trailer = if then == Then::Close { self.container.end()? } else { Vec::new() };
         for bytes in [header, &block.bytes, &trailer].into_iter().filter(|bytes| !bytes.is_empty()) {
             self.sink.write(bytes)?;
         }
@@ -55,9 +56,9 @@ pub(super) struct WritePlan<S> {
     pub outputs: Vec<Option<Output<S>>>,
     to_encode: VecDeque<Task<S>>,
     encoding_now: usize,
-    pub encoded: InOrder<Buffer>,
+    pub encoded: InOrder<Allocated<Buffer>>,
     to_compress: VecDeque<Task<S>>,
-    compressed: InOrder<(Address, Packed)>,
+    compressed: InOrder<(Address, Allocated<Packed>)>,
     is_writing: bool,
     /// The first failure and its shard. Nothing is written after it.
     pub failure: Option<(usize, io::Error)>,
@@ -65,17 +66,17 @@ pub(super) struct WritePlan<S> {
 }
 
 /// Appends whole frames to a buffer.
-pub(crate) type Encode = Box<dyn FnOnce(&mut Vec<u8>) + Send>;
+pub(crate) type Encode = Box<dyn FnOnce(&mut Vec<u8>) -> Allocated + Send>;
 
 pub(super) enum Task<S> {
     Encode(Encode, Buffer, Ticket),
     Compress { encoding: Encoding, history: Vec<u8>, data: Buffer, address: Address, ticket: Ticket },
-    Write(Output<S>, Address, Packed),
+    Write(Output<S>, Address, Allocated<Packed>),
 }
 
 pub(super) enum Done<S> {
-    Encoded(Ticket, Buffer),
-    Compressed(Ticket, Address, Packed),
+    Encoded(Ticket, Allocated<Buffer>),
+    Compressed(Ticket, Address, Allocated<Packed>),
     Written(Output<S>, usize, io::Result<()>),
 }
 
@@ -145,14 +146,14 @@ impl<S: Sink> Plan for WritePlan<S> {
     fn run(task: Task<S>) -> Done<S> {
         match task {
             Task::Encode(encode, mut buffer, ticket) => {
-                encode(&mut buffer);
-                Done::Encoded(ticket, buffer)
+                Done::Encoded(ticket, encode(&mut buffer).map(|()| buffer))
             }
             Task::Compress { encoding, history, data, address, ticket } => {
                 Done::Compressed(ticket, address, encoding.compress(&history, data))
             }
             Task::Write(mut output, address, block) => {
-                let outcome = output.write(&block, address.then);
+                let outcome =
+                    block.map_err(io::Error::from).and_then(|block| output.write(&block, address.then));
                 Done::Written(output, address.shard, outcome)
             }
         }
@@ -168,7 +169,7 @@ impl<S: Sink> Plan for WritePlan<S> {
             Done::Written(output, shard, outcome) => {
                 self.is_writing = false;
                 self.outputs[shard] = Some(output);
-                self.failure = outcome.err().map(|error| (shard, error));
+                self.failure = self.failure.take().or(outcome.err().map(|error| (shard, error)));
             }
         }
     }

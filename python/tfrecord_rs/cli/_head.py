@@ -42,7 +42,7 @@ def describe(number: int, record: bytes) -> str:
         return f"{title}\n{_describe.table(rows, indent='  ')}" if rows else f"{title}, with no features"
     if rows := _event_rows(record):
         return f"{title}, a TensorBoard event\n{_describe.table(rows, indent='  ')}"
-    if _describe.as_text(record) is None and (fields := message_fields(record)):
+    if _describe.as_text(record) is None and (fields := message_fields(record, _MOST_LINES + 1)):
         lines = list(itertools.islice(_field_lines(fields, 1), _MOST_LINES + 1))
         lines[_MOST_LINES:] = ["  ..."] * len(lines[_MOST_LINES:])
         return "\n".join([f"{title}, not an Example; its protobuf fields are", *lines])
@@ -98,7 +98,7 @@ def _field_lines(fields: list[tuple[int, Any]], depth: int) -> Iterator[str]:
         elif (
             depth < _DEEPEST
             and (value[:1] < b" " or _describe.as_text(value) is None)
-            and (inner := message_fields(value))
+            and (inner := message_fields(value, _MOST_LINES))
         ):
             yield start
             yield from _field_lines(inner, depth + 1)

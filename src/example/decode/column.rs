@@ -8,9 +8,12 @@ use super::tile::{ROWS, Span, Tile};
 use crate::cpu;
 use crate::example::Kind;
 use crate::example::dtype::{self, DType, Numbers, with_vector};
+use crate::example::filling::Filling;
+use crate::example::flaw::Flaw;
 use crate::example::message::{Parts, WireValues};
 use crate::example::spec::{Extent, Place, Spec, Storage};
-use crate::example::tensor::{self, Flaw, Tensor};
+use crate::example::tensor::{self, Tensor};
+use crate::memory::{self, Allocated, TryVec};
 
 /// One feature of a batch. A cell is one Feature: a record's, or in a feature list a step's.
 pub(crate) struct Column<'a> {
@@ -24,6 +27,18 @@ pub(crate) struct Column<'a> {
     pub nulls: Vec<usize>,
     /// Each cell's shape, if the spec leaves that open.
     pub shapes: Vec<Vec<usize>>,
+}
+
+impl Column<'_> {
+    /// The memory that it takes beyond its records.
+    pub(crate) fn weight(&self) -> usize {
+        let values = match &self.values {
+            Values::Numbers(numbers) => numbers.bytes().len(),
+            Values::Strings(strings) => size_of_val(&**strings),
+        };
+        let bounds: usize = self.offsets.iter().chain(&self.steps).map(|bounds| size_of_val(&**bounds)).sum();
+        values + bounds + size_of_val(&*self.nulls) + size_of_val(&*self.shapes)
+    }
 }
 
 pub(crate) enum Values<'a> {
@@ -47,23 +62,23 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(spec: &'a Spec, rows: usize) -> Self {
-        let offsets = |is_needed: bool| {
-            let mut offsets = Vec::with_capacity(if is_needed { rows + 1 } else { 0 });
+    pub(super) fn new(spec: &'a Spec, rows: usize) -> Allocated<Self> {
+        let offsets = |is_needed: bool| -> Allocated<_> {
+            let mut offsets = memory::with_capacity(if is_needed { rows + 1 } else { 0 })?;
             offsets.extend(is_needed.then_some(0));
-            offsets
+            Ok(offsets)
         };
-        Self {
+        Ok(Self {
             spec,
             width: spec.width(),
             wire: WireValues::default(),
             numbers: Numbers::new(spec.dtype),
             cells: 0,
-            offsets: offsets(spec.extent != Extent::One),
-            steps: offsets(spec.is_list()),
+            offsets: offsets(spec.extent != Extent::One)?,
+            steps: offsets(spec.is_list())?,
             blanks: Vec::new(),
             shapes: Vec::new(),
-        }
+        })
     }
 
     /// Makes room for `rows` records in all: before any is `done` if the spec says how much that is,
@@ -91,30 +106,34 @@ impl<'a> Builder<'a> {
     }
 
     /// Appends a slot of the tile. An error comes with its row.
-    pub(super) fn append(&mut self, tile: &Tile<'a>, slot: usize) -> Result<(), (usize, Flaw)> {
+    pub(super) fn append(
+        &mut self,
+        tile: &Tile<'a>,
+        slot: usize,
+        filling: &mut Filling,
+    ) -> Result<(), (usize, Flaw)> {
         let spec = self.spec;
         let is_scalar = (spec.storage, spec.extent, spec.place, self.width)
             == (Storage::List, Extent::One, Place::Context, 1);
         let mut row = 0;
         while row < tile.records.len() {
             if is_scalar {
-                row += self.append_plain_scalars(&tile.records[row..], &tile.spans(slot)[row..]);
+                let count = self.append_plain_scalars(&tile.records[row..], &tile.spans(slot)[row..]);
+                row += count.map_err(|shortage| (row, shortage.into()))?;
             }
             if row < tile.records.len() {
-                self.append_any(tile.value(slot, row)).map_err(|flaw| (row, flaw))?;
+                self.append_any(tile, slot, row, filling).map_err(|flaw| (row, flaw))?;
                 row += 1;
             }
         }
-        if !matches!(spec.dtype, DType::I64 | DType::U64 | DType::F32) {
-            match spec.dtype.kind() {
-                Kind::Int64 => self.numbers.extend_ints(self.wire.ints.drain(..)),
-                Kind::Float => self
-                    .numbers
-                    .extend_floats(self.wire.floats.drain(..).map(|bits| f32::from_bits(bits).into())),
-                Kind::Bytes => {}
+        let narrowed = match (spec.dtype, spec.dtype.kind()) {
+            (DType::I64 | DType::U64 | DType::F32, _) | (_, Kind::Bytes) => Ok(()),
+            (_, Kind::Int64) => self.numbers.extend_ints(self.wire.ints.drain(..)),
+            (_, Kind::Float) => {
+                self.numbers.extend_floats(self.wire.floats.drain(..).map(|bits| f32::from_bits(bits).into()))
             }
-        }
-        Ok(())
+        };
+        narrowed.map_err(|shortage| (0, shortage.into()))
     }
 
     pub(super) fn finish(mut self) -> Column<'a> {
@@ -159,8 +178,12 @@ impl<'a> Builder<'a> {
 
     /// Takes rows up to the first that needs the general path, and returns how many.
     #[inline]
-    fn append_plain_scalars(&mut self, records: &[&'a [u8]], spans: &[Span]) -> usize {
+    fn append_plain_scalars(&mut self, records: &[&'a [u8]], spans: &[Span]) -> Allocated<usize> {
         let dtype = self.spec.dtype;
+        // The loops below cannot report a shortage.
+        self.blanks.make_room(if self.spec.is_optional() { ROWS } else { 0 })?;
+        self.wire.floats.make_room(if dtype.kind() == Kind::Float { ROWS } else { 0 })?;
+        self.wire.ints.make_room(if dtype.kind() == Kind::Int64 { ROWS } else { 0 })?;
         let rows = Rows {
             records,
             spans,
@@ -178,38 +201,43 @@ impl<'a> Builder<'a> {
             _ => 0,
         };
         self.cells += count;
-        count
+        Ok(count)
     }
 
-    fn append_any(&mut self, value: Option<Parts<'a>>) -> Result<(), Flaw> {
-        match (self.spec.place, value) {
-            (Place::Context, value) => return self.append_cell(value),
+    fn append_any(
+        &mut self,
+        tile: &Tile<'a>,
+        slot: usize,
+        row: usize,
+        filling: &mut Filling,
+    ) -> Result<(), Flaw> {
+        match (self.spec.place, tile.value(slot, row)?) {
+            (Place::Context, value) => return self.append_cell(value, filling),
             (Place::List { required: true }, None) => {
                 return Err("the record has no such feature list".to_owned().into());
             }
             (Place::List { .. }, None) => {}
-            (Place::List { .. }, Some(list)) => list.steps(|step| self.append_cell(Some(step)))?,
+            (Place::List { .. }, Some(list)) => list.steps(|step| self.append_cell(Some(step), filling))?,
         }
-        self.steps.push(self.cells as i64);
-        Ok(())
+        Ok(self.steps.try_push(self.cells as i64)?)
     }
 
-    fn append_cell(&mut self, feature: Option<Parts<'a>>) -> Result<(), Flaw> {
+    fn append_cell(&mut self, feature: Option<Parts<'a>>, filling: &mut Filling) -> Result<(), Flaw> {
         let (spec, kind) = (self.spec, self.spec.kind());
         let list = feature.as_ref().map(Parts::list).transpose()?.filter(|list| list.kind.is_some());
         let start = self.wire.len(kind);
         match &list {
             Some(list) if list.kind == Some(kind) => list.decode(&mut self.wire)?,
             Some(list) => return Err(self.wrong_kind(list.kind.unwrap_or(kind)).into()),
-            None if spec.nullable && spec.extent == Extent::Many => self.blanks.push(self.cells),
+            None if spec.nullable && spec.extent == Extent::Many => self.blanks.try_push(self.cells)?,
             None if spec.is_optional() => {}
             None => return Err(self.absence(feature.is_some()).into()),
         }
         let mut count = self.wire.len(kind) - start;
         if spec.storage != Storage::List {
-            count = self.unpack(start)?;
+            count = self.unpack(start, filling)?;
         } else if count == 0 && spec.extent == Extent::One && (list.is_none() || spec.nullable) {
-            return self.append_blank();
+            return Ok(self.append_blank()?);
         } else {
             self.check_values(start)?;
         }
@@ -217,26 +245,21 @@ impl<'a> Builder<'a> {
             spec.check_count(count)?;
         }
         if let Some(last) = self.offsets.last() {
-            self.offsets.push(last + if self.width == 1 { count } else { count / self.width } as i64);
+            self.offsets.try_push(last + if self.width == 1 { count } else { count / self.width } as i64)?;
         }
         self.cells += 1;
         Ok(())
     }
 
-    fn append_blank(&mut self) -> Result<(), Flaw> {
-        fn pad<T: Clone + Default>(values: &mut Vec<T>, count: usize) -> bool {
-            values.try_reserve(count).map(|()| values.resize(values.len() + count, T::default())).is_ok()
+    fn append_blank(&mut self) -> Allocated {
+        match self.spec.kind() {
+            Kind::Bytes => self.wire.strings.try_pad(self.width, &[])?,
+            Kind::Float => self.wire.floats.try_pad(self.width, 0)?,
+            Kind::Int64 => self.wire.ints.try_pad(self.width, 0)?,
         }
-        let padded = match self.spec.kind() {
-            Kind::Bytes => pad(&mut self.wire.strings, self.width),
-            Kind::Float => pad(&mut self.wire.floats, self.width),
-            Kind::Int64 => pad(&mut self.wire.ints, self.width),
-        };
-        self.blanks.push(self.cells);
+        self.blanks.try_push(self.cells)?;
         self.cells += 1;
-        padded
-            .then_some(())
-            .ok_or_else(|| format!("there is no memory for the shape {:?}", self.spec.shape).into())
+        Ok(())
     }
 
     /// Checks that the dtype can hold the wire values from `start` on.
@@ -271,7 +294,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Replaces the one bytes value at `start` by the values inside it, and counts them.
-    fn unpack(&mut self, start: usize) -> Result<usize, Flaw> {
+    fn unpack(&mut self, start: usize, filling: &mut Filling) -> Result<usize, Flaw> {
         let (spec, dtype) = (self.spec, self.spec.dtype);
         let [bytes] = self.wire.strings[start..] else {
             return Err(format!(
@@ -292,13 +315,16 @@ impl<'a> Builder<'a> {
         tensor.check_dtype(dtype)?;
         spec.check_shape(&tensor.shape)?;
         if dtype.kind() == Kind::Bytes {
-            tensor.strings(&mut self.wire.strings)?;
+            tensor.strings(&mut self.wire.strings, filling)?;
             self.check_values(start)?;
         } else {
-            tensor.numbers(dtype, &mut self.numbers)?;
+            tensor.numbers(dtype, &mut self.numbers, filling)?;
         }
         let count = tensor.len();
-        self.shapes.extend((spec.extent == Extent::Any).then_some(tensor.shape));
+        if spec.extent == Extent::Any {
+            memory::check()?;
+            self.shapes.try_push(tensor.shape)?;
+        }
         Ok(count)
     }
 

@@ -10,10 +10,11 @@ mod tile;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::filling::Filling;
 use super::message;
-use super::spec::Spec;
-use super::tensor::Flaw;
+use super::spec::{Extent, Spec};
 use crate::error::{Error, ErrorKind, Printable};
+use crate::memory;
 use column::Builder;
 pub(crate) use column::{Column, Values};
 use keys::Keys;
@@ -41,6 +42,8 @@ pub(crate) struct Schema {
     is_inferred: bool,
     /// Whether a key without a spec is an error.
     is_exhaustive: bool,
+    /// About the bytes that a record gives in the columns, even if it has none of their keys.
+    pub least_record_weight: usize,
     pub recycler: Arc<Recycler>,
 }
 
@@ -56,7 +59,14 @@ impl Schema {
         let (context, lists) = (distinct(false), distinct(true));
         let keys = context.iter().map(|key| (false, *key)).chain(lists.iter().map(|key| (true, *key)));
         let slot_of: HashMap<_, _> = keys.zip(0..).collect();
+        let least_values =
+            |spec: &Spec| if spec.extent == Extent::One && !spec.is_list() { spec.width() } else { 1 };
         Self {
+            least_record_weight: specs
+                .iter()
+                .map(least_values)
+                .fold(0, usize::saturating_add)
+                .saturating_mul(8),
             slots: specs.iter().map(|spec| slot_of[&(spec.is_list(), &*spec.key)]).collect(),
             context: Keys::new(&context),
             lists: Keys::new(&lists),
@@ -71,11 +81,27 @@ impl Schema {
     /// has one, and comes with its index.
     pub(crate) fn decode<'a>(
         &'a self,
-        mut records: impl Iterator<Item = Padded<'a>>,
+        records: impl Iterator<Item = Padded<'a>> + Clone,
         rows: usize,
     ) -> Result<Vec<Column<'a>>, (usize, Error)> {
-        let mut builders: Vec<_> = self.specs.iter().map(|spec| Builder::new(spec, rows)).collect();
-        let mut tile = Tile::new(self);
+        let mut filling = Filling::trial();
+        loop {
+            let builders = self.build(records.clone(), rows, &mut filling)?;
+            if !std::mem::take(&mut filling).has_left_out() {
+                return Ok(builders.into_iter().map(Builder::finish).collect());
+            }
+        }
+    }
+
+    fn build<'a>(
+        &'a self,
+        mut records: impl Iterator<Item = Padded<'a>>,
+        rows: usize,
+        filling: &mut Filling,
+    ) -> Result<Vec<Builder<'a>>, (usize, Error)> {
+        let builders = memory::collect(self.specs.iter().map(|spec| Builder::new(spec, rows)));
+        let mut builders = builders.map_err(|shortage| (rows / 2, shortage.into()))?;
+        let mut tile = Tile::new(self).map_err(|shortage| (0, shortage.into()))?;
         for first in (0..rows).step_by(ROWS) {
             if first <= ROWS {
                 builders.iter_mut().for_each(|builder| builder.reserve(first, rows, &self.recycler));
@@ -83,20 +109,20 @@ impl Schema {
             tile.clear();
             let mut failure = records.by_ref().take(ROWS).try_for_each(|record| tile.add(record)).err();
             for ((builder, spec), slot) in builders.iter_mut().zip(&self.specs).zip(&self.slots) {
-                if let Err((row, flaw)) = builder.append(&tile, *slot) {
+                if let Err((row, flaw)) = builder.append(&tile, *slot, filling) {
                     // Only an earlier record can take this error's place.
                     tile.records.truncate(row);
-                    failure = Some(match flaw {
-                        Flaw::Malformed(why) => message::malformed_feature(&spec.name, why),
-                        Flaw::Unfit(reason) => self.unfit(spec, reason),
-                    });
+                    failure = Some(flaw.into_error(
+                        |cause| message::unparsed_feature(&spec.name, cause),
+                        |reason| self.unfit(spec, reason),
+                    ));
                 }
             }
             if let Some(error) = failure {
                 return Err((first + tile.records.len(), error));
             }
         }
-        Ok(builders.into_iter().map(Builder::finish).collect())
+        Ok(builders)
     }
 
     #[cold]

@@ -10,6 +10,8 @@ use super::tile::{ROWS, Span};
 const WINDOW: usize = 144;
 /// The bytes of an entry that an [`Expected`] covers.
 const HEAD: usize = 32;
+/// The most entries that are expected, so that a record of millions takes no memory here.
+pub(super) const LONGEST_LAYOUT: usize = 1 << 15;
 
 /// One record's entries, and where their spans go.
 pub(super) struct Entries<'a> {
@@ -115,7 +117,7 @@ impl Entries<'_> {
                 None => spans.len() - 1,
             };
             spans[slot][row] = Span { start: (next - value_len) as u32, len: value_len as u32 };
-            if let Some(layout) = &mut learn {
+            if let Some(layout) = learn.as_mut().filter(|layout| layout.len() < LONGEST_LAYOUT) {
                 layout.push(Expected::new(window, slot));
             }
             (at, taken) = (next, taken + 1);

@@ -4,12 +4,13 @@
 //! taken once and its branches on the data see like values.
 
 use super::keys::Print;
-use super::plain::{Entries, Expected};
+use super::plain::{Entries, Expected, LONGEST_LAYOUT};
 use super::{Padded, Schema};
 use crate::cpu;
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, excerpt};
 use crate::example::encode::LIST_PREFIX;
 use crate::example::message::{self, Parts, Visitor};
+use crate::memory::{Allocated, TryVec};
 
 /// Few enough that tabular records are still in the first-level cache for the second half.
 pub(super) const ROWS: usize = 16;
@@ -46,9 +47,10 @@ pub(super) struct Tile<'a> {
 }
 
 impl<'a> Tile<'a> {
-    pub(super) fn new(schema: &'a Schema) -> Self {
-        let spans = vec![[Span::ABSENT; ROWS]; schema.context.len() + schema.lists.len() + 1];
-        Self {
+    pub(super) fn new(schema: &'a Schema) -> Allocated<Self> {
+        let mut spans = Vec::new();
+        spans.try_pad(schema.context.len() + schema.lists.len() + 1, [Span::ABSENT; ROWS])?;
+        Ok(Self {
             schema,
             records: Vec::with_capacity(ROWS),
             spans,
@@ -57,7 +59,7 @@ impl<'a> Tile<'a> {
             layout: Vec::new(),
             place: 0,
             added: 0,
-        }
+        })
     }
 
     pub(super) fn clear(&mut self) {
@@ -89,12 +91,12 @@ impl<'a> Tile<'a> {
     }
 
     #[inline]
-    pub(super) fn value(&self, slot: usize, row: usize) -> Option<Parts<'a>> {
-        match self.spans[slot][row] {
+    pub(super) fn value(&self, slot: usize, row: usize) -> Allocated<Option<Parts<'a>>> {
+        Ok(match self.spans[slot][row] {
             Span::ABSENT => None,
-            Span { start, len: Span::SCATTERED } => Some(self.scattered[start as usize].clone()),
+            Span { start, len: Span::SCATTERED } => Some(self.scattered[start as usize].try_clone()?),
             Span { start, len } => Some(Parts::one(&self.records[row][start as usize..][..len as usize])),
-        }
+        })
     }
 
     fn check_places(&self) -> Result<()> {
@@ -142,7 +144,7 @@ impl<'a> Visitor<'a> for Tile<'a> {
             #[inline(always)]
             || entries.follow(layout.get(*place..).unwrap_or_default()),
         );
-        if self.added % RELEARN_EVERY == 1 && !entries.left.is_empty() {
+        if self.added % RELEARN_EVERY == 1 && !entries.left.is_empty() && *place < LONGEST_LAYOUT {
             layout.resize(*place, Expected::NOTHING);
             *place += entries.look_up(keys, minds_unknown, Some(layout));
         } else if !entries.left.is_empty() {
@@ -161,15 +163,15 @@ impl<'a> Visitor<'a> for Tile<'a> {
         let in_lists = || schema.lists.find(print, key).map(|index| schema.context.len() + index);
         let found = if is_list { in_lists() } else { in_context };
         let Some(slot) = found else {
-            self.misplaced.extend(in_context.or_else(in_lists));
+            if let Some(slot) = in_context.or_else(in_lists) {
+                self.misplaced.try_push(slot)?;
+            }
             if !schema.is_exhaustive {
                 return Ok(());
             }
-            let feature = str::from_utf8(key)
-                .map_err(|_| message::not_an_example(&[], "a key is not UTF-8"))?
-                .to_owned();
+            let key = str::from_utf8(key).map_err(|_| message::not_an_example(&[], "a key is not UTF-8"))?;
             return Err(ErrorKind::Conversion {
-                feature,
+                feature: excerpt(key),
                 reason: format!("this key is new; {}", super::INFERRED),
             }
             .into());
@@ -177,7 +179,7 @@ impl<'a> Visitor<'a> for Tile<'a> {
         let span = match value.whole() {
             Some(bytes) => Span { start: self.offset_of(bytes) as u32, len: bytes.len() as u32 },
             None => {
-                self.scattered.push(value);
+                self.scattered.try_push(value)?;
                 Span { start: self.scattered.len() as u32 - 1, len: Span::SCATTERED }
             }
         };

@@ -2,8 +2,10 @@
 
 use half::f16;
 
+use super::input::Refusal;
 use crate::example::Kind;
 use crate::example::dtype::{self, DType, Numbers};
+use crate::memory::{self, Allocated, TryVec};
 
 /// Any real number of any dtype, exactly.
 #[derive(Clone, Copy)]
@@ -64,15 +66,15 @@ impl Target {
     }
 
     /// Converts, asking `refuse` about each value that does not fit. If it lets one pass, that becomes zero.
-    pub(super) fn convert<E>(
+    pub(super) fn convert(
         self,
         from: DType,
         bytes: &[u8],
-        mut refuse: impl FnMut(usize, String) -> Result<(), E>,
-    ) -> Result<Numbers, E> {
+        mut refuse: impl FnMut(usize, String) -> Result<(), Refusal>,
+    ) -> Result<Numbers, Refusal> {
         let mut out = Numbers::new(self.stored);
         let count = bytes.len() / from.component().size();
-        let _ = out.reserve(count * self.stored.component().size());
+        out.make_room(count * self.stored.component().size())?;
         if self.meant.kind() == Kind::Int64 {
             let (least, most) = match self.meant {
                 DType::U64 => (0, u64::MAX.into()),
@@ -170,13 +172,13 @@ fn low_bits(int: i128) -> u64 {
 
 /// Passes the fitted numbers on in groups, so that the choice of output type is not made for each.
 #[inline(always)]
-fn in_groups<T: Copy + Default, E>(
+fn in_groups<T: Copy + Default>(
     from: DType,
     bytes: &[u8],
     fit: impl Fn(Number) -> Option<T>,
-    mut refuse: impl FnMut(usize, Number) -> Result<(), E>,
-    mut emit: impl FnMut(&[T]),
-) -> Result<(), E> {
+    mut refuse: impl FnMut(usize, Number) -> Result<(), Refusal>,
+    mut emit: impl FnMut(&[T]) -> Allocated,
+) -> Result<(), Refusal> {
     const GROUP: usize = 64;
     let size = from.component().size();
     let mut group = [T::default(); GROUP];
@@ -186,9 +188,9 @@ fn in_groups<T: Copy + Default, E>(
                 Some(value) => value,
                 None => refuse(first + index, number).map(|()| T::default())?,
             };
-            Ok(())
+            Ok::<_, Refusal>(())
         })?;
-        emit(&group[..bytes.len() / size]);
+        emit(&group[..bytes.len() / size])?;
     }
     Ok(())
 }
@@ -199,7 +201,7 @@ pub(crate) fn join(
     all: &mut Vec<u8>,
     more_dtype: DType,
     more: &[u8],
-) -> Result<(), String> {
+) -> Result<(), Refusal> {
     let candidates: &[DType] = match [*dtype, more_dtype] {
         both if both.map(DType::is_complex) == [true; 2] => &[DType::C128],
         both if both.map(DType::is_complex) != [false; 2] => &[],
@@ -211,13 +213,16 @@ pub(crate) fn join(
     };
     for common in candidates.iter().copied() {
         let target = Target { meant: common, stored: common, is_chosen: false };
-        let Ok(more) = target.convert(more_dtype, more, |_, _| Err(())) else { continue };
+        let exactly = |from, bytes: &[u8]| match target.convert(from, bytes, |_, reason| Err(reason.into())) {
+            Err(Refusal::Unfit(..)) => Ok(None),
+            other => other.map(Some),
+        };
+        let Some(more) = exactly(more_dtype, more)? else { continue };
         if *dtype != common {
-            let Ok(earlier) = target.convert(*dtype, all, |_, _| Err(())) else { continue };
-            (*dtype, *all) = (common, earlier.bytes().to_vec());
+            let Some(earlier) = exactly(*dtype, all)? else { continue };
+            (*dtype, *all) = (common, memory::copy(earlier.bytes())?);
         }
-        all.extend_from_slice(more.bytes());
-        return Ok(());
+        return Ok(all.try_extend_from_slice(more.bytes())?);
     }
-    Err(format!("no one type holds both its {dtype} and its {more_dtype} values exactly"))
+    Err(format!("no one type holds both its {dtype} and its {more_dtype} values exactly").into())
 }

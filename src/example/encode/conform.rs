@@ -9,6 +9,7 @@ use super::record::Strings;
 use crate::example::dtype::DType;
 use crate::example::spec::{Extent, Place, Spec, Storage};
 use crate::example::{Kind, tensor};
+use crate::memory::{self, Allocated, TryVec};
 
 /// Afterwards any numbers are 64-bit integers or 32-bit floats, and encoding cannot fail.
 pub(super) fn conform(mut input: Input, spec: Option<&Spec>) -> Result<Input, Refusal> {
@@ -34,22 +35,22 @@ pub(super) fn conform(mut input: Input, spec: Option<&Spec>) -> Result<Input, Re
             let leaves = if dtype == DType::Str { 0..input.cells.start(input.cells.len) } else { 0..0 };
             let broken = leaves.filter(|leaf| str::from_utf8(strings.get(*leaf)).is_err());
             if let Some(row) = broken.into_iter().find_map(|leaf| input.row_of_leaf(leaf)) {
-                return Err((Some(row), "its spec says str, but the bytes are not UTF-8".to_owned()));
+                return Err(Refusal::in_row(row, "its spec says str, but the bytes are not UTF-8"));
             }
             input.leaves.clone()
         }
         (Leaves::Strings(_), _) => {
-            return Err((None, format!("its spec says {dtype}, but it holds bytes or text")));
+            return Err(format!("its spec says {dtype}, but it holds bytes or text").into());
         }
         (Leaves::Numbers(from, _), Kind::Bytes) => {
-            return Err((None, format!("its spec says {dtype}, but it holds {from}")));
+            return Err(format!("its spec says {dtype}, but it holds {from}").into());
         }
         (Leaves::Numbers(..), _) => {
             let stored = if spec.storage == Storage::List { wire_dtype(dtype) } else { dtype };
             convert(&input, Target { meant: dtype, stored, is_chosen: true })?
         }
     };
-    Ok(if spec.storage == Storage::List { input } else { pack(input, spec) })
+    Ok(if spec.storage == Storage::List { input } else { pack(input, spec)? })
 }
 
 fn wire_dtype(dtype: DType) -> DType {
@@ -60,14 +61,14 @@ fn convert(input: &Input, target: Target) -> Result<Leaves, Refusal> {
     let Leaves::Numbers(from, bytes) = &input.leaves else { return Ok(input.leaves.clone()) };
     if from.is_complex() != target.stored.is_complex() {
         let advice = if from.is_complex() { "; give it a Raw or Tensor spec of a complex dtype" } else { "" };
-        return Err((None, format!("{from} values cannot be stored as {}{advice}", target.stored)));
+        return Err(format!("{from} values cannot be stored as {}{advice}", target.stored).into());
     }
     if target.takes_as_is(*from) {
         return Ok(Leaves::Numbers(target.stored, Arc::clone(bytes)));
     }
     let halves = 1 + usize::from(from.is_complex());
-    let refuse = |index: usize, reason| {
-        input.row_of_leaf(index / halves).map_or(Ok(()), |row| Err((Some(row), reason)))
+    let refuse = |index: usize, reason: String| {
+        input.row_of_leaf(index / halves).map_or(Ok(()), |row| Err(Refusal::in_row(row, reason)))
     };
     Ok(Leaves::Numbers(target.stored, Arc::new(target.convert(*from, (**bytes).as_ref(), refuse)?)))
 }
@@ -77,7 +78,7 @@ fn check_cells(input: &mut Input, spec: &Spec, is_packed: bool) -> Result<(), Re
     if let (Some(lists), Place::List { required: true }) = (&input.lists, spec.place)
         && let Some(row) = (0..lists.len).find(|row| !lists.has(*row))
     {
-        return Err((Some(row), "it is missing, which its spec does not allow".to_owned()));
+        return Err(Refusal::in_row(row, "it is missing, which its spec does not allow"));
     }
     let is_uniform = matches!((&input.cells.bounds, &input.shapes), (Bounds::Stride(_), Shapes::Alike(_)))
         && input.cells.present.is_none()
@@ -105,7 +106,7 @@ fn check_cells(input: &mut Input, spec: &Spec, is_packed: bool) -> Result<(), Re
         if let Err(reason) = checked
             && let Some(row) = input.row_around(cell)
         {
-            return Err((Some(row), reason));
+            return Err(Refusal::in_row(row, reason));
         }
     }
     Ok(())
@@ -119,9 +120,10 @@ fn check_packed(strings: &dyn Strings, leaves: Range<usize>, spec: &Spec) -> Res
 }
 
 /// Turns each cell's values into one bytes value.
-fn pack(mut input: Input, spec: &Spec) -> Input {
-    let mut packed = Vec::with_capacity(input.cells.len);
+fn pack(mut input: Input, spec: &Spec) -> Allocated<Input> {
+    let mut packed = memory::with_capacity(input.cells.len)?;
     for cell in 0..input.cells.len {
+        memory::check()?;
         let (leaves, mut out) = (input.cells.range(cell), Vec::new());
         if input.row_of_cell(cell).is_none() {
             packed.push(out);
@@ -139,13 +141,13 @@ fn pack(mut input: Input, spec: &Spec) -> Input {
             Leaves::Numbers(dtype, bytes) => {
                 let content = &(**bytes).as_ref()[leaves.start * dtype.size()..leaves.end * dtype.size()];
                 if spec.storage == Storage::Raw {
-                    out.extend_from_slice(content)
+                    out.try_extend_from_slice(content)?
                 } else {
-                    tensor::put_content(&mut out, content)
+                    tensor::put_content(&mut out, content)?
                 }
             }
             Leaves::Strings(strings) => {
-                leaves.for_each(|leaf| tensor::put_string(&mut out, strings.get(leaf)))
+                leaves.into_iter().try_for_each(|leaf| tensor::put_string(&mut out, strings.get(leaf)))?
             }
             Leaves::Untyped => {}
         }
@@ -153,5 +155,5 @@ fn pack(mut input: Input, spec: &Spec) -> Input {
     }
     input.leaves = Leaves::Strings(Arc::new(packed));
     input.cells.bounds = Bounds::Stride(1);
-    input
+    Ok(input)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::record::Strings;
 use crate::example::dtype::DType;
+use crate::memory::{self, Allocated, NoMemory, TryVec};
 
 /// Memory that some other library may own.
 pub(crate) type Shared = Arc<dyn AsRef<[u8]> + Send + Sync>;
@@ -18,7 +19,6 @@ pub(crate) enum Leaves {
 }
 
 /// How some items divide the items one level down among them.
-#[derive(Clone)]
 pub(crate) struct Level {
     pub len: usize,
     pub bounds: Bounds,
@@ -26,7 +26,6 @@ pub(crate) struct Level {
     pub present: Option<Vec<bool>>,
 }
 
-#[derive(Clone)]
 pub(crate) enum Bounds {
     Stride(usize),
     /// Never decreasing, and one more than there are items.
@@ -34,6 +33,14 @@ pub(crate) enum Bounds {
 }
 
 impl Level {
+    pub(crate) fn try_clone(&self) -> Allocated<Self> {
+        let bounds = match &self.bounds {
+            Bounds::Stride(stride) => Bounds::Stride(*stride),
+            Bounds::Offsets(offsets) => Bounds::Offsets(memory::copy(offsets)?),
+        };
+        Ok(Self { len: self.len, bounds, present: self.present.as_deref().map(memory::copy).transpose()? })
+    }
+
     #[inline]
     pub(crate) fn start(&self, index: usize) -> usize {
         match &self.bounds {
@@ -63,7 +70,6 @@ impl Level {
 }
 
 /// The shape in which each cell's values were given.
-#[derive(Clone)]
 pub(crate) enum Shapes {
     /// With `None` for the one dimension that follows from the count.
     Alike(Vec<Option<usize>>),
@@ -73,7 +79,6 @@ pub(crate) enum Shapes {
 }
 
 /// A cell is one Feature: a record's, or in a feature list a step's.
-#[derive(Clone)]
 pub(crate) struct Input {
     pub leaves: Leaves,
     pub cells: Level,
@@ -85,8 +90,40 @@ pub(crate) struct Input {
 pub(crate) const UNEVEN: &str = "its nested lists differ in length, so they cannot be flattened";
 pub(crate) const INNER_NULL: &str = "a list holds a null, for which an Example has no place";
 
-/// What is wrong with a column, and in which row if it is one row's fault.
-pub(crate) type Refusal = (Option<usize>, String);
+/// Why a column cannot be encoded.
+pub(crate) enum Refusal {
+    /// What is wrong with it, and in which row if it is one row's fault.
+    Unfit(Option<usize>, String),
+    NoMemory,
+}
+
+impl Refusal {
+    /// Says which row is at fault.
+    pub(crate) fn in_row(row: usize, cause: impl Into<Self>) -> Self {
+        match cause.into() {
+            Self::Unfit(_, reason) => Self::Unfit(Some(row), reason),
+            Self::NoMemory => Self::NoMemory,
+        }
+    }
+}
+
+impl From<String> for Refusal {
+    fn from(reason: String) -> Self {
+        Self::Unfit(None, reason)
+    }
+}
+
+impl From<&str> for Refusal {
+    fn from(reason: &str) -> Self {
+        reason.to_owned().into()
+    }
+}
+
+impl From<NoMemory> for Refusal {
+    fn from(_: NoMemory) -> Self {
+        Self::NoMemory
+    }
+}
 
 impl Input {
     /// From nested levels, outermost first. The last is that of the leaves, and has a stride of one.
@@ -101,19 +138,19 @@ impl Input {
         let is_variable = |level: &Level| matches!(level.bounds, Bounds::Offsets(_));
         let is_list = is_list.unwrap_or_else(|| levels.len() > 2 && levels[..2].iter().any(is_variable));
         if is_list && levels.len() < 2 {
-            return Err((None, "a feature list needs a list of steps in each record".to_owned()));
+            return Err("a feature list needs a list of steps in each record".into());
         }
         let lists = is_list.then(|| levels.remove(0));
         let stride =
             |level: &Level| if let Bounds::Stride(stride) = level.bounds { Some(stride) } else { None };
         let dimensions: Vec<_> = levels[..levels.len() - 1].iter().map(stride).collect();
         let is_alike = dimensions.iter().skip(1).all(Option::is_some);
-        let mut input = Self { leaves, cells: levels[0].clone(), lists, shapes: Shapes::Alike(dimensions) };
+        let mut input = Self { leaves, cells: levels.remove(0), lists, shapes: Shapes::Alike(dimensions) };
         if !is_alike {
-            let shape = |cell| input.measure(cell, &levels[1..levels.len() - 1]);
-            input.shapes = Shapes::Each((0..input.cells.len).map(shape).collect::<Result<_, _>>()?);
+            let shape = |cell| input.measure(cell, &levels[..levels.len() - 1]);
+            input.shapes = Shapes::Each(memory::collect((0..input.cells.len).map(shape))?);
         }
-        levels[1..].iter().try_for_each(|inner| input.flatten(inner))?;
+        levels.iter().try_for_each(|inner| input.flatten(inner))?;
         Ok(input)
     }
 
@@ -155,7 +192,7 @@ impl Input {
         for level in inner {
             let len = items.clone().next().map_or(0, |first| level.range(first).len());
             if items.clone().any(|item| level.range(item).len() != len) {
-                return Err((Some(row), UNEVEN.to_owned()));
+                return Err(Refusal::in_row(row, UNEVEN));
             }
             shape.push(len);
             items = level.start(items.start)..level.start(items.end);
@@ -171,16 +208,18 @@ impl Input {
             let Some(row) = self.row_of_cell(cell).filter(|_| nulls > 0) else { continue };
             // A masked array can only say that a row is null by masking all of it.
             if nulls < items.len() || matches!(self.cells.bounds, Bounds::Offsets(_)) {
-                return Err((Some(row), INNER_NULL.to_owned()));
+                return Err(Refusal::in_row(row, INNER_NULL));
             }
-            self.cells.present.get_or_insert_with(|| vec![true; self.cells.len])[cell] = false;
+            let present = self.cells.present.get_or_insert_default();
+            present.try_pad(self.cells.len - present.len(), true)?;
+            present[cell] = false;
         }
         self.cells.bounds = match (&self.cells.bounds, &inner.bounds) {
             (_, Bounds::Stride(1)) => return Ok(()),
             (Bounds::Stride(outer), Bounds::Stride(inner)) => Bounds::Stride(outer * inner),
-            _ => Bounds::Offsets(
-                (0..=self.cells.len).map(|cell| inner.start(self.cells.start(cell))).collect(),
-            ),
+            _ => Bounds::Offsets(memory::vector(
+                (0..self.cells.len + 1).map(|cell| inner.start(self.cells.start(cell))),
+            )?),
         };
         Ok(())
     }

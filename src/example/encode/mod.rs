@@ -12,6 +12,7 @@ use super::dtype::DType;
 use super::spec::{Place, Spec};
 use crate::checksum::MaskedCrc;
 use crate::error::{Error, ErrorKind, Result};
+use crate::memory::{self, Allocated, NoMemory, TryVec};
 use crate::{frame, proto};
 pub(crate) use cast::join;
 pub(crate) use input::{Bounds, INNER_NULL, Input, Leaves, Level, Refusal, Shapes, UNEVEN};
@@ -39,7 +40,8 @@ pub(crate) struct TableBuilder {
 }
 
 #[cold]
-pub(crate) fn refuse(name: &str, (row, reason): Refusal) -> Error {
+pub(crate) fn refuse(name: &str, refusal: impl Into<Refusal>) -> Error {
+    let Refusal::Unfit(row, reason) = refusal.into() else { return NoMemory.into() };
     let error = Error::from(ErrorKind::ExampleEncode { feature: Some(name.to_owned()), reason });
     match row {
         Some(row) => error.in_record(row as u64),
@@ -53,8 +55,11 @@ impl TableBuilder {
         Self { table: Table { columns: Vec::new(), rows: 1 }, is_one_record: true, ..Self::default() }
     }
 
-    pub(crate) fn refuse(&self, name: &str, (row, reason): Refusal) -> Error {
-        refuse(name, (row.filter(|_| !self.is_one_record), reason))
+    pub(crate) fn refuse(&self, name: &str, refusal: Refusal) -> Error {
+        match refusal {
+            Refusal::Unfit(_, reason) if self.is_one_record => refuse(name, reason),
+            refusal => refuse(name, refusal),
+        }
     }
 
     pub(crate) fn add(&mut self, name: &str, input: Input, spec: Option<&Spec>) -> Result<()> {
@@ -66,7 +71,7 @@ impl TableBuilder {
             let other = crate::error::Printable(first_name);
             return Err(refuse(
                 name,
-                (None, format!("it has {} rows, but \"{other}\" has {}", input.rows(), self.table.rows)),
+                format!("it has {} rows, but \"{other}\" has {}", input.rows(), self.table.rows),
             ));
         }
         let key = match spec {
@@ -78,11 +83,10 @@ impl TableBuilder {
         if may_be_bare && key.bytes().any(|byte| byte.is_ascii_control()) {
             let reason =
                 "with no value, a key that holds control characters would read as another type of record";
-            return Err(refuse(name, (None, reason.to_owned())));
+            return Err(refuse(name, reason));
         }
         self.specified.extend(spec.map(|spec| spec.name.clone()));
-        self.table.columns.push((key.to_owned(), input));
-        Ok(())
+        Ok(self.table.columns.try_push((memory::copy_text(key)?, input))?)
     }
 
     /// Checks that every spec that needs a column has one.
@@ -95,19 +99,14 @@ impl TableBuilder {
         if let Some(spec) =
             specs.iter().filter(is_needed).find(|spec| table.rows > 0 && !self.specified.contains(&spec.name))
         {
-            return Err(refuse(
-                &spec.name,
-                (None, "it is missing, and its spec has no default and is not nullable".to_owned()),
-            ));
+            return Err(refuse(&spec.name, "it is missing, and its spec has no default and is not nullable"));
         }
         fn identity((key, input): &(String, Input)) -> (&str, bool) {
             (key, input.lists.is_some())
         }
         table.columns.sort_unstable_by(|a, b| identity(a).cmp(&identity(b)));
         match table.columns.windows(2).find(|pair| identity(&pair[0]) == identity(&pair[1])) {
-            Some(pair) => {
-                Err(refuse(&pair[0].0, (None, "two values have this key, and one would be lost".to_owned())))
-            }
+            Some(pair) => Err(refuse(&pair[0].0, "two values have this key, and one would be lost")),
             None => Ok(table),
         }
     }
@@ -151,24 +150,25 @@ impl Table {
     }
 
     /// Encodes one row, unframed.
-    pub(crate) fn record(&self, row: usize) -> Vec<u8> {
-        let (mut record, mut out) = (Record::default(), Vec::new());
-        self.columns.iter().for_each(|(key, input)| Encoder::any(key, input).put(&mut record, row));
-        record.finish(&mut out);
-        out
+    pub(crate) fn record(&self, row: usize) -> Allocated<Vec<u8>> {
+        let mut record = Record::default();
+        self.columns.iter().try_for_each(|(key, input)| Encoder::any(key, input).put(&mut record, row))?;
+        record.into_bytes()
     }
 
     /// Appends some rows as framed records.
-    pub(crate) fn put_frames(&self, rows: Range<usize>, out: &mut Vec<u8>) {
-        let encoders: Vec<_> = self.columns.iter().map(|(key, input)| Encoder::fastest(key, input)).collect();
+    pub(crate) fn put_frames(&self, rows: Range<usize>, out: &mut Vec<u8>) -> Allocated {
+        let encoders = memory::vector(self.columns.iter().map(|(key, input)| Encoder::fastest(key, input)))?;
         let mut record = Record::default();
         for row in rows {
-            encoders.iter().for_each(|encoder| encoder.put(&mut record, row));
+            encoders.iter().try_for_each(|encoder| encoder.put(&mut record, row))?;
+            out.make_room(record.len() + frame::OVERHEAD)?;
             frame::put_header(out, record.len() as u64);
             let start = out.len();
             record.finish(out);
             out.extend_from_slice(&MaskedCrc::of(&out[start..]).to_bytes());
         }
+        Ok(())
     }
 }
 
@@ -202,11 +202,11 @@ impl<'a> Encoder<'a> {
 
     #[inline(always)]
     #[expect(clippy::cast_possible_truncation, reason = "a varint has at most ten bytes")]
-    fn put(&self, record: &mut Record, row: usize) {
+    fn put(&self, record: &mut Record, row: usize) -> Allocated {
         match self {
             Self::Int(head, ints) => {
                 let (bytes, len) = proto::spread_varint(u64::from_ne_bytes(ints[row]));
-                record.put_scalar(head, bytes, len as u8);
+                record.put_scalar(head, bytes, len as u8)
             }
             Self::Float(head, floats) => {
                 record.put_scalar(head, u128::from(u32::from_ne_bytes(floats[row])).to_le_bytes(), 4)
@@ -216,7 +216,7 @@ impl<'a> Encoder<'a> {
     }
 }
 
-fn put_any(record: &mut Record, key: &[u8], input: &Input, all: &Payload<'_>, row: usize) {
+fn put_any(record: &mut Record, key: &[u8], input: &Input, all: &Payload<'_>, row: usize) -> Allocated {
     let payload = |cell: usize| match all {
         _ if !input.cells.has(cell) => Payload::NoKind,
         Payload::NoKind => Payload::NoKind,
@@ -227,6 +227,6 @@ fn put_any(record: &mut Record, key: &[u8], input: &Input, all: &Payload<'_>, ro
     match &input.lists {
         Some(lists) if lists.has(row) => record.put_list(key, lists.range(row).map(payload)),
         None if input.cells.has(row) => record.put_feature(key, payload(row)),
-        _ => {}
+        _ => Ok(()),
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::example::Kind;
+use crate::memory::{self, Allocated, TryVec};
 use crate::proto::{self, field_len};
 
 /// Byte strings, wherever they lie.
@@ -53,31 +54,33 @@ impl ScalarHead {
 }
 
 impl Record {
-    pub(crate) fn put_feature(&mut self, key: &[u8], payload: Payload<'_>) {
-        put_feature(&mut self.context, &mut self.varints, payload, |out, len| put_entry_head(out, key, len));
+    pub(crate) fn put_feature(&mut self, key: &[u8], payload: Payload<'_>) -> Allocated {
+        put_feature(&mut self.context, &mut self.varints, payload, |out, len| put_entry_head(out, key, len))
     }
 
     /// The same bytes as [`Record::put_feature`] gives for one number, which is the first `len` of `value`.
     #[inline(always)]
-    pub(crate) fn put_scalar(&mut self, head: &ScalarHead, value: [u8; 16], len: u8) {
+    pub(crate) fn put_scalar(&mut self, head: &ScalarHead, value: [u8; 16], len: u8) -> Allocated {
         let start = self.context.len();
         // Copies of a fixed length need no call, and the surplus is cut off again.
-        self.context.extend_from_slice(&head.bytes);
+        self.context.try_extend_from_slice(&head.bytes)?;
         let entry = &mut self.context[start..];
         entry[head.len..head.len + 16].copy_from_slice(&value);
         for at in [1, head.len - 5, head.len - 3, head.len - 1] {
             entry[at] = head.bytes[at] + len;
         }
         self.context.truncate(start + head.len + usize::from(len));
+        Ok(())
     }
 
-    pub(crate) fn put_list<'a>(&mut self, key: &[u8], steps: impl Iterator<Item = Payload<'a>>) {
+    pub(crate) fn put_list<'a>(&mut self, key: &[u8], steps: impl Iterator<Item = Payload<'a>>) -> Allocated {
         self.steps.clear();
         for step in steps {
-            put_feature(&mut self.steps, &mut self.varints, step, |out, len| proto::put_prefix(out, 1, len));
+            put_feature(&mut self.steps, &mut self.varints, step, put_step_head)?;
         }
-        put_entry_head(&mut self.lists, key, self.steps.len());
+        put_entry_head(&mut self.lists, key, self.steps.len())?;
         self.lists.extend_from_slice(&self.steps);
+        Ok(())
     }
 
     /// The length of what [`Record::finish`] will append.
@@ -85,7 +88,13 @@ impl Record {
         field_len(self.context.len()) + if self.lists.is_empty() { 0 } else { field_len(self.lists.len()) }
     }
 
-    /// Appends the record, and starts the next.
+    pub(crate) fn into_bytes(mut self) -> Allocated<Vec<u8>> {
+        let mut out = memory::with_capacity(self.len())?;
+        self.finish(&mut out);
+        Ok(out)
+    }
+
+    /// Appends the record, for which there should be room, and starts the next.
     pub(crate) fn finish(&mut self, out: &mut Vec<u8>) {
         proto::put_bytes(out, 1, &self.context);
         if !self.lists.is_empty() {
@@ -96,21 +105,28 @@ impl Record {
     }
 }
 
-fn put_entry_head(out: &mut Vec<u8>, key: &[u8], value_len: usize) {
-    proto::put_prefix(out, 1, field_len(key.len()) + field_len(value_len));
+fn put_entry_head(out: &mut Vec<u8>, key: &[u8], value_len: usize) -> Allocated {
+    let entry_len = field_len(key.len()) + field_len(value_len);
+    out.make_room(field_len(entry_len))?;
+    proto::put_prefix(out, 1, entry_len);
     proto::put_bytes(out, 1, key);
     proto::put_prefix(out, 2, value_len);
+    Ok(())
 }
 
-/// Appends a Feature, after whatever `head` puts before one of its length.
+fn put_step_head(out: &mut Vec<u8>, len: usize) -> Allocated {
+    out.make_room(field_len(len)).map(|()| proto::put_prefix(out, 1, len))
+}
+
+/// Appends a Feature, after whatever `head` puts before one of its length. That also makes room for it.
 ///
 /// Each number is read once, so the record is well-formed even if another thread changes them.
 fn put_feature(
     out: &mut Vec<u8>,
     varints: &mut Vec<u8>,
     payload: Payload<'_>,
-    head: impl FnOnce(&mut Vec<u8>, usize),
-) {
+    head: impl FnOnce(&mut Vec<u8>, usize) -> Allocated,
+) -> Allocated {
     let packed_len = |len| if len == 0 { 0 } else { field_len(len) };
     let (kind, len) = match &payload {
         Payload::NoKind => return head(out, 0),
@@ -120,11 +136,12 @@ fn put_feature(
         Payload::Floats(floats) => (Kind::Float, packed_len(size_of_val(*floats))),
         Payload::Ints(ints) => {
             varints.clear();
+            varints.make_room(ints.len() * proto::LONGEST_VARINT)?;
             proto::put_varints(varints, ints);
             (Kind::Int64, packed_len(varints.len()))
         }
     };
-    head(out, field_len(len));
+    head(out, field_len(len))?;
     proto::put_prefix(out, kind as u8, len);
     match payload {
         Payload::Strings(strings, range) => {
@@ -134,4 +151,5 @@ fn put_feature(
         Payload::Ints(_) if len > 0 => proto::put_bytes(out, 1, varints),
         _ => {}
     }
+    Ok(())
 }

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow_array::builder::LargeBinaryBuilder;
-use arrow_array::types::Int64Type;
 use arrow_array::{
-    ArrayRef, BooleanArray, FixedSizeListArray, LargeListArray, LargeStringArray, RecordBatch,
+    ArrayRef, BooleanArray, FixedSizeListArray, Int64Array, LargeListArray, LargeStringArray, RecordBatch,
     RecordBatchOptions, StructArray, make_array,
 };
-use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, bit_util};
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
 
@@ -17,6 +15,13 @@ use crate::error::{Error, Printable, Result};
 use crate::example::decode::{self, Column, Values};
 use crate::example::dtype::{DType, Numbers, with_vector};
 use crate::example::spec::{Extent, Spec};
+use crate::memory::{self, Allocated, NoMemory};
+
+impl From<NoMemory> for ArrowError {
+    fn from(_: NoMemory) -> Self {
+        Self::MemoryError("there is not enough memory".to_owned())
+    }
+}
 
 /// The Arrow schema, found by converting a batch of no records.
 pub(in crate::python) fn schema_of(schema: &decode::Schema) -> Result<SchemaRef> {
@@ -46,7 +51,7 @@ pub(in crate::python) fn record_batch(
     specs: &[Spec],
     columns: Vec<Column<'_>>,
     rows: usize,
-) -> RecordBatch {
+) -> Allocated<RecordBatch> {
     let arrays = specs
         .iter()
         .zip(columns)
@@ -55,15 +60,16 @@ pub(in crate::python) fn record_batch(
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     let batch =
         arrays.and_then(|arrays| RecordBatch::try_new_with_options(Arc::clone(schema), arrays, &options));
-    batch.expect("the schema was made the same way")
+    match batch {
+        Err(ArrowError::MemoryError(_)) => Err(NoMemory),
+        batch => Ok(batch.expect("the schema was made the same way")),
+    }
 }
 
 fn array(spec: &Spec, column: Column<'_>) -> std::result::Result<ArrayRef, ArrowError> {
-    let mut nulls = (!column.nulls.is_empty()).then(|| {
-        let mut present = vec![true; column.cells];
-        column.nulls.iter().for_each(|cell| present[*cell] = false);
-        NullBuffer::from(present)
-    });
+    memory::check()?;
+    let present = || bits(column.cells, true, column.nulls.iter().copied()).map(NullBuffer::new);
+    let mut nulls = (!column.nulls.is_empty()).then(present).transpose()?;
     let list_nulls = nulls.take_if(|_| column.offsets.is_some());
     let mut array = leaves(spec.dtype, column.values, nulls.take_if(|_| spec.shape.is_empty()))?;
     for (axis, size) in spec.shape.iter().enumerate().rev() {
@@ -75,8 +81,9 @@ fn array(spec: &Spec, column: Column<'_>) -> std::result::Result<ArrayRef, Arrow
         array = list(array, offsets, list_nulls)?;
     }
     if spec.extent == Extent::Any {
-        let shapes = column.shapes.iter().map(|shape| Some(shape.iter().map(|size| Some(*size as i64))));
-        let shapes: ArrayRef = Arc::new(LargeListArray::from_iter_primitive::<Int64Type, _, _>(shapes));
+        let (offsets, sizes) = joined(&column.shapes)?;
+        let sizes = Int64Array::from(memory::vector(sizes.into_iter().map(|size| size as i64))?);
+        let shapes = list(Arc::new(sizes), offsets, None)?;
         array = Arc::new(StructArray::try_from(vec![("data", array), ("shape", shapes)])?);
     }
     column.steps.map_or(Ok(Arc::clone(&array)), |steps| list(array, steps, None))
@@ -89,7 +96,8 @@ fn leaves(
 ) -> std::result::Result<ArrayRef, ArrowError> {
     match values {
         Values::Numbers(Numbers::Of8(bytes)) if dtype == DType::Bool => {
-            Ok(Arc::new(BooleanArray::new(bytes.iter().map(|byte| *byte != 0).collect(), nulls)))
+            let true_ones = (0..bytes.len()).filter(|index| bytes[*index] != 0);
+            Ok(Arc::new(BooleanArray::new(bits(bytes.len(), false, true_ones)?, nulls)))
         }
         Values::Numbers(numbers) => {
             let Some((_, data_type)) = PLAIN_TYPES.into_iter().find(|(plain, _)| *plain == dtype) else {
@@ -99,18 +107,36 @@ fn leaves(
             ArrayData::builder(data_type).len(len).add_buffer(buffer).nulls(nulls).build().map(make_array)
         }
         Values::Strings(strings) => {
-            let mut builder = LargeBinaryBuilder::with_capacity(
-                strings.len(),
-                strings.iter().map(|string| string.len()).sum(),
-            );
-            strings.iter().for_each(|string| builder.append_value(string));
-            let (offsets, data, _) = builder.finish().into_parts();
+            let (offsets, data) = joined(&strings)?;
+            let (offsets, data) = (OffsetBuffer::new(offsets.into()), Buffer::from_vec(data));
             Ok(match dtype {
                 DType::Str => Arc::new(LargeStringArray::try_new(offsets, data, nulls)?),
                 _ => Arc::new(arrow_array::LargeBinaryArray::try_new(offsets, data, nulls)?),
             })
         }
     }
+}
+
+/// `len` bits that are all `usual`, except those at `others`. The library's builders cannot report a shortage.
+fn bits(len: usize, usual: bool, others: impl Iterator<Item = usize>) -> Allocated<BooleanBuffer> {
+    let mut bytes = memory::zeroed(len.div_ceil(8))?;
+    others.for_each(|index| bit_util::set_bit(&mut bytes, index));
+    if usual {
+        bytes.iter_mut().for_each(|byte| *byte = !*byte);
+    }
+    Ok(BooleanBuffer::new(Buffer::from_vec(bytes), 0, len))
+}
+
+/// Where each part starts and the last one ends, and all their items.
+fn joined<T: Copy>(parts: &[impl AsRef<[T]>]) -> Allocated<(Vec<i64>, Vec<T>)> {
+    let mut items = memory::with_capacity(parts.iter().map(|part| part.as_ref().len()).sum())?;
+    let mut offsets = memory::with_capacity(parts.len() + 1)?;
+    offsets.push(0);
+    for part in parts {
+        items.extend_from_slice(part.as_ref());
+        offsets.push(items.len() as i64);
+    }
+    Ok((offsets, items))
 }
 
 fn list(

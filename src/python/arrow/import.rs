@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::example::dtype::DType;
 use crate::example::encode::{Bounds, Input, Leaves, Level, Strings, refuse};
 use crate::example::spec::Spec;
+use crate::memory::{self, Allocated};
 
 /// Calls `add` with each column in an array: itself, or for a struct each field, as `outer/inner`.
 pub(in crate::python) fn columns_of<'a>(
@@ -44,6 +45,8 @@ fn descend(
     found: &mut Vec<(String, Option<bool>, Leaves, Vec<Level>)>,
 ) -> Result<()> {
     let is_list = hint(field).or(is_list);
+    // The library works out a bit for each item, and for a category an index too.
+    memory::probe(if array.as_any_dictionary_opt().is_some() { 9 * array.len() } else { array.len() / 4 })?;
     let nulls = NullBuffer::union(inherited, array.logical_nulls().as_ref());
     if let Some(fields) = array.as_struct_opt() {
         return fields
@@ -55,19 +58,21 @@ fn descend(
                 let name = name
                     .as_ref()
                     .map_or_else(|| field.name().clone(), |outer| format!("{outer}/{}", field.name()));
-                descend(Some(name), is_list, field, column, levels.clone(), nulls.as_ref(), found)
+                let levels = memory::collect(levels.iter().map(Level::try_clone))?;
+                descend(Some(name), is_list, field, column, levels, nulls.as_ref(), found)
             });
     }
     let (bounds, items) = match array.data_type() {
-        DataType::List(_) => items_of(array.as_list::<i32>()),
-        DataType::LargeList(_) => items_of(array.as_list::<i64>()),
+        DataType::List(_) => items_of(array.as_list::<i32>())?,
+        DataType::LargeList(_) => items_of(array.as_list::<i64>())?,
         DataType::FixedSizeList(_, size) => (
             Bounds::Stride(size.unsigned_abs() as usize),
             Some(Arc::clone(array.as_fixed_size_list().values())),
         ),
         _ => (Bounds::Stride(1), None),
     };
-    let present = nulls.filter(|nulls| nulls.null_count() > 0).map(|nulls| nulls.iter().collect());
+    let present =
+        nulls.filter(|nulls| nulls.null_count() > 0).map(|nulls| memory::vector(nulls.iter())).transpose()?;
     levels.push(Level { len: array.len(), bounds, present });
     if let (
         Some(items),
@@ -76,20 +81,17 @@ fn descend(
     {
         if field.extension_type_name() == Some("arrow.fixed_shape_tensor") {
             unfold_tensor(field, &mut levels)
-                .map_err(|reason| refuse(name.as_deref().unwrap_or_default(), (None, reason)))?;
+                .map_err(|reason| refuse(name.as_deref().unwrap_or_default(), reason))?;
         }
         return descend(name, is_list, item, &items, levels, None, found);
     }
     let name = name.ok_or_else(|| {
         crate::Error::invalid("an Arrow batch must have named columns; put a single array in a dict")
     })?;
-    let leaves = leaves(array).ok_or_else(|| {
+    let leaves = leaves(array)?.ok_or_else(|| {
         refuse(
             &name,
-            (
-                None,
-                format!("an Example cannot hold the Arrow type {}; cast the column first", array.data_type()),
-            ),
+            format!("an Example cannot hold the Arrow type {}; cast the column first", array.data_type()),
         )
     })?;
     found.push((name, is_list, leaves, levels));
@@ -126,22 +128,21 @@ fn unfold_tensor(field: &Field, levels: &mut Vec<Level>) -> std::result::Result<
 }
 
 /// Only the items that the list uses, since it may be a small slice of a large one.
-fn items_of<O: OffsetSizeTrait>(list: &GenericListArray<O>) -> (Bounds, Option<ArrayRef>) {
+fn items_of<O: OffsetSizeTrait>(list: &GenericListArray<O>) -> Allocated<(Bounds, Option<ArrayRef>)> {
     let first = list.value_offsets()[0].as_usize();
-    let offsets: Vec<_> = list.value_offsets().iter().map(|offset| offset.as_usize() - first).collect();
+    let offsets = memory::vector(list.value_offsets().iter().map(|offset| offset.as_usize() - first))?;
     let items = list.values().slice(first, offsets[list.len()]);
-    (Bounds::Offsets(offsets), Some(items))
+    Ok((Bounds::Offsets(offsets), Some(items)))
 }
 
-fn leaves(array: &ArrayRef) -> Option<Leaves> {
-    let strings = |strings: Arc<dyn Strings>| Some(Leaves::Strings(strings));
+/// `None` for a type that an Example cannot hold.
+fn leaves(array: &ArrayRef) -> Allocated<Option<Leaves>> {
+    let strings = |strings: Arc<dyn Strings>| Ok(Some(Leaves::Strings(strings)));
     let dtype = match array.data_type() {
-        DataType::Null => return Some(Leaves::Untyped),
+        DataType::Null => return Ok(Some(Leaves::Untyped)),
         DataType::Boolean => {
-            return Some(Leaves::Numbers(
-                DType::Bool,
-                Arc::new(array.as_boolean().values().iter().map(u8::from).collect::<Vec<_>>()),
-            ));
+            let bytes = memory::vector(array.as_boolean().values().iter().map(u8::from))?;
+            return Ok(Some(Leaves::Numbers(DType::Bool, Arc::new(bytes))));
         }
         DataType::Binary => return strings(Arc::new(array.as_binary::<i32>().clone())),
         DataType::LargeBinary => return strings(Arc::new(array.as_binary::<i64>().clone())),
@@ -152,30 +153,35 @@ fn leaves(array: &ArrayRef) -> Option<Leaves> {
         DataType::Utf8View => return strings(Arc::new(array.as_string_view().clone())),
         DataType::Dictionary(..) => return categories(array),
         DataType::Timestamp(..) => DType::I64,
-        other => PLAIN_TYPES.into_iter().find(|(_, plain)| plain == other)?.0,
+        other => match PLAIN_TYPES.into_iter().find(|(_, plain)| plain == other) {
+            Some((dtype, _)) => dtype,
+            None => return Ok(None),
+        },
     };
     let data = array.to_data();
     let values = data.buffers()[0].slice_with_length(data.offset() * dtype.size(), data.len() * dtype.size());
-    Some(Leaves::Numbers(dtype, Arc::new(Memory(values))))
+    Ok(Some(Leaves::Numbers(dtype, Arc::new(Memory(values)))))
 }
 
-fn categories(array: &ArrayRef) -> Option<Leaves> {
+fn categories(array: &ArrayRef) -> Allocated<Option<Leaves>> {
     let dictionary = array.as_any_dictionary();
-    let values = leaves(dictionary.values())?;
+    let Some(values) = leaves(dictionary.values())? else { return Ok(None) };
     if dictionary.values().is_empty() {
         // Every row is null, and there is no value for their keys to point at.
-        return Some(Leaves::Untyped);
+        return Ok(Some(Leaves::Untyped));
     }
     let keys = dictionary.normalized_keys();
-    Some(match values {
+    Ok(Some(match values {
         Leaves::Untyped => Leaves::Untyped,
         Leaves::Strings(values) => Leaves::Strings(Arc::new(Categories { keys, values })),
         Leaves::Numbers(dtype, values) => {
             let values = (*values).as_ref();
-            let taken = keys.iter().flat_map(|key| &values[key * dtype.size()..][..dtype.size()]);
-            Leaves::Numbers(dtype, Arc::new(taken.copied().collect::<Vec<_>>()))
+            let mut taken = memory::with_capacity(keys.len() * dtype.size())?;
+            keys.iter()
+                .for_each(|key| taken.extend_from_slice(&values[key * dtype.size()..][..dtype.size()]));
+            Leaves::Numbers(dtype, Arc::new(taken))
         }
-    })
+    }))
 }
 
 struct Memory(Buffer);

@@ -6,14 +6,13 @@ use std::ptr;
 use std::sync::Weak;
 
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp};
-use numpy::{
-    PyArray1, PyArrayDescr, PyArrayDescrMethods, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods,
-};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
 use crate::example::decode::Recycler;
 use crate::example::dtype::{DType, Numbers, with_vector};
+use crate::memory;
 
 /// Keeps a decoded column's memory for the array that uses it.
 #[pyclass(frozen, module = "tfrecord_rs._native")]
@@ -58,9 +57,22 @@ unsafe fn new_array<'py>(
     len: usize,
 ) -> PyResult<Bound<'py, PyUntypedArray>> {
     assert_eq!(shape.iter().product::<usize>() * dtype.size(), len);
+    // SAFETY: as the caller promises.
+    unsafe { array_of(descriptor(py, dtype)?, shape, data) }
+}
+
+/// # Safety
+///
+/// `data` must be null, or aligned and valid for the whole shape for as long as the array lives.
+unsafe fn array_of<'py>(
+    descriptor: &Bound<'py, PyArrayDescr>,
+    shape: &[usize],
+    data: *mut c_void,
+) -> PyResult<Bound<'py, PyUntypedArray>> {
+    let py = descriptor.py();
     let rank = c_int::try_from(shape.len())?;
     let flags = if data.is_null() { 0 } else { NPY_ARRAY_WRITEABLE };
-    let descriptor = descriptor(py, dtype)?.clone().into_dtype_ptr();
+    let descriptor = descriptor.clone().into_dtype_ptr();
     // SAFETY: NumPy takes over the descriptor's reference, and only reads the dimensions, which have
     // the layout of `npy_intp`. It returns a new reference to an array, or null with an exception.
     unsafe {
@@ -135,10 +147,21 @@ pub(super) fn scalar<'py>(py: Python<'py>, dtype: DType, bytes: &[u8]) -> PyResu
 pub(in crate::python) fn objects<'py>(
     py: Python<'py>,
     shape: &[usize],
-    objects: Vec<Py<PyAny>>,
+    objects: impl Iterator<Item = PyResult<Bound<'py, PyAny>>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let flat = PyArray1::from_vec(py, objects);
-    Ok(if shape.len() == 1 { flat.into_any() } else { flat.reshape(shape)?.into_any() })
+    let objects = memory::collect(objects.map(|object| object.map(Bound::unbind)))?;
+    assert_eq!(shape.iter().product::<usize>(), objects.len());
+    // SAFETY: NumPy allocates a null for each object, which takes its place with no reference lost.
+    // Nothing else has seen the array yet.
+    unsafe {
+        let array = array_of(&PyArrayDescr::object(py), shape, ptr::null_mut())?;
+        let places = (*array.as_array_ptr()).fields.data.cast::<*mut pyo3::ffi::PyObject>();
+        objects
+            .into_iter()
+            .enumerate()
+            .for_each(|(index, object)| places.add(index).write(object.into_ptr()));
+        Ok(array.into_any())
+    }
 }
 
 /// The memory of a row-major, native-endian array of numbers.
@@ -191,28 +214,5 @@ impl AsRef<[u8]> for ArrayView {
         }
         // SAFETY: the array is contiguous, and NumPy refuses to resize one that is referenced.
         unsafe { std::slice::from_raw_parts(self.data, self.len) }
-    }
-}
-
-/// Unlike `PyBytes::new`, this raises `MemoryError` where that would panic.
-#[inline]
-pub(in crate::python) fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
-    // SAFETY: Python copies the slice, and returns a new reference or null with an exception.
-    unsafe {
-        let object = pyo3::ffi::PyBytes_FromStringAndSize(bytes.as_ptr().cast(), bytes.len().cast_signed());
-        Bound::from_owned_ptr_or_err(py, object)
-    }
-}
-
-/// The same for one of many large values, which together would only flush the cache.
-pub(super) fn bytes_past_cache<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
-    // SAFETY: given no data, Python allocates an object for the caller to fill before it is shared.
-    unsafe {
-        let object = pyo3::ffi::PyBytes_FromStringAndSize(ptr::null(), bytes.len().cast_signed());
-        let object = Bound::from_owned_ptr_or_err(py, object)?;
-        let target =
-            std::slice::from_raw_parts_mut(pyo3::ffi::PyBytes_AsString(object.as_ptr()).cast(), bytes.len());
-        crate::cpu::copy_past_cache(bytes, target);
-        Ok(object)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::{PyTypeError, PyUnicodeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::sync::PyOnceLock;
@@ -13,15 +13,18 @@ use pyo3::types::{
 
 use super::ArrayView;
 use crate::example::dtype::DType;
-use crate::example::encode::{Bounds, INNER_NULL, Input, Leaves, Level, Shapes, TableBuilder, UNEVEN, join};
+use crate::example::encode::{
+    Bounds, INNER_NULL, Input, Leaves, Level, Refusal, Shapes, TableBuilder, UNEVEN, join,
+};
 use crate::example::spec::{Spec, Storage};
+use crate::memory::{self, Allocated, NoMemory, TryVec};
 use crate::python::framing::as_bytes;
 
 /// NumPy's own limit. It also ends the descent into a list that holds itself.
 const DEEPEST: usize = 32;
 
 enum Stop {
-    Refused(String),
+    Refused(Refusal),
     Raised(PyErr),
 }
 
@@ -33,7 +36,13 @@ impl From<PyErr> for Stop {
 
 impl From<String> for Stop {
     fn from(reason: String) -> Self {
-        Self::Refused(reason)
+        Self::Refused(reason.into())
+    }
+}
+
+impl From<NoMemory> for Stop {
+    fn from(shortage: NoMemory) -> Self {
+        Self::Refused(shortage.into())
     }
 }
 
@@ -52,7 +61,7 @@ pub(in crate::python) fn gather(
     for (row, value) in rows.iter().enumerate() {
         let pushed = if is_list { gatherer.push_steps(value, &mut lists) } else { gatherer.push_cell(value) };
         pushed.map_err(|stop| match stop {
-            Stop::Refused(reason) => table.refuse(name, (Some(row), reason)).into(),
+            Stop::Refused(cause) => table.refuse(name, Refusal::in_row(row, cause)).into(),
             Stop::Raised(error) => error,
         })?;
     }
@@ -93,20 +102,23 @@ struct Divider {
 
 impl Divider {
     /// Adds an item that ends at `end` of the level below.
-    fn push(&mut self, end: usize, is_present: bool) {
+    fn push(&mut self, end: usize, is_present: bool) -> Allocated {
         if self.len == 0 {
             self.stride = end;
         }
         if self.offsets.is_empty() && end != (self.len + 1) * self.stride {
-            self.offsets.extend((0..=self.len).map(|item| item * self.stride));
+            self.offsets.try_extend((0..self.len + 1).map(|item| item * self.stride))?;
         }
         if !self.offsets.is_empty() {
-            self.offsets.push(end);
+            self.offsets.try_push(end)?;
         }
         if !is_present || self.present.is_some() {
-            self.present.get_or_insert_with(|| vec![true; self.len]).push(is_present);
+            let present = self.present.get_or_insert_default();
+            present.try_pad(self.len - present.len(), true)?;
+            present.try_push(is_present)?;
         }
         self.len += 1;
+        Ok(())
     }
 
     fn finish(self) -> Level {
@@ -150,15 +162,15 @@ impl Gatherer {
                 self.push_cell(&step?)?;
             }
         }
-        lists.push(self.cells.len, !value.is_none());
-        Ok(())
+        Ok(lists.push(self.cells.len, !value.is_none())?)
     }
 
     fn push_cell(&mut self, value: &Bound<'_, PyAny>) -> Result<(), Stop> {
         let shape = self.push(value, 0)?;
-        self.cells.push(self.count, shape.is_some());
+        self.cells.push(self.count, shape.is_some())?;
         if let Some(shapes) = &mut self.shapes {
-            shapes.push(shape.unwrap_or_default());
+            memory::check()?;
+            shapes.try_push(shape.unwrap_or_default())?;
         }
         Ok(())
     }
@@ -177,10 +189,13 @@ impl Gatherer {
         } else if let Ok(float) = value.cast::<PyFloat>() {
             self.push_numbers(DType::F64, &float.value().to_ne_bytes())?;
         } else if let Ok(text) = value.cast::<PyString>() {
-            self.push_string(
-                text.encode_utf8()
-                    .map_err(|_| "the text holds a lone surrogate, so it has no UTF-8".to_owned())?,
-            )?;
+            self.push_string(text.encode_utf8().map_err(|error| {
+                if error.is_instance_of::<PyUnicodeError>(value.py()) {
+                    "the text holds a lone surrogate, so it has no UTF-8".to_owned().into()
+                } else {
+                    Stop::Raised(error)
+                }
+            })?)?;
         } else if value.is_instance_of::<PyBytes>()
             || value.is_instance_of::<PyByteArray>()
             || value.is_instance_of::<PyMemoryView>()
@@ -245,24 +260,24 @@ impl Gatherer {
         self.push(&objects.call_method0("tolist")?, depth + 1)
     }
 
-    fn push_numbers(&mut self, dtype: DType, bytes: &[u8]) -> Result<(), String> {
+    fn push_numbers(&mut self, dtype: DType, bytes: &[u8]) -> Result<(), Stop> {
         match &mut self.leaves {
-            Gathered::Numbers(known, all) if *known == dtype => all.extend_from_slice(bytes),
+            Gathered::Numbers(known, all) if *known == dtype => all.try_extend_from_slice(bytes)?,
             // An empty array gives the kind only if nothing else does.
             Gathered::Numbers(..) | Gathered::Strings(_) if bytes.is_empty() => {}
-            _ if self.count == 0 => self.leaves = Gathered::Numbers(dtype, bytes.to_vec()),
-            Gathered::Numbers(known, all) => join(known, all, dtype, bytes)?,
-            _ => return Err(MIXED.to_owned()),
+            _ if self.count == 0 => self.leaves = Gathered::Numbers(dtype, memory::copy(bytes)?),
+            Gathered::Numbers(known, all) => join(known, all, dtype, bytes).map_err(Stop::Refused)?,
+            _ => return Err(MIXED.to_owned().into()),
         }
         self.count += bytes.len() / dtype.size();
         Ok(())
     }
 
-    fn push_string(&mut self, string: Bound<'_, PyBytes>) -> Result<(), String> {
+    fn push_string(&mut self, string: Bound<'_, PyBytes>) -> Result<(), Stop> {
         match &mut self.leaves {
-            Gathered::Strings(strings) => strings.push(string.into()),
+            Gathered::Strings(strings) => strings.try_push(string.into())?,
             _ if self.count == 0 => self.leaves = Gathered::Strings(vec![string.into()]),
-            _ => return Err(MIXED.to_owned()),
+            _ => return Err(MIXED.to_owned().into()),
         }
         self.count += 1;
         Ok(())

@@ -1,11 +1,13 @@
 //! Decoded features as Python and NumPy values, and such values as columns to encode.
 
 mod arrays;
+mod builtins;
 mod gather;
 mod typed;
 mod untyped;
 
-pub(super) use arrays::{ArrayView, bytes, copied, load_numpy, objects};
+pub(super) use arrays::{ArrayView, copied, load_numpy, objects};
+pub(super) use builtins::{bytes, list, text};
 pub(super) use gather::gather;
 pub(super) use typed::{batch_dict, record_dict};
 pub(super) use untyped::{KeyCache, untyped_dict};

@@ -5,12 +5,13 @@ use std::sync::Weak;
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::PyString;
 
-use super::arrays;
+use super::{arrays, builtins};
 use crate::example::decode::{Column, Recycler, Values};
 use crate::example::dtype::{DType, Numbers};
 use crate::example::spec::{Extent, Spec};
+use crate::memory;
 use crate::python::schema::Schema;
 
 /// A column of this many bytes, in values of this many, is copied past the cache.
@@ -24,7 +25,7 @@ pub(in crate::python) fn batch_dict<'py>(
     columns: Vec<Column<'_>>,
     recycler: &Weak<Recycler>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let dict = PyDict::new(py);
+    let dict = builtins::dict(py)?;
     for ((name, spec), mut column) in schema.names.iter().zip(schema.specs()).zip(columns) {
         let numbers = match &mut column.values {
             Values::Numbers(numbers) if spec.extent != Extent::Any => {
@@ -49,7 +50,7 @@ pub(in crate::python) fn record_dict<'py>(
     columns: &[Column<'_>],
     row: usize,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let dict = PyDict::new(py);
+    let dict = builtins::dict(py)?;
     for ((name, spec), column) in schema.names.iter().zip(schema.specs()).zip(columns) {
         let view = View { py, spec, column };
         let value = match &column.steps {
@@ -86,9 +87,7 @@ impl<'py> View<'py, '_> {
         numbers: Option<(Numbers, Weak<Recycler>)>,
     ) -> PyResult<Bound<'py, PyAny>> {
         if self.spec.extent == Extent::Any {
-            let tensors =
-                cells.clone().map(|cell| self.cell(cell).map(Bound::unbind)).collect::<PyResult<_>>()?;
-            return arrays::objects(self.py, &[cells.len()], tensors);
+            return arrays::objects(self.py, &[cells.len()], cells.map(|cell| self.cell(cell)));
         }
         let items = self.items(cells.clone());
         let shape = self.stacked(items.len());
@@ -133,21 +132,14 @@ impl<'py> View<'py, '_> {
                 let string = |bytes: &&[u8]| match dtype {
                     DType::Str => PyString::from_bytes(py, bytes).map(Bound::into_any),
                     _ if total >= BEYOND_CACHE && bytes.len() >= LARGE_VALUE => {
-                        arrays::bytes_past_cache(py, bytes)
+                        builtins::bytes_past_cache(py, bytes)
                     }
-                    _ => arrays::bytes(py, bytes),
+                    _ => builtins::bytes(py, bytes),
                 };
                 if shape.is_empty() {
                     return string(&strings[values.start]);
                 }
-                arrays::objects(
-                    py,
-                    shape,
-                    strings[values]
-                        .iter()
-                        .map(|bytes| string(bytes).map(Bound::unbind))
-                        .collect::<PyResult<_>>()?,
-                )
+                arrays::objects(py, shape, strings[values].iter().map(string))
             }
         }
     }
@@ -160,7 +152,7 @@ impl<'py> View<'py, '_> {
     ) -> PyResult<Bound<'py, PyAny>> {
         static MASKED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let (nulls, width) = (&self.column.nulls, self.spec.width());
-        let mut mask = vec![0; cells.len() * width];
+        let mut mask = memory::zeroed(cells.len() * width)?;
         for cell in nulls[nulls.partition_point(|cell| *cell < cells.start)..]
             .iter()
             .take_while(|cell| **cell < cells.end)
@@ -176,7 +168,7 @@ fn ragged<'py>(values: Bound<'py, PyAny>, offsets: &[i64], is_list: bool) -> PyR
     static RAGGED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let py = values.py();
     let from_zero =
-        Numbers::Of64(offsets.iter().map(|offset| (offset - offsets[0]).cast_unsigned()).collect());
+        Numbers::Of64(memory::vector(offsets.iter().map(|offset| (offset - offsets[0]).cast_unsigned()))?);
     let offsets = arrays::moved(py, DType::I64, &[offsets.len()], from_zero, Weak::new())?;
     RAGGED.import(py, "tfrecord_rs._ragged", "unchecked")?.call1((values, offsets, is_list))
 }

@@ -3,16 +3,19 @@
 use std::collections::HashMap;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString};
+use pyo3::types::PyString;
 
-use super::arrays;
+use super::{arrays, builtins};
 use crate::example::Kind;
 use crate::example::dtype::DType;
 use crate::example::encode::LIST_PREFIX;
 use crate::example::untyped::{Cell, Untyped};
+use crate::memory;
 
 /// Beyond this many keys, they are more likely data than names.
 const MOST_KEYS: usize = 1 << 14;
+/// So is a key of more bytes than this.
+const LONGEST_KEY: usize = 1 << 10;
 
 /// Reuses the keys of earlier dicts, which saves making and hashing each.
 #[derive(Default)]
@@ -30,22 +33,23 @@ impl KeyCache {
 
     /// `guess` is where the key would be if the keys came in their usual order. It moves on.
     #[inline]
-    fn get<'py>(&mut self, py: Python<'py>, key: &str, guess: &mut usize) -> Bound<'py, PyString> {
-        if self.is_disabled {
-            return PyString::new(py, key);
+    fn get<'py>(&mut self, py: Python<'py>, key: &str, guess: &mut usize) -> PyResult<Bound<'py, PyString>> {
+        if self.is_disabled || key.len() > LONGEST_KEY {
+            return builtins::text(py, key);
         }
         if self.keys.get(*guess).is_none_or(|(known, _)| **known != *key) {
             if self.keys.len() == MOST_KEYS {
                 *self = Self::default();
             }
-            *guess = self.places.get(key).copied().unwrap_or_else(|| {
-                self.places.insert(key.into(), self.keys.len());
-                self.keys.push((key.into(), PyString::new(py, key).unbind()));
-                self.keys.len() - 1
-            });
+            *guess = self.places.get(key).copied().unwrap_or(self.keys.len());
+            if *guess == self.keys.len() {
+                memory::check()?;
+                self.keys.push((key.into(), builtins::text(py, key)?.unbind()));
+                self.places.insert(key.into(), *guess);
+            }
         }
         *guess += 1;
-        self.keys[*guess - 1].1.bind(py).clone()
+        Ok(self.keys[*guess - 1].1.bind(py).clone())
     }
 }
 
@@ -59,8 +63,7 @@ pub(in crate::python) fn untyped_dict<'py>(
     let feature = |cell: &Cell| match cell.clone() {
         None => Ok(py.None().into_bound(py)),
         Some((Kind::Bytes, range)) => {
-            let strings = values.strings[range].iter().map(|bytes| arrays::bytes(py, bytes));
-            PyList::new(py, strings.collect::<PyResult<Vec<_>>>()?).map(Bound::into_any)
+            builtins::list(py, values.strings[range].iter().map(|bytes| builtins::bytes(py, bytes)))
         }
         Some((Kind::Float, range)) => {
             arrays::copied(py, DType::F32, &[range.len()], bytemuck::cast_slice(&values.floats[range]))
@@ -69,20 +72,20 @@ pub(in crate::python) fn untyped_dict<'py>(
             arrays::copied(py, DType::I64, &[range.len()], bytemuck::cast_slice(&values.ints[range]))
         }
     };
-    let (dict, entries) = (PyDict::new(py), records.entries(row));
+    let (dict, entries) = (builtins::dict(py)?, records.entries(row));
     let mut guess = 0;
     for entry in entries.iter().filter(|entry| !entry.is_list) {
-        dict.set_item(keys.get(py, entry.key, &mut guess), feature(&records.cells(entry)[0])?)?;
+        dict.set_item(keys.get(py, entry.key, &mut guess)?, feature(&records.cells(entry)[0])?)?;
     }
     if entries.iter().any(|entry| entry.is_list) {
-        let lists = PyDict::new(py);
+        let lists = builtins::dict(py)?;
         for entry in entries.iter().filter(|entry| entry.is_list) {
-            let steps = records.cells(entry).iter().map(feature).collect::<PyResult<Vec<_>>>()?;
-            lists.set_item(keys.get(py, entry.key, &mut guess), steps)?;
+            let steps = builtins::list(py, records.cells(entry).iter().map(feature))?;
+            lists.set_item(keys.get(py, entry.key, &mut guess)?, steps)?;
         }
         for (mut name, steps) in lists {
             while dict.contains(&name)? {
-                name = PyString::new(py, LIST_PREFIX).add(name)?;
+                name = builtins::text(py, LIST_PREFIX)?.add(name)?;
             }
             dict.set_item(name, steps)?;
         }

@@ -9,7 +9,7 @@ use crate::descriptors::Permit;
 use crate::error::{Error, ErrorKind};
 use crate::sys;
 
-pub(super) struct LocalFile {
+pub(crate) struct LocalFile {
     path: PathBuf,
     /// The size when it was opened. What is appended later is not read.
     size: u64,
@@ -18,7 +18,7 @@ pub(super) struct LocalFile {
 }
 
 impl LocalFile {
-    pub(super) fn new(path: &Path, file: File, metadata: &Metadata) -> Self {
+    pub(crate) fn new(path: &Path, file: File, metadata: &Metadata) -> Self {
         Self {
             path: path.to_owned(),
             size: metadata.len(),
@@ -27,17 +27,21 @@ impl LocalFile {
         }
     }
 
-    pub(super) fn size(&self) -> u64 {
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn size(&self) -> u64 {
         self.size
     }
 
     /// How many of `most` bytes lie between `offset` and the end.
-    pub(super) fn available(&self, offset: u64, most: usize) -> usize {
+    pub(crate) fn available(&self, offset: u64, most: usize) -> usize {
         usize::try_from(self.size.saturating_sub(offset)).map_or(most, |left| left.min(most))
     }
 
     /// Fills `buffer`, which must end within the file, and counts the bytes read even on failure.
-    pub(super) fn fill(&self, buffer: &mut [u8], offset: u64) -> (usize, Option<Error>) {
+    pub(crate) fn fill(&self, buffer: &mut [u8], offset: u64) -> (usize, Option<Error>) {
         let mut filled = 0;
         let outcome = self.with_file(|file| {
             while filled < buffer.len() {
@@ -54,7 +58,7 @@ impl LocalFile {
     }
 
     /// Gets the disk started on bytes that will be read soon.
-    pub(super) fn read_soon(&self, offset: u64, len: usize) {
+    pub(crate) fn read_soon(&self, offset: u64, len: usize) {
         // A failure comes again with the read itself.
         let _ = self.with_file(|file| {
             sys::read_soon(file, offset, len as u64);

@@ -1,0 +1,53 @@
+//! Python's own objects. PyO3's constructors panic when memory runs out, and these raise `MemoryError`.
+#![allow(unsafe_code)]
+
+use std::ptr;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyString};
+
+#[inline]
+pub(in crate::python) fn dict(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
+    // SAFETY: Python returns a new reference to a dict, or null with an exception.
+    unsafe { Ok(Bound::from_owned_ptr_or_err(py, pyo3::ffi::PyDict_New())?.cast_into_unchecked()) }
+}
+
+/// A list of items, up to the first error.
+#[inline]
+pub(in crate::python) fn list<'py, T: IntoPyObject<'py>>(
+    py: Python<'py>,
+    items: impl IntoIterator<Item = PyResult<T>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: Python returns a new reference to an empty list, or null with an exception.
+    let list: Bound<'_, PyList> =
+        unsafe { Bound::from_owned_ptr_or_err(py, pyo3::ffi::PyList_New(0))?.cast_into_unchecked() };
+    items.into_iter().try_for_each(|item| list.append(item?))?;
+    Ok(list.into_any())
+}
+
+#[inline]
+pub(in crate::python) fn text<'py>(py: Python<'py>, text: &str) -> PyResult<Bound<'py, PyString>> {
+    PyString::from_bytes(py, text.as_bytes())
+}
+
+#[inline]
+pub(in crate::python) fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: Python copies the slice, and returns a new reference or null with an exception.
+    unsafe {
+        let object = pyo3::ffi::PyBytes_FromStringAndSize(bytes.as_ptr().cast(), bytes.len().cast_signed());
+        Bound::from_owned_ptr_or_err(py, object)
+    }
+}
+
+/// The same for one of many large values, which together would only flush the cache.
+pub(super) fn bytes_past_cache<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: given no data, Python allocates an object for the caller to fill before it is shared.
+    unsafe {
+        let object = pyo3::ffi::PyBytes_FromStringAndSize(ptr::null(), bytes.len().cast_signed());
+        let object = Bound::from_owned_ptr_or_err(py, object)?;
+        let target =
+            std::slice::from_raw_parts_mut(pyo3::ffi::PyBytes_AsString(object.as_ptr()).cast(), bytes.len());
+        crate::cpu::copy_past_cache(bytes, target);
+        Ok(object)
+    }
+}
