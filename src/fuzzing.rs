@@ -29,6 +29,8 @@ pub fn decode(record: &[u8], keys: &[(&str, &str, Form)]) -> crate::Result<Vec<(
             _ => Extent::Many,
         },
         shape: Vec::new(),
+        pattern: Vec::new(),
+        partitions: Vec::new(),
         place: if matches!(form, Form::FeatureList) {
             Place::List { required: true }
         } else {

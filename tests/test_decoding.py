@@ -292,7 +292,7 @@ def test_a_bad_record_costs_only_itself(tmp_path, drop):
         lambda: Fixed("S5"),
         lambda: Raw(">i4", 1),
         lambda: Raw("bytes", 1),
-        lambda: Raw("int8", (2, -1)),
+        lambda: Raw("int8", (-1, 2, -1)),
         lambda: Fixed("int64", (0,)),
         lambda: Fixed("int64", (None,)),
         lambda: Fixed("int64", (2**40,)),

@@ -40,7 +40,7 @@ def written(tmp_path):
         (np.array([], np.int32), ints()),
         (0.1, floats(0.1)),
         ([1, 0.5], floats(1, 0.5)),
-        (1e20, floats(1e20)),
+        (2.0**70, floats(2.0**70)),
         (np.float16(-0.0), floats(-0.0)),
         (float("inf"), floats(float("inf"))),
         (np.array([]), floats()),

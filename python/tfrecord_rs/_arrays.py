@@ -1,12 +1,46 @@
-"""Brings arrays of any library and layout into the one layout that the native module reads."""
+"""Makes NumPy arrays of lists and of other libraries' values, without changing any value."""
 
 import datetime
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 Array: TypeAlias = npt.NDArray[Any]
+
+# float64 holds every integer up to this.
+_EXACT_UNTIL = 2**53
+
+
+def exact_array(value: Any) -> Array:
+    """As `numpy.asanyarray`, except that a list's large integers are never rounded to floats."""
+    array = np.asanyarray(value)
+    if isinstance(value, list | tuple) and array.dtype.kind in "fc" and (np.abs(array) >= _EXACT_UNTIL).any():
+        items = [np.asarray(item) for item in np.array(value, object).flat]
+        array = np.stack(with_one_dtype(items)).reshape(array.shape)
+    return array
+
+
+def with_one_dtype(arrays: Sequence[Array]) -> Sequence[Array]:
+    """The arrays, cast if need be so that joining them changes no value.
+
+    NumPy would join int64 with uint64 or with floats as float64. Where no dtype holds them all, they
+    become Python's own numbers.
+    """
+    dtypes = {array.dtype for array in arrays}
+    if len(dtypes) < 2 or any(dtype.kind not in "biufc" for dtype in dtypes):
+        return arrays
+    if np.result_type(*dtypes).kind in "fc":
+        held = (np.ma.compressed(array) for array in arrays if array.dtype.kind in "iu")
+        ends = [int(end) for array in held if array.size for end in (array.min(), array.max())]
+        least, most = min(ends, default=0), max(ends, default=0)
+        if all(dtype.kind in "biu" for dtype in dtypes):
+            common: type = np.int64 if most < 2**63 else np.uint64 if least >= 0 else object
+            return [array.astype(common) for array in arrays]
+        if max(-least, most) > _EXACT_UNTIL:
+            return [array.astype(object) for array in arrays]
+    return arrays
 
 
 def plain_array(value: Any) -> tuple[Array, npt.NDArray[np.bool_] | None]:

@@ -85,7 +85,9 @@ class InvalidArgumentsError(TFRecordError, ValueError):
 
 
 class TFRecordWarning(RuntimeWarning):
-    """Something was passed over or left behind: damage, a missing shard, an unfinished file."""
+    """Something was passed over, left behind or changed: damage, an unfinished file, a rounded number."""
+
+    _is_about_rounding = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +144,20 @@ def warn_of(damage: Damage) -> None:
     warn(f"skipped {extent}{', up to a guessed boundary' if damage.guessed else ''}: {damage.error}")
 
 
-def warn(message: str) -> None:
+def warn_of_rounding(feature: str) -> None:
+    # The text names no value, so that Python shows it once for a loop of calls.
+    warning = TFRecordWarning(
+        printable(
+            f'feature "{feature}": float32, the only float on the wire, rounds some of its values of 2^24 '
+            "or more, so different times or ids may become equal; in features=, "
+            'Raw("float64", shape) or Tensor("float64") keeps them, and Fixed("float32") accepts the rounding'
+        )
+    )
+    warning._is_about_rounding = True
+    warn(warning)
+
+
+def warn(message: str | TFRecordWarning) -> None:
     """Warn at the line that called into the package, however deep the call has gone since."""
     level, frame = 2, sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:

@@ -7,8 +7,16 @@ from typing import Any, SupportsIndex
 import numpy as np
 import numpy.typing as npt
 
+from ._arrays import exact_array
 from ._errors import InvalidArgumentsError
 from ._options import count
+
+
+class _OwnFill(int):
+    """The default of `to_dense`: zero, unless the column has a fill of its own."""
+
+
+OWN_FILL = _OwnFill()
 
 
 class Ragged:
@@ -19,13 +27,16 @@ class Ragged:
         offsets: Where each row starts, and where the last one ends. They run from 0 to `len(values)`.
     """
 
-    __slots__ = ("_is_list", "_offsets", "_values")
+    __slots__ = ("_fill", "_is_list", "_offsets", "_values")
+
+    _fill: Any
+    """What the spec pads with. It is set only if the spec says."""
 
     def __init__(self, values: "npt.ArrayLike | Ragged", offsets: npt.ArrayLike) -> None:
         if isinstance(values, list | tuple) and values and isinstance(values[0], bytes | str):
             # NumPy's own string types would drop trailing zeros.
             values = np.array(values, object)
-        self._values: Any = values if isinstance(values, Ragged) else np.asanyarray(values)
+        self._values: Any = values if isinstance(values, Ragged) else exact_array(values)
         bounds = np.asarray(offsets)
         is_sound = (
             bounds.ndim == 1
@@ -66,7 +77,7 @@ class Ragged:
         if isinstance(index, slice) and index.step in (None, 1):
             start, stop, _ = index.indices(len(self))
             offsets = self._offsets[start : max(start, stop) + 1]
-            return unchecked(self._values[offsets[0] : offsets[-1]], offsets - offsets[0], self._is_list)
+            return self._like(self._values[offsets[0] : offsets[-1]], offsets - offsets[0])
         if isinstance(index, SupportsIndex) and not getattr(index, "ndim", 0):
             row = range(len(self))[operator.index(index)]
             return self._values[self._offsets[row] : self._offsets[row + 1]]
@@ -74,7 +85,7 @@ class Ragged:
         starts, lengths = self._offsets[:-1][rows], self.lengths[rows]
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         items = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
-        return unchecked(self._values[items], offsets, self._is_list)
+        return self._like(self._values[items], offsets)
 
     def __iter__(self) -> Iterator[Any]:
         bounds = self._offsets.tolist()
@@ -85,11 +96,14 @@ class Ragged:
         values, bounds = self._values.tolist(), self._offsets.tolist()
         return list(map(values.__getitem__, map(slice, bounds, bounds[1:])))
 
-    def to_dense(self, fill: Any = 0, length: int | None = None) -> npt.NDArray[Any]:
+    def to_dense(self, fill: Any = OWN_FILL, length: int | None = None) -> npt.NDArray[Any]:
         """The rows as one array, each padded with `fill` or cut to `length`, by default the longest.
 
         For bytes and text the default fill is the empty string. Inner rows are padded to their longest.
+        A column that was read with a `FixedLenSequenceFeature` is by default padded with its `default_value`.
         """
+        if fill is OWN_FILL:
+            fill = 0 if (own := fill_of(self)) is None else own
         values = self._values.to_dense(fill) if isinstance(self._values, Ragged) else self._values
         lengths = self.lengths
         length = int(lengths.max(initial=0)) if length is None else count("length", length, 0)
@@ -109,6 +123,16 @@ class Ragged:
     def __repr__(self) -> str:
         return f"Ragged(values={self._values!r}, offsets={self._offsets!r})"
 
+    def _like(self, values: Any, offsets: npt.NDArray[np.int64]) -> "Ragged":
+        return unchecked(values, offsets, self._is_list, fill_of(self))
+
+
+def fill_of(column: object) -> Any:
+    """What its spec pads it with, or `None` if that does not say."""
+    while isinstance(column, Ragged) and not hasattr(column, "_fill"):
+        column = column.values
+    return column._fill if isinstance(column, Ragged) else None
+
 
 def _holds(dtype: np.dtype[Any], value: Any) -> bool:
     try:
@@ -117,8 +141,10 @@ def _holds(dtype: np.dtype[Any], value: Any) -> bool:
         return False
 
 
-def unchecked(values: Any, offsets: npt.NDArray[np.int64], is_list: bool) -> Ragged:
+def unchecked(values: Any, offsets: npt.NDArray[np.int64], is_list: bool, fill: Any = None) -> Ragged:
     """A `Ragged` from parts that are known to be sound."""
     ragged = object.__new__(Ragged)
     ragged._values, ragged._offsets, ragged._is_list = values, offsets, is_list
+    if fill is not None:
+        ragged._fill = fill
     return ragged

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _native
 from ._errors import InvalidArgumentsError
-from ._specs import FeatureList, Fixed, Raw, Spec, Tensor, VarLen, as_spec
+from ._specs import FeatureList, Fixed, Partition, Raw, Spec, Tensor, VarLen, as_spec
 
 Features: TypeAlias = Mapping[str, Any]
 
@@ -25,6 +25,9 @@ class NativeSpec(NamedTuple):
     storage: str
     extent: str
     shape: tuple[int, ...]
+    pattern: tuple[int | None, ...]
+    partitions: tuple[Partition, ...]
+    fill: Any
     is_list: bool
     allow_missing: bool
     default: list[bytes] | None
@@ -56,19 +59,15 @@ class ColumnSet(NamedTuple):
         return _native.Schema(self.specs, self.is_inferred, self.is_exhaustive)
 
 
-def compile_features(features: Features) -> _native.Schema:
-    return ColumnSet.of(features).compile()
-
-
 def compile_once(features: Features) -> _native.Schema:
     if not isinstance(features, Mapping):
-        return compile_features(features)
+        return ColumnSet.of(features).compile()
     specs = tuple(features.values())
     identity = (tuple(features), tuple(map(id, specs)))
     if (found := _remembered.get(identity)) is None:
         if len(_remembered) >= _MOST_REMEMBERED:
             _remembered.clear()
-        found = _remembered[identity] = (compile_features(features), specs)
+        found = _remembered[identity] = (ColumnSet.of(features).compile(), specs)
     return found[0]
 
 
@@ -81,8 +80,10 @@ def native_spec(name: str, spec: Spec, origin: str | None = None) -> NativeSpec:
         raise InvalidArgumentsError(f"a feature's name must be text, not {name!r}")
     cell = spec.spec if isinstance(spec, FeatureList) else spec
     shape, extent = cell.shape or (), "many" if isinstance(cell, VarLen) else "one"
-    if cell.shape is None:
-        extent = "any"
+    pattern: tuple[int | None, ...] = ()
+    if cell.shape is None or -1 in shape[1:]:
+        pattern = tuple(None if size == -1 else size for size in shape)
+        shape, extent = (), "any"
     elif shape[:1] == (-1,):
         shape, extent = shape[1:], "many"
     return NativeSpec(
@@ -92,6 +93,9 @@ def native_spec(name: str, spec: Spec, origin: str | None = None) -> NativeSpec:
         storage="raw" if isinstance(cell, Raw) else "tensor" if isinstance(cell, Tensor) else "list",
         extent=extent,
         shape=shape,
+        pattern=pattern,
+        partitions=cell._partitions,
+        fill=cell._fill,
         is_list=isinstance(spec, FeatureList),
         allow_missing=isinstance(spec, FeatureList) and spec.allow_missing,
         default=_native_default(cell) if isinstance(cell, Fixed) else None,

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Iterable
 from dataclasses import FrozenInstanceError, dataclass, field, fields
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -23,11 +23,18 @@ _MOST_VALUES = 2**31 - 1
 _MOST_DIMENSIONS = 30
 
 Shape: TypeAlias = int | Iterable[int]
+Partition: TypeAlias = int | tuple[str, str]
+"""The length of every row, or TensorFlow's name for a way to describe rows and the key that does."""
 
 
 @dataclass(init=False, repr=False, eq=False)
 class _Spec:
     """Frozen, and compared by value. Having `dataclass` write that for each spec slows the import by 4 ms."""
+
+    # Only a spec that stands for one of TensorFlow's has these.
+    _fill: ClassVar[Any] = None
+    """What its `Ragged` columns are padded with."""
+    _partitions: ClassVar[tuple[Partition, ...]] = ()
 
     def __setattr__(self, name: str, value: object = None) -> None:
         raise FrozenInstanceError(f"a spec cannot be changed; make another with the new {name}")
@@ -41,7 +48,7 @@ class _Spec:
         return hash(frozenset(vars(self).items()))
 
     def _set(self, **values: object) -> None:
-        if not isinstance(values["key"], str | None):
+        if not isinstance(values.get("key"), str | None):
             raise InvalidArgumentsError(f"key must be text, not {values['key']!r}")
         self.__dict__.update(values)
 
@@ -112,7 +119,8 @@ class VarLen(_Spec):
 class Raw(_Spec):
     """One bytes value that holds a little-endian array, as for `tf.io.decode_raw`.
 
-    A batch's column is stacked, or a `Ragged` if `shape` starts with -1.
+    One dimension may be -1, and then follows from the number of bytes. A batch's column is stacked,
+    a `Ragged` if `shape` starts with -1, or an object array if a later dimension is -1.
     """
 
     dtype: str
@@ -121,13 +129,18 @@ class Raw(_Spec):
 
     def __init__(self, dtype: object, shape: Shape, *, key: str | None = None) -> None:
         self._set(dtype=_dtype(dtype, _NUMBERS), shape=_shape(shape), key=key)
+        if self.shape.count(-1) > 1:
+            raise InvalidArgumentsError(
+                f"only one dimension of {self.shape} can be -1, since no shape is stored"
+            )
 
 
 @dataclass(init=False, repr=False, eq=False)
 class Tensor(_Spec):
     """One bytes value that holds a serialized TensorProto, as for `tf.io.parse_tensor`.
 
-    A batch's column is stacked, a `Ragged` if `shape` starts with -1, or with no shape an object array.
+    Any dimension may be -1. A batch's column is stacked, a `Ragged` if only the first one is, or an
+    object array if a later one is or there is no shape.
     """
 
     dtype: str
@@ -165,6 +178,7 @@ class FeatureList(_Spec):
 
 
 Spec: TypeAlias = Fixed | VarLen | Raw | Tensor | FeatureList
+_Cell = TypeVar("_Cell", Fixed, VarLen)
 
 
 def as_spec(spec: Any) -> Spec:
@@ -178,20 +192,44 @@ def as_spec(spec: Any) -> Spec:
             return VarLen(spec.dtype)
         case "FixedLenSequenceFeature":
             # Without allow_missing, TensorFlow takes it only for a feature list.
-            return VarLen(spec.dtype, spec.shape) if spec.allow_missing else _sequence_feature(spec)
-        case "RaggedFeature" if all(type(part).__name__ == "UniformRowLength" for part in spec.partitions):
-            return VarLen(spec.dtype, [part.length for part in spec.partitions], key=spec.value_key)
-        case "RaggedFeature" | "SparseFeature":
-            raise InvalidArgumentsError(
-                f"this {type(spec).__name__} spans several keys; read each with VarLen"
+            return (
+                _padded(VarLen(spec.dtype, spec.shape), spec)
+                if spec.allow_missing
+                else _sequence_feature(spec)
             )
+        case "RaggedFeature":
+            return _ragged_feature(spec)
+        case "SparseFeature":
+            raise InvalidArgumentsError("this SparseFeature spans several keys; read each with VarLen")
     raise InvalidArgumentsError(
         f'a spec is a Fixed, VarLen, Raw, Tensor or FeatureList, such as Fixed("int64"), not {spec!r}'
     )
 
 
 def _sequence_feature(spec: Any) -> FeatureList:
-    return FeatureList(Fixed(spec.dtype, spec.shape), allow_missing=spec.allow_missing)
+    return FeatureList(_padded(Fixed(spec.dtype, spec.shape), spec), allow_missing=spec.allow_missing)
+
+
+def _padded(cell: _Cell, sequence_feature: Any) -> _Cell:
+    """The default of a `FixedLenSequenceFeature` is what it pads with."""
+    if sequence_feature.default_value is not None:
+        cell._set(_fill=_default(sequence_feature.default_value, cell.dtype, ()))
+    return cell
+
+
+def _ragged_feature(spec: Any) -> VarLen:
+    """Uniform partitions at the end are the shape of an item, and the others divide items into rows."""
+    partitions: list[Any] = [
+        _shape(part.length, "")[0]
+        if (form := type(part).__name__) == "UniformRowLength"
+        else (form, part.key)
+        for part in spec.partitions
+    ]
+    keyed = max((at + 1 for at, part in enumerate(partitions) if isinstance(part, tuple)), default=0)
+    cell = VarLen(spec.dtype, partitions[keyed:], key=spec.value_key)
+    if keyed:
+        cell._set(_partitions=tuple(partitions[:keyed]))
+    return cell
 
 
 def _dtype(dtype: Any, allowed: tuple[str, ...]) -> str:
@@ -211,15 +249,15 @@ def _dtype(dtype: Any, allowed: tuple[str, ...]) -> str:
 
 
 def _shape(shape: Any, advice_on_open: str | None = None) -> tuple[int, ...]:
-    """With no advice, the first dimension may be open, as -1 or None."""
+    """With no advice, dimensions may be open, as -1 or None."""
     try:
         sizes = list(shape) if isinstance(shape, Iterable) else [operator.index(shape)]
         sizes = [-1 if size is None else operator.index(size) for size in sizes]
     except (TypeError, ValueError):
         raise InvalidArgumentsError(f"a shape is a tuple of integers, not {shape!r}") from None
-    closed = sizes[1:] if advice_on_open is None and sizes[:1] == [-1] else sizes
+    closed = [size for size in sizes if size != -1 or advice_on_open is not None]
     if any(size < 1 for size in closed):
-        advice = advice_on_open or ", though the first may be -1"
+        advice = " or -1" if advice_on_open is None else advice_on_open
         raise InvalidArgumentsError(f"the dimensions of {tuple(sizes)} must be positive{advice}")
     if math.prod(closed) > _MOST_VALUES or len(sizes) > _MOST_DIMENSIONS:
         raise InvalidArgumentsError(f"the shape {tuple(sizes)} is too large for a record")

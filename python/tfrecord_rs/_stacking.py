@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ._arrays import exact_array, with_one_dtype
 from ._errors import InvalidArgumentsError
-from ._ragged import Ragged, unchecked
+from ._ragged import Ragged, fill_of, unchecked
 
 
 def stack(values: Sequence[Any]) -> Any:
@@ -31,14 +32,16 @@ def stack(values: Sequence[Any]) -> Any:
     if (torch := sys.modules.get("torch")) and all(
         isinstance(value, torch.Tensor) and value.shape == first.shape for value in values
     ):
-        # NumPy lacks some of their dtypes.
-        return torch.stack(list(values))
+        # NumPy lacks some of their dtypes, but PyTorch would join integers with floats as float32.
+        if len({value.is_floating_point() or value.is_complex() for value in values}) == 1:
+            return torch.stack(list(values))
+        values = [value.double() if value.is_floating_point() else value for value in values]
     if all(isinstance(value, Ragged) for value in values):
         return joined(values)
     if all(value is None or _is_numeric(value) for value in values) and any(
         value is not None for value in values
     ):
-        return _stack_arrays([value if value is None else np.asanyarray(value) for value in values])
+        return _stack_arrays([value if value is None else exact_array(value) for value in values])
     return as_objects(values)
 
 
@@ -64,9 +67,9 @@ def _stack_arrays(arrays: list[Any]) -> Any:
     shapes = {array.shape for array in present}
     if len(shapes) == 1 and len(present) < len(arrays):
         null = np.ma.masked_array(np.zeros_like(present[0]), True)
-        return np.ma.stack([null if array is None else array for array in arrays])
+        arrays = [null if array is None else array for array in arrays]
     if len(shapes) == 1:
-        return (np.ma.stack if _has_masks(arrays) else np.stack)(arrays)
+        return (np.ma.stack if _has_masks(arrays) else np.stack)(with_one_dtype(arrays))
     if len(present) == len(arrays) and () not in shapes and len({shape[1:] for shape in shapes}) == 1:
         return joined(arrays)
     return as_objects(arrays)
@@ -75,10 +78,12 @@ def _stack_arrays(arrays: list[Any]) -> Any:
 def _concatenate(rows: Sequence[Any]) -> Any:
     if isinstance(rows[0], Ragged):
         lengths = np.concatenate([row.lengths for row in rows]).tolist()
-        return unchecked(_concatenate([row.values for row in rows]), _offsets(lengths), False)
+        return unchecked(
+            _concatenate([row.values for row in rows]), _offsets(lengths), False, fill_of(rows[0])
+        )
     # An empty list has become a float array, and must not make floats of the rest.
     rows = [row for row in rows if len(row)] or rows
-    return (np.ma.concatenate if _has_masks(rows) else np.concatenate)(rows)
+    return (np.ma.concatenate if _has_masks(rows) else np.concatenate)(with_one_dtype(rows))
 
 
 def _has_masks(arrays: Sequence[Any]) -> bool:

@@ -25,8 +25,8 @@ impl Flaw {
             Self::Unparsed(cause) => unparsed(cause),
             Self::Unfit(reason) => unfit(reason),
             Self::Overfilled => ErrorKind::OutOfMemory(format!(
-                "the tensors leave out more than {} MiB of repeated values, which is the most that is \
-                 filled in for one record or batch",
+                "more than {} MiB of repeated values would have to be filled in, which is the limit for \
+                 one record or batch",
                 MOST_FILL >> 20
             ))
             .into(),

@@ -19,6 +19,7 @@ pub(crate) mod filling;
 pub(crate) mod flaw;
 mod message;
 mod owned;
+pub(crate) mod partition;
 pub(crate) mod spec;
 pub(crate) mod survey;
 pub(crate) mod tensor;

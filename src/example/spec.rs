@@ -2,6 +2,7 @@
 
 use super::Kind;
 use super::dtype::DType;
+use super::partition::Partition;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Spec {
@@ -14,6 +15,11 @@ pub(crate) struct Spec {
     pub extent: Extent,
     /// The shape of one item. No dimension is zero.
     pub shape: Vec<usize>,
+    /// With [`Extent::Any`], the dimensions that a value must have, of which `None` is open. Without
+    /// any, it may have any shape.
+    pub pattern: Vec<Option<usize>>,
+    /// With [`Extent::Many`], how the items are divided into nested rows, outermost first.
+    pub partitions: Vec<Partition>,
     pub place: Place,
     /// One item, for a Feature that is absent or has no kind: each string, or the numbers' bytes as one.
     pub default: Option<Vec<Vec<u8>>>,
@@ -39,7 +45,7 @@ pub(crate) enum Storage {
 pub(crate) enum Extent {
     One,
     Many,
-    /// A tensor of any shape, whose items are single values.
+    /// A tensor of a shape of its own, whose items are single values.
     Any,
 }
 
@@ -56,6 +62,11 @@ impl Spec {
     /// The values in one item.
     pub(crate) fn width(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    /// The keys that it reads: its own, and then those of its partitions.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&*self.key).chain(self.partitions.iter().filter_map(Partition::key))
     }
 
     pub(crate) fn is_list(&self) -> bool {
@@ -77,7 +88,8 @@ impl Spec {
     /// Checks that `count` values make a whole Feature.
     #[inline]
     pub(crate) fn check_count(&self, count: usize) -> Result<(), String> {
-        let width = self.width();
+        let width =
+            if self.storage == Storage::Raw { self.width() * self.pattern_width() } else { self.width() };
         let fits = if self.extent == Extent::One {
             count == width
         } else {
@@ -100,19 +112,40 @@ impl Spec {
         let fits = match self.extent {
             Extent::One => shape == self.shape,
             Extent::Many => shape.get(1..) == Some(&self.shape),
-            Extent::Any => true,
+            Extent::Any if self.pattern.is_empty() => true,
+            Extent::Any => {
+                let fits =
+                    |(size, wanted): (&usize, &Option<usize>)| wanted.is_none_or(|wanted| wanted == *size);
+                shape.len() == self.pattern.len() && shape.iter().zip(&self.pattern).all(fits)
+            }
         };
         fits.then_some(()).ok_or_else(|| {
             format!("the spec has the shape {}, but the value has {shape:?}", self.describe_shape())
         })
     }
 
+    /// The shape that `count` values have under a pattern with one open dimension.
+    pub(crate) fn shape_for(&self, count: usize) -> Vec<usize> {
+        self.pattern.iter().map(|size| size.unwrap_or(count / self.pattern_width())).collect()
+    }
+
+    /// How many dimensions a value has, unless that is open too.
+    pub(crate) fn rank(&self) -> usize {
+        self.dimensions().count()
+    }
+
+    fn pattern_width(&self) -> usize {
+        self.pattern.iter().flatten().product()
+    }
+
+    fn dimensions(&self) -> impl Iterator<Item = Option<usize>> {
+        let open = (self.extent == Extent::Many).then_some(None);
+        open.into_iter().chain(self.shape.iter().copied().map(Some)).chain(self.pattern.iter().copied())
+    }
+
     fn describe_shape(&self) -> String {
-        let open = (self.extent == Extent::Many).then(|| "-1".to_owned());
-        format!(
-            "[{}]",
-            open.into_iter().chain(self.shape.iter().map(usize::to_string)).collect::<Vec<_>>().join(", ")
-        )
+        let sizes = self.dimensions().map(|size| size.map_or("-1".to_owned(), |size| size.to_string()));
+        format!("[{}]", sizes.collect::<Vec<_>>().join(", "))
     }
 }
 

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyMapping};
 
 use super::arrow::{ForeignArray, columns_of};
+use super::errors::warn_of_rounding;
 use super::schema::Schema;
 use super::values::{ArrayView, bytes, gather};
 use crate::error::{Error, ErrorKind};
@@ -23,7 +24,9 @@ pub(super) fn encode_example<'py>(
     feature_lists: Option<&Bound<'_, PyAny>>,
     schema: Option<&Schema>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    bytes(values.py(), &one_row(values, feature_lists, schema)?.record(0)?)
+    let table = one_row(values, feature_lists, schema)?;
+    table.rounded.iter().try_for_each(|feature| warn_of_rounding(values.py(), feature))?;
+    bytes(values.py(), &table.record(0)?)
 }
 
 pub(super) fn one_row(

@@ -33,6 +33,11 @@ pub(super) fn damage_fields<'py>(
     Ok((exception(py, &damage.error)?, damage.length, damage.guessed))
 }
 
+/// Warns that float32 rounds large numbers of a feature. It raises if warnings are errors.
+pub(super) fn warn_of_rounding(py: Python<'_>, feature: &str) -> PyResult<()> {
+    py.import("tfrecord_rs._errors")?.call_method1("warn_of_rounding", (feature,)).map(drop)
+}
+
 fn exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
     let name = match error.kind() {
         ErrorKind::Io(cause) => return os_error(py, error, cause),

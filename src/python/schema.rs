@@ -1,13 +1,16 @@
 //! A `features` dict, compiled.
 
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use crate::example::decode;
+use crate::example::partition::Partition;
 use crate::example::spec::{Extent, Place, Spec, Storage};
+use crate::memory;
 
 /// One spec, as the package hands it over once it has checked it.
 #[derive(FromPyObject)]
@@ -18,11 +21,30 @@ struct SpecArg {
     storage: String,
     extent: String,
     shape: Vec<usize>,
+    pattern: Vec<Option<usize>>,
+    partitions: Vec<PartitionArg>,
+    fill: Option<Py<PyAny>>,
     is_list: bool,
     allow_missing: bool,
     default: Option<Vec<Vec<u8>>>,
     nullable: bool,
     origin: Option<String>,
+}
+
+#[derive(FromPyObject)]
+enum PartitionArg {
+    Uniform(NonZeroUsize),
+    /// TensorFlow's name for the form, and the key.
+    Keyed(String, String),
+}
+
+impl PartitionArg {
+    fn convert(self) -> crate::Result<Partition> {
+        Ok(match self {
+            Self::Uniform(len) => Partition::Uniform(len.get()),
+            Self::Keyed(form, key) => Partition::Keyed(form.parse()?, key),
+        })
+    }
 }
 
 impl SpecArg {
@@ -43,6 +65,12 @@ impl SpecArg {
             name: self.name,
             key: self.key,
             shape: self.shape,
+            pattern: self.pattern,
+            partitions: self
+                .partitions
+                .into_iter()
+                .map(PartitionArg::convert)
+                .collect::<crate::Result<_>>()?,
             default: self.default,
             nullable: self.nullable,
             origin: self.origin,
@@ -55,6 +83,8 @@ pub(super) struct Schema {
     pub compiled: Arc<decode::Schema>,
     /// Each spec's name, interned once for all the dicts that it will be a key of.
     pub names: Vec<Py<PyString>>,
+    /// What each spec's `Ragged` columns are padded with, if it says.
+    pub fills: Vec<Option<Py<PyAny>>>,
     by_name: HashMap<String, usize>,
 }
 
@@ -71,10 +101,19 @@ impl Schema {
 #[pymethods]
 impl Schema {
     #[new]
-    fn new(py: Python<'_>, specs: Vec<SpecArg>, is_inferred: bool, is_exhaustive: bool) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        mut specs: Vec<SpecArg>,
+        is_inferred: bool,
+        is_exhaustive: bool,
+    ) -> PyResult<Self> {
+        // Tables of keys and a buffer for each column follow from these.
+        memory::probe(specs.iter().map(|spec| 1024 + 4 * spec.name.len()).sum())?;
+        let fills = specs.iter_mut().map(|spec| spec.fill.take()).collect();
         let specs = specs.into_iter().map(SpecArg::convert).collect::<crate::Result<Vec<_>>>()?;
         Ok(Self {
             names: specs.iter().map(|spec| PyString::intern(py, &spec.name).unbind()).collect(),
+            fills,
             by_name: specs.iter().map(|spec| spec.name.clone()).zip(0..).collect(),
             compiled: Arc::new(decode::Schema::new(specs, is_inferred, is_exhaustive)),
         })

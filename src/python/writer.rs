@@ -1,5 +1,6 @@
 //! The native half of both writers: `write`, and the engine's life.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::encoding::{Columns, one_row};
+use super::errors::warn_of_rounding;
 use super::framing::as_bytes;
 use super::guard::Guarded;
 use super::schema::Schema;
@@ -17,6 +19,7 @@ use super::sinks::{AnySink, FileSink, Outbox, reopen};
 use super::values::bytes;
 use crate::Codec;
 use crate::codec::{Container, Encoding};
+use crate::example::encode::Table;
 use crate::pool::thread_count;
 use crate::write::{Encode, Engine, Sharding};
 
@@ -27,6 +30,8 @@ pub(super) struct Writer {
     engine: Guarded<Option<Engine<AnySink>>>,
     outbox: Outbox,
     schema: OnceLock<Option<Py<Schema>>>,
+    /// The features whose rounding has been warned of.
+    rounded: Guarded<HashSet<String>>,
 }
 
 /// About how much one thread encodes at a time, and how many such jobs run between looks for Ctrl-C.
@@ -80,6 +85,18 @@ impl Writer {
         Ok(value)
     }
 
+    /// Warns once for each feature. If the warning is raised as an error, it comes again the next time.
+    fn warn_of_rounding(&self, py: Python<'_>, table: &Table) -> PyResult<()> {
+        for feature in &table.rounded {
+            let is_new = self.rounded.lock(py)?.insert(feature.clone());
+            if is_new && let Err(error) = warn_of_rounding(py, feature) {
+                self.rounded.lock(py)?.remove(feature);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
     /// Writes one record, and returns whether that took more than a copy.
     #[inline]
     fn write_payload(slf: &Bound<'_, Self>, payload: &[u8]) -> PyResult<bool> {
@@ -95,7 +112,12 @@ impl Writer {
     #[new]
     #[pyo3(signature = (*_args, **_kwargs))]
     fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Self {
-        Self { engine: Guarded::new(None), outbox: Outbox::default(), schema: OnceLock::new() }
+        Self {
+            engine: Guarded::new(None),
+            outbox: Outbox::default(),
+            schema: OnceLock::new(),
+            rounded: Guarded::new(HashSet::new()),
+        }
     }
 
     /// Shards go to `paths`, then to `stem` and their number, and with neither to the outbox.
@@ -158,12 +180,15 @@ impl Writer {
         feature_lists: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<()> {
         let schema = slf.get().schema.get().and_then(Option::as_ref).map(Py::get);
-        Self::write_payload(slf, &one_row(values, feature_lists, schema)?.record(0)?).map(drop)
+        let table = one_row(values, feature_lists, schema)?;
+        slf.get().warn_of_rounding(slf.py(), &table)?;
+        Self::write_payload(slf, &table.record(0)?).map(drop)
     }
 
     /// Returns the number of rows.
     fn _write_columns(slf: &Bound<'_, Self>, columns: &Bound<'_, Columns>) -> PyResult<usize> {
         let table = Arc::new(columns.borrow_mut().finish()?);
+        slf.get().warn_of_rounding(slf.py(), &table)?;
         let mut row = 0;
         loop {
             let jobs = std::iter::from_fn(|| {

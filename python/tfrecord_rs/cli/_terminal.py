@@ -44,7 +44,7 @@ class Group(click.Group):
             with warnings.catch_warnings():
                 warnings.simplefilter("always", TFRecordWarning)
                 tell_once = functools.cache(tell)
-                warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {message}")
+                warnings.showwarning = lambda message, *_, **__: tell_once(_warning(message))
                 result = super().invoke(ctx)
                 sys.stdout.flush()
                 return result
@@ -65,6 +65,15 @@ class Group(click.Group):
                 if isinstance(error, (InvalidArgumentsError, ImportError, *_WRONG_PATHS))
                 else BAD_DATA
             )
+
+
+def _warning(warning: Warning | str) -> str:
+    advice = (
+        "; pass --float with that name to accept it here"
+        if getattr(warning, "_is_about_rounding", False)
+        else ""
+    )
+    return f"warning: {warning}{advice}"
 
 
 def _message(error: Exception) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._arrays import Array, plain_array
+from .._arrays import Array, exact_array, plain_array
 from .._errors import InvalidArgumentsError, warn
 from .._options import count, optional_count
 
@@ -21,7 +21,7 @@ def as_array(value: Any) -> Array:
     try:
         if not hasattr(value, "__array__"):
             # NumPy's own string types would drop trailing zeros.
-            value = np.array(value, object if np.asarray(value).dtype.kind in "SU" else None)
+            value = np.array(value, object) if np.asarray(value).dtype.kind in "SU" else exact_array(value)
         array, nulls = plain_array(value)
     except (TypeError, ValueError) as error:
         raise InvalidArgumentsError(f"the value makes no array of numbers or strings ({error})") from None

@@ -3,6 +3,7 @@
 use std::mem;
 
 use super::Recycler;
+use super::rows::NestedRows;
 use super::scalars::Rows;
 use super::tile::{ROWS, Span, Tile};
 use crate::cpu;
@@ -21,6 +22,8 @@ pub(crate) struct Column<'a> {
     pub cells: usize,
     /// Where each cell's items start and the last one's end, unless every cell has one item.
     pub offsets: Option<Vec<i64>>,
+    /// With partitions, `offsets` count rows, and each of these divides the next level or the items among those.
+    pub rows: Vec<Vec<i64>>,
     /// For a feature list, where each record's cells start and the last one's end.
     pub steps: Option<Vec<i64>>,
     /// The cells that are null, in order.
@@ -36,7 +39,13 @@ impl Column<'_> {
             Values::Numbers(numbers) => numbers.bytes().len(),
             Values::Strings(strings) => size_of_val(&**strings),
         };
-        let bounds: usize = self.offsets.iter().chain(&self.steps).map(|bounds| size_of_val(&**bounds)).sum();
+        let bounds: usize = self
+            .offsets
+            .iter()
+            .chain(&self.rows)
+            .chain(&self.steps)
+            .map(|bounds| size_of_val(&**bounds))
+            .sum();
         values + bounds + size_of_val(&*self.nulls) + size_of_val(&*self.shapes)
     }
 }
@@ -55,6 +64,7 @@ pub(super) struct Builder<'a> {
     numbers: Numbers,
     cells: usize,
     offsets: Vec<i64>,
+    rows: NestedRows<'a>,
     steps: Vec<i64>,
     /// The cells that have no values. Those of a fixed length so far hold zeros.
     blanks: Vec<usize>,
@@ -62,7 +72,7 @@ pub(super) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(spec: &'a Spec, rows: usize) -> Allocated<Self> {
+    pub(super) fn new(spec: &'a Spec, partition_slots: &[usize], rows: usize) -> Allocated<Self> {
         let offsets = |is_needed: bool| -> Allocated<_> {
             let mut offsets = memory::with_capacity(if is_needed { rows + 1 } else { 0 })?;
             offsets.extend(is_needed.then_some(0));
@@ -75,6 +85,7 @@ impl<'a> Builder<'a> {
             numbers: Numbers::new(spec.dtype),
             cells: 0,
             offsets: offsets(spec.extent != Extent::One)?,
+            rows: NestedRows::new(spec, partition_slots),
             steps: offsets(spec.is_list())?,
             blanks: Vec::new(),
             shapes: Vec::new(),
@@ -170,6 +181,7 @@ impl<'a> Builder<'a> {
             values,
             cells: self.cells,
             offsets: (spec.extent != Extent::One).then_some(self.offsets),
+            rows: self.rows.finish(),
             steps: spec.is_list().then_some(self.steps),
             nulls: if spec.nullable { mem::take(&mut self.blanks) } else { Vec::new() },
             shapes: self.shapes,
@@ -211,6 +223,9 @@ impl<'a> Builder<'a> {
         row: usize,
         filling: &mut Filling,
     ) -> Result<(), Flaw> {
+        if !self.rows.is_empty() {
+            self.rows.start_record(tile, row, self.spec.is_list())?;
+        }
         match (self.spec.place, tile.value(slot, row)?) {
             (Place::Context, value) => return self.append_cell(value, filling),
             (Place::List { required: true }, None) => {
@@ -219,6 +234,7 @@ impl<'a> Builder<'a> {
             (Place::List { .. }, None) => {}
             (Place::List { .. }, Some(list)) => list.steps(|step| self.append_cell(Some(step), filling))?,
         }
+        self.rows.end_record()?;
         Ok(self.steps.try_push(self.cells as i64)?)
     }
 
@@ -241,11 +257,13 @@ impl<'a> Builder<'a> {
         } else {
             self.check_values(start)?;
         }
-        if count != self.width {
+        if count != self.width || spec.extent == Extent::Any {
             spec.check_count(count)?;
         }
         if let Some(last) = self.offsets.last() {
-            self.offsets.try_push(last + if self.width == 1 { count } else { count / self.width } as i64)?;
+            let items = if self.width == 1 { count } else { count / self.width };
+            let items = if self.rows.is_empty() { items } else { self.rows.divide(items, filling)? };
+            self.offsets.try_push(last + items as i64)?;
         }
         self.cells += 1;
         Ok(())
@@ -309,7 +327,9 @@ impl<'a> Builder<'a> {
                 return Err(format!("its {} bytes are no whole number of {dtype} values", bytes.len()).into());
             }
             tensor::extend_raw(dtype, bytes, &mut self.numbers)?;
-            return Ok(bytes.len() / dtype.size());
+            let count = bytes.len() / dtype.size();
+            self.note_shape(|| spec.shape_for(count))?;
+            return Ok(count);
         }
         let tensor = Tensor::parse(bytes)?;
         tensor.check_dtype(dtype)?;
@@ -321,11 +341,16 @@ impl<'a> Builder<'a> {
             tensor.numbers(dtype, &mut self.numbers, filling)?;
         }
         let count = tensor.len();
-        if spec.extent == Extent::Any {
-            memory::check()?;
-            self.shapes.try_push(tensor.shape)?;
-        }
+        self.note_shape(|| tensor.shape)?;
         Ok(count)
+    }
+
+    fn note_shape(&mut self, shape: impl FnOnce() -> Vec<usize>) -> Allocated {
+        if self.spec.extent == Extent::Any {
+            memory::check()?;
+            self.shapes.try_push(shape())?;
+        }
+        Ok(())
     }
 
     #[cold]

@@ -4,6 +4,7 @@ mod column;
 mod keys;
 mod plain;
 mod recycler;
+mod rows;
 mod scalars;
 mod tile;
 
@@ -34,8 +35,8 @@ pub(crate) struct Padded<'a> {
 /// Specs, compiled once for all the batches of a reader.
 pub(crate) struct Schema {
     pub specs: Vec<Spec>,
-    /// Each spec's slot in a tile. Specs of one key share a slot.
-    slots: Vec<usize>,
+    /// The slots in a tile of each spec's keys. Specs of one key share a slot.
+    slots: Vec<Vec<usize>>,
     context: Keys,
     lists: Keys,
     /// Whether the specs came from a sample, which errors then mention.
@@ -51,7 +52,7 @@ impl Schema {
     pub(crate) fn new(specs: Vec<Spec>, is_inferred: bool, is_exhaustive: bool) -> Self {
         let distinct = |is_list: bool| {
             let mut keys: Vec<_> =
-                specs.iter().filter(|spec| spec.is_list() == is_list).map(|spec| &*spec.key).collect();
+                specs.iter().filter(|spec| spec.is_list() == is_list).flat_map(Spec::keys).collect();
             keys.sort_unstable();
             keys.dedup();
             keys
@@ -67,7 +68,10 @@ impl Schema {
                 .map(least_values)
                 .fold(0, usize::saturating_add)
                 .saturating_mul(8),
-            slots: specs.iter().map(|spec| slot_of[&(spec.is_list(), &*spec.key)]).collect(),
+            slots: specs
+                .iter()
+                .map(|spec| spec.keys().map(|key| slot_of[&(spec.is_list(), key)]).collect())
+                .collect(),
             context: Keys::new(&context),
             lists: Keys::new(&lists),
             specs,
@@ -99,8 +103,9 @@ impl Schema {
         rows: usize,
         filling: &mut Filling,
     ) -> Result<Vec<Builder<'a>>, (usize, Error)> {
-        let builders = memory::collect(self.specs.iter().map(|spec| Builder::new(spec, rows)));
-        let mut builders = builders.map_err(|shortage| (rows / 2, shortage.into()))?;
+        let builders =
+            self.specs.iter().zip(&self.slots).map(|(spec, slots)| Builder::new(spec, &slots[1..], rows));
+        let mut builders = memory::collect(builders).map_err(|shortage| (rows / 2, shortage.into()))?;
         let mut tile = Tile::new(self).map_err(|shortage| (0, shortage.into()))?;
         for first in (0..rows).step_by(ROWS) {
             if first <= ROWS {
@@ -108,8 +113,8 @@ impl Schema {
             }
             tile.clear();
             let mut failure = records.by_ref().take(ROWS).try_for_each(|record| tile.add(record)).err();
-            for ((builder, spec), slot) in builders.iter_mut().zip(&self.specs).zip(&self.slots) {
-                if let Err((row, flaw)) = builder.append(&tile, *slot, filling) {
+            for ((builder, spec), slots) in builders.iter_mut().zip(&self.specs).zip(&self.slots) {
+                if let Err((row, flaw)) = builder.append(&tile, slots[0], filling) {
                     // Only an earlier record can take this error's place.
                     tile.records.truncate(row);
                     failure = Some(flaw.into_error(

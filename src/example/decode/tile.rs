@@ -102,7 +102,8 @@ impl<'a> Tile<'a> {
     fn check_places(&self) -> Result<()> {
         let row = self.records.len() - 1;
         for slot in self.misplaced.iter().filter(|slot| self.spans[**slot][row] == Span::ABSENT) {
-            let index = self.schema.slots.iter().position(|own| own == slot).expect("every slot has a spec");
+            let index =
+                self.schema.slots.iter().position(|own| own.contains(slot)).expect("every slot has a spec");
             let spec = &self.schema.specs[index];
             let reason = match spec.is_list() {
                 false => "it is a feature list in this record; wrap its spec in FeatureList",

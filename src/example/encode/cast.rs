@@ -65,6 +65,19 @@ impl Target {
             || (from, self.meant, self.stored) == (DType::F32, DType::F64, DType::F32)
     }
 
+    /// The index of each large number that is rounded though no spec asked for that.
+    ///
+    /// From 2^24 on, float32 cannot tell numbers apart that differ by one, such as times and ids.
+    #[expect(clippy::cast_possible_truncation, reason = "it tests for that")]
+    pub(super) fn large_rounded(self, from: DType, bytes: &[u8]) -> impl Iterator<Item = usize> {
+        let may_round =
+            (from, self.stored) == (DType::F64, DType::F32) && (!self.is_chosen || self.meant == from);
+        let floats =
+            bytes.as_chunks().0.iter().take_while(move |_| may_round).map(|bytes| f64::from_ne_bytes(*bytes));
+        let is_changed = |float: f64| float.abs() >= f64::from(1 << 24) && f64::from(float as f32) != float;
+        floats.enumerate().filter_map(move |(index, float)| is_changed(float).then_some(index))
+    }
+
     /// Converts, asking `refuse` about each value that does not fit. If it lets one pass, that becomes zero.
     pub(super) fn convert(
         self,

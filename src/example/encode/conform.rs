@@ -15,11 +15,13 @@ use crate::memory::{self, Allocated, TryVec};
 pub(super) fn conform(mut input: Input, spec: Option<&Spec>) -> Result<Input, Refusal> {
     let Some(spec) = spec else {
         if let Leaves::Numbers(from, _) = input.leaves {
-            let stored = wire_dtype(from);
-            input.leaves = convert(&input, Target { meant: stored, stored, is_chosen: false })?;
+            input.leaves = convert(&input, target(from, None))?;
         }
         return Ok(input);
     };
+    if !spec.partitions.is_empty() {
+        return Err("its spec spans several keys, so it is for reading; write each key by itself".into());
+    }
     let dtype = spec.dtype;
     // Bytes under a raw spec are taken to be the array's already.
     let is_packed = spec.storage == Storage::Raw && matches!(input.leaves, Leaves::Strings(_));
@@ -45,12 +47,21 @@ pub(super) fn conform(mut input: Input, spec: Option<&Spec>) -> Result<Input, Re
         (Leaves::Numbers(from, _), Kind::Bytes) => {
             return Err(format!("its spec says {dtype}, but it holds {from}").into());
         }
-        (Leaves::Numbers(..), _) => {
-            let stored = if spec.storage == Storage::List { wire_dtype(dtype) } else { dtype };
-            convert(&input, Target { meant: dtype, stored, is_chosen: true })?
-        }
+        (Leaves::Numbers(from, _), _) => convert(&input, target(*from, Some(spec)))?,
     };
     Ok(if spec.storage == Storage::List { input } else { pack(input, spec)? })
+}
+
+/// Whether conforming rounds a large number that is written, though no spec asked for that.
+pub(super) fn rounds_large_numbers(input: &Input, spec: Option<&Spec>) -> bool {
+    let Leaves::Numbers(from, bytes) = &input.leaves else { return false };
+    target(*from, spec).large_rounded(*from, (**bytes).as_ref()).any(|leaf| input.row_of_leaf(leaf).is_some())
+}
+
+fn target(from: DType, spec: Option<&Spec>) -> Target {
+    let meant = spec.map_or(wire_dtype(from), |spec| spec.dtype);
+    let is_packed = spec.is_some_and(|spec| spec.storage != Storage::List);
+    Target { meant, stored: if is_packed { meant } else { wire_dtype(meant) }, is_chosen: spec.is_some() }
 }
 
 fn wire_dtype(dtype: DType) -> DType {
@@ -84,6 +95,7 @@ fn check_cells(input: &mut Input, spec: &Spec, is_packed: bool) -> Result<(), Re
         && input.cells.present.is_none()
         && input.lists.is_none()
         && !is_packed;
+    let keeps_given_shape = (spec.storage, spec.extent) == (Storage::Tensor, Extent::Any);
     for cell in 0..if is_uniform { input.cells.len.min(1) } else { input.cells.len } {
         let leaves = input.cells.range(cell);
         let checked = match &input.leaves {
@@ -95,11 +107,10 @@ fn check_cells(input: &mut Input, spec: &Spec, is_packed: bool) -> Result<(), Re
             Leaves::Strings(strings) if is_packed => check_packed(&**strings, leaves, spec),
             _ => spec.check_count(leaves.len()).and_then(|()| {
                 // A flat list fits any shape of its size, but an array of another shape is a mistake.
-                let shape = (spec.shape.len() + usize::from(spec.extent == Extent::Many) > 1)
-                    .then(|| input.shape_of(cell));
+                let shape = (spec.rank() > 1).then(|| input.shape_of(cell));
                 shape
                     .flatten()
-                    .filter(|shape| shape.len() > 1 && shape[0] > 0)
+                    .filter(|shape| keeps_given_shape || (shape.len() > 1 && shape[0] > 0))
                     .map_or(Ok(()), |shape| spec.check_shape(&shape))
             }),
         };

@@ -27,6 +27,8 @@ pub(crate) const LIST_PREFIX: &str = "feature_lists/";
 pub(crate) struct Table {
     columns: Vec<(String, Input)>,
     rows: usize,
+    /// The features of which float32 rounds a large number, though no spec asked for that.
+    pub rounded: Vec<String>,
 }
 
 /// Gathers a [`Table`].
@@ -52,7 +54,7 @@ pub(crate) fn refuse(name: &str, refusal: impl Into<Refusal>) -> Error {
 impl TableBuilder {
     /// For one record, whose errors then name no row, and which exists even with no feature.
     pub(crate) fn for_one_record() -> Self {
-        Self { table: Table { columns: Vec::new(), rows: 1 }, is_one_record: true, ..Self::default() }
+        Self { table: Table { rows: 1, ..Table::default() }, is_one_record: true, ..Self::default() }
     }
 
     pub(crate) fn refuse(&self, name: &str, refusal: Refusal) -> Error {
@@ -78,6 +80,9 @@ impl TableBuilder {
             Some(spec) => &spec.key,
             None => name.strip_prefix(LIST_PREFIX).filter(|_| input.lists.is_some()).unwrap_or(name),
         };
+        if conform::rounds_large_numbers(&input, spec) {
+            self.table.rounded.try_push(memory::copy_text(name)?)?;
+        }
         let input = conform::conform(input, spec).map_err(|refusal| self.refuse(name, refusal))?;
         let may_be_bare = input.lists.is_some() || matches!(input.leaves, Leaves::Untyped);
         if may_be_bare && key.bytes().any(|byte| byte.is_ascii_control()) {

@@ -39,8 +39,11 @@ pub(in crate::python) fn schema_of(schema: &decode::Schema) -> Result<SchemaRef>
             true,
         );
         let depth = spec.shape.len() + usize::from(spec.extent == Extent::Many);
-        let is_misleading =
-            if spec.is_list() { depth == 0 } else { depth > 1 && spec.extent == Extent::Many };
+        let is_misleading = if spec.is_list() {
+            depth == 0
+        } else {
+            depth > 1 && spec.extent == Extent::Many && spec.partitions.is_empty()
+        };
         Ok(if is_misleading { field.with_metadata([(IS_LIST, spec.is_list().to_string())]) } else { field })
     };
     Ok(Arc::new(Schema::new(schema.specs.iter().zip(columns).map(field).collect::<Result<Vec<_>>>()?)))
@@ -76,6 +79,9 @@ fn array(spec: &Spec, column: Column<'_>) -> std::result::Result<ArrayRef, Arrow
         let size = i32::try_from(*size).map_err(|error| ArrowError::ExternalError(error.into()))?;
         array =
             Arc::new(FixedSizeListArray::try_new(item(&array), size, array, nulls.take_if(|_| axis == 0))?);
+    }
+    for offsets in column.rows.into_iter().rev() {
+        array = list(array, offsets, None)?;
     }
     if let Some(offsets) = column.offsets {
         array = list(array, offsets, list_nulls)?;

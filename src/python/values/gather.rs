@@ -55,7 +55,8 @@ pub(in crate::python) fn gather(
     is_list: Option<bool>,
 ) -> PyResult<Input> {
     let is_list = spec.map(Spec::is_list).or(is_list).unwrap_or_else(|| rows.iter().any(is_list_of_lists));
-    let needs_shapes = spec.is_some_and(|spec| spec.storage == Storage::Tensor || !spec.shape.is_empty());
+    let needs_shapes =
+        spec.is_some_and(|spec| spec.storage == Storage::Tensor || spec.rank() > 1 || !spec.shape.is_empty());
     let mut gatherer = Gatherer { shapes: needs_shapes.then(Vec::new), ..Gatherer::default() };
     let mut lists = Divider::default();
     for (row, value) in rows.iter().enumerate() {

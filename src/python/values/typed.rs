@@ -26,17 +26,17 @@ pub(in crate::python) fn batch_dict<'py>(
     recycler: &Weak<Recycler>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let dict = builtins::dict(py)?;
-    for ((name, spec), mut column) in schema.names.iter().zip(schema.specs()).zip(columns) {
+    for ((name, spec, fill), mut column) in outputs(schema).zip(columns) {
         let numbers = match &mut column.values {
             Values::Numbers(numbers) if spec.extent != Extent::Any => {
                 Some((std::mem::replace(numbers, Numbers::Of8(Vec::new())), recycler.clone()))
             }
             _ => None,
         };
-        let view = View { py, spec, column: &column };
+        let view = View { py, spec, fill, column: &column };
         let mut value = view.cells(0..column.cells, numbers)?;
         if let Some(steps) = &column.steps {
-            value = ragged(value, steps, true)?;
+            value = view.ragged(value, steps, true)?;
         }
         dict.set_item(name, value)?;
     }
@@ -51,8 +51,8 @@ pub(in crate::python) fn record_dict<'py>(
     row: usize,
 ) -> PyResult<Bound<'py, PyAny>> {
     let dict = builtins::dict(py)?;
-    for ((name, spec), column) in schema.names.iter().zip(schema.specs()).zip(columns) {
-        let view = View { py, spec, column };
+    for ((name, spec, fill), column) in outputs(schema).zip(columns) {
+        let view = View { py, spec, fill, column };
         let value = match &column.steps {
             Some(steps) => view.cells(index(steps[row])..index(steps[row + 1]), None)?,
             None => view.cell(row)?,
@@ -62,9 +62,16 @@ pub(in crate::python) fn record_dict<'py>(
     Ok(dict.into_any())
 }
 
+/// Each column's name, spec and fill.
+fn outputs(schema: &Schema) -> impl Iterator<Item = (&Py<PyString>, &Spec, Option<&Py<PyAny>>)> {
+    let named = schema.names.iter().zip(schema.specs());
+    named.zip(&schema.fills).map(|((name, spec), fill)| (name, spec, fill.as_ref()))
+}
+
 struct View<'py, 'a> {
     py: Python<'py>,
     spec: &'a Spec,
+    fill: Option<&'a Py<PyAny>>,
     column: &'a Column<'a>,
 }
 
@@ -75,7 +82,7 @@ impl<'py> View<'py, '_> {
         match self.spec.extent {
             _ if self.column.nulls.binary_search(&cell).is_ok() => Ok(self.py.None().into_bound(self.py)),
             Extent::One => self.array(&self.spec.shape, items),
-            Extent::Many => self.array(&self.stacked(items.len()), items),
+            Extent::Many => self.rows(0, items, None),
             Extent::Any => self.array(&self.column.shapes[cell], items),
         }
     }
@@ -90,15 +97,32 @@ impl<'py> View<'py, '_> {
             return arrays::objects(self.py, &[cells.len()], cells.map(|cell| self.cell(cell)));
         }
         let items = self.items(cells.clone());
-        let shape = self.stacked(items.len());
-        let values = match numbers {
-            Some((numbers, recycler)) => arrays::moved(self.py, self.spec.dtype, &shape, numbers, recycler)?,
-            None => self.array(&shape, items)?,
-        };
+        let values = self.rows(0, items, numbers)?;
         match &self.column.offsets {
-            Some(offsets) => ragged(values, &offsets[cells.start..=cells.end], false),
-            None if self.spec.nullable => self.masked(values, &shape, cells),
+            Some(offsets) => {
+                self.ragged(values, &offsets[cells.start..=cells.end], !self.column.rows.is_empty())
+            }
+            None if self.spec.nullable => self.masked(values, &self.stacked(cells.len()), cells),
             None => Ok(values),
+        }
+    }
+
+    /// Some rows of one level of partitions as a `Ragged`, or below the last level some items as an array.
+    fn rows(
+        &self,
+        level: usize,
+        rows: Range<usize>,
+        numbers: Option<(Numbers, Weak<Recycler>)>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        if let Some(offsets) = self.column.rows.get(level) {
+            let inner =
+                self.rows(level + 1, index(offsets[rows.start])..index(offsets[rows.end]), numbers)?;
+            return self.ragged(inner, &offsets[rows.start..=rows.end], level + 1 < self.column.rows.len());
+        }
+        let shape = self.stacked(rows.len());
+        match numbers {
+            Some((numbers, recycler)) => arrays::moved(self.py, self.spec.dtype, &shape, numbers, recycler),
+            None => self.array(&shape, rows),
         }
     }
 
@@ -162,15 +186,21 @@ impl<'py> View<'py, '_> {
         let mask = arrays::moved(self.py, DType::Bool, shape, Numbers::Of8(mask), Weak::new())?;
         MASKED.import(self.py, "numpy.ma", "MaskedArray")?.call1((values, mask))
     }
-}
 
-fn ragged<'py>(values: Bound<'py, PyAny>, offsets: &[i64], is_list: bool) -> PyResult<Bound<'py, PyAny>> {
-    static RAGGED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let py = values.py();
-    let from_zero =
-        Numbers::Of64(memory::vector(offsets.iter().map(|offset| (offset - offsets[0]).cast_unsigned()))?);
-    let offsets = arrays::moved(py, DType::I64, &[offsets.len()], from_zero, Weak::new())?;
-    RAGGED.import(py, "tfrecord_rs._ragged", "unchecked")?.call1((values, offsets, is_list))
+    fn ragged(
+        &self,
+        values: Bound<'py, PyAny>,
+        offsets: &[i64],
+        is_list: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        static RAGGED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let py = values.py();
+        let from_zero = Numbers::Of64(memory::vector(
+            offsets.iter().map(|offset| (offset - offsets[0]).cast_unsigned()),
+        )?);
+        let offsets = arrays::moved(py, DType::I64, &[offsets.len()], from_zero, Weak::new())?;
+        RAGGED.import(py, "tfrecord_rs._ragged", "unchecked")?.call1((values, offsets, is_list, self.fill))
+    }
 }
 
 fn index(offset: i64) -> usize {
