@@ -76,8 +76,8 @@ def test_wrong_calls(tmp_path):
         tfr.Dataset(io.BytesIO())
     with pytest.raises(tfr.InvalidArgumentsError, match="tfrecord repair"):
         tfr.Dataset(paths, on_error="skip")
-    with pytest.raises(tfr.InvalidArgumentsError, match="infer_features"):
-        tfr.Dataset(paths, ["id"])
+    with pytest.raises(tfr.InvalidArgumentsError, match="list of names"):
+        tfr.Dataset(paths, 3)
     with pytest.raises(TypeError, match="interleave"):
         tfr.Dataset(paths, interleave=2)
 

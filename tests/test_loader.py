@@ -51,6 +51,7 @@ orders = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.filterwarnings("ignore:the epoch has no batches")
 @settings(max_examples=300)
 @given(datasets, orders, st.integers(1, 4), st.data())
 def test_each_record_once_through_any_chain_of_resumes(tmp_path_factory, shards, order, most_workers, data):
@@ -91,6 +92,7 @@ def test_each_record_once_through_any_chain_of_resumes(tmp_path_factory, shards,
         assert sorted(seen) == sorted(wanted)
 
 
+@pytest.mark.filterwarnings("ignore:the epoch has no batches")
 @given(datasets, orders, st.integers(1, 4), st.integers(1, 9), st.lists(st.integers(0, 5), max_size=4))
 def test_resumes_give_exactly_the_unbroken_run(tmp_path_factory, shards, order, ranks, batch_size, stops):
     paths = write_ids(tmp_path_factory.mktemp("data"), *shards)
@@ -128,7 +130,8 @@ def test_uneven_shards_and_short_last_steps(tmp_path):
         [[2, 3]],
         [[4, 5]],
     ]
-    assert by_rank(paths, 9, batch_size=2, drop_remainder=True) == [[]] * 9
+    with pytest.warns(tfr.TFRecordWarning, match="drop_remainder leaves out all 8 records"):
+        assert by_rank(paths, 9, batch_size=2, drop_remainder=True) == [[]] * 9
 
 
 def test_one_global_batch_size_gives_the_same_steps_at_any_world_size(tmp_path):

@@ -5,7 +5,7 @@ import copy
 import functools
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol, Self, SupportsIndex, TypeAlias, Unpack
 
 import numpy as np
@@ -14,13 +14,13 @@ import numpy.typing as npt
 from . import _native
 from ._catalog import Catalog, Epoch, Gathering
 from ._digests import digest
-from ._errors import InvalidArgumentsError, TFRecordError, placed
+from ._errors import InvalidArgumentsError, OutOfMemory, TFRecordError, placed
 from ._index_files import indexable_shards
 from ._index_lookup import IndexArgument
-from ._options import AccessOptions, access_options, batch_size_for
-from ._schema import Features, compile_features
-from ._sources import Source, total_size
-from ._specs import as_spec
+from ._inference import columns_in
+from ._options import AccessOptions, Options, access_options, batch_size_for
+from ._schema import ColumnSet, Features
+from ._sources import Shard, Source, total_size
 from ._stacking import stack
 from ._state import describe_files
 
@@ -57,7 +57,8 @@ class Dataset:
 
     Args:
         source: As for `read_records`, but for file objects and pipes.
-        features: A spec for each name. Without it records are `bytes`.
+        features: A spec for each name, or a list of names whose specs are inferred. Without it records
+            are `bytes`.
         transform: Applied to each record. A batch stacks its results.
         index: `"auto"` looks beside each shard. A folder, or a list with a file for each shard, says
             where to look instead. An index that is missing or stale is built in the user's cache.
@@ -70,15 +71,16 @@ class Dataset:
     def __init__(
         self,
         source: Source,
-        features: Features | None = None,
+        features: Features | Iterable[str] | None = None,
         *,
         transform: Callable[[Any], Any] | None = None,
         index: IndexArgument = "auto",
         **options: Unpack[AccessOptions],
     ) -> None:
-        self._set_decoding(features, transform)
         checked = access_options(options)
-        self._catalog = Catalog(indexable_shards(source, checked), index, checked)
+        shards = indexable_shards(source, checked)
+        self._set_decoding(columns_of(features, shards, checked), transform)
+        self._catalog = Catalog(shards, index, checked)
         self._records: Records = range(sum(self._catalog.counts))
 
     def __len__(self) -> int:
@@ -109,11 +111,23 @@ class Dataset:
         """Every record in order, read ahead."""
         total = total_size(self._catalog.shards) or 0
         size = batch_size_for(_ITERATION_BYTES, sum(self._catalog.counts), total, 1024)
-        epoch = Epoch.in_order(size, 16 * _ITERATION_BYTES)
-        with contextlib.closing(self._gather(self._select(self._records), True, epoch)) as batches:
-            for batch in batches:
-                for record in batch:
-                    yield self._finish(record)
+        done = 0
+        while True:
+            epoch = Epoch.in_order(size, 16 * _ITERATION_BYTES)
+            try:
+                with contextlib.closing(
+                    self._gather(self._select(self._records[done:]), True, epoch)
+                ) as batches:
+                    for batch in batches:
+                        for record in batch:
+                            yield self._finish(record)
+                            done += 1
+                return
+            except OutOfMemory:
+                # The caller asked for no batches, so small records that decode to much must not fail as one.
+                if size == 1:
+                    raise
+                size //= 2
 
     def get_batch(self, indices: Indices) -> Any:
         """These records as one batch: a dict of columns, or without features a list of `bytes`."""
@@ -152,23 +166,16 @@ class Dataset:
             selection = digest(records.tobytes())
         return {"files": describe_files(self._catalog.shards), "selection": selection}
 
-    def _set_decoding(self, features: Features | None, transform: Callable[[Any], Any] | None) -> None:
-        if not isinstance(features, Mapping | None):
-            raise InvalidArgumentsError(
-                f"features must be a dict of specs, as infer_features gives, not {features!r}"
-            )
+    def _set_decoding(self, columns: ColumnSet | None, transform: Callable[[Any], Any] | None) -> None:
         if transform is not None and not callable(transform):
             raise InvalidArgumentsError(f"transform must be callable, not {transform!r}")
-        self._features = (
-            None if features is None else {name: as_spec(spec) for name, spec in features.items()}
-        )
-        self._transform, self._decoding = transform, None
+        self._columns, self._transform, self._decoding = columns, transform, None
         self._schema()
 
     def _schema(self) -> _native.Schema | None:
         # A schema has a lock, which a fork may have caught in another thread's hands.
         if self._decoding is None or self._decoding[0] != os.getpid():
-            self._decoding = os.getpid(), None if self._features is None else compile_features(self._features)
+            self._decoding = os.getpid(), None if self._columns is None else self._columns.compile()
         return self._decoding[1]
 
     def _record(self, index: SupportsIndex) -> int:
@@ -248,6 +255,13 @@ class Dataset:
         if self._transform is not None:
             return stack(self._finish_rows(batch))
         return batch if self._assembler is None else self._assembler.batch(batch)
+
+
+def columns_of(
+    features: Features | Iterable[str] | None, shards: list[Shard], options: Options
+) -> ColumnSet | None:
+    """What a dataset decodes for the argument `features`."""
+    return None if features is None else columns_in(shards, options, features, all_nullable=False)
 
 
 def compact(records: Records) -> Records:

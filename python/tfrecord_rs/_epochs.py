@@ -2,14 +2,16 @@
 
 import copy
 import operator
-from collections.abc import Callable, Mapping
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, SupportsIndex, TypeAlias
 
 from . import _native, _state
 from ._catalog import Epoch, Gathering
-from ._dataset import Dataset
-from ._errors import InvalidArgumentsError
+from ._dataset import Dataset, columns_of
+from ._errors import InvalidArgumentsError, warn
 from ._index_lookup import IndexArgument
 from ._options import AccessOptions, count, optional_count
 from ._schema import Features
@@ -63,7 +65,7 @@ class Plan:
     def __init__(
         self,
         source: Source | Dataset,
-        features: Features | None,
+        features: Features | Iterable[str] | None,
         transform: Callable[[Any], Any] | None,
         index: IndexArgument,
         options: AccessOptions,
@@ -99,6 +101,16 @@ class Plan:
 
     def steps(self, world_size: int) -> int:
         return _native.count_steps(len(self.dataset), world_size, self._batch_size, self._drop_remainder)
+
+    def warn_if_empty(self, seat: Seat) -> None:
+        if seat.worker == 0 and not self.steps(seat.world_size):
+            cause = (
+                f"drop_remainder leaves out all {len(self.dataset)} records, which are too few to give "
+                f"each of {seat.world_size} ranks a batch of {self._batch_size}"
+                if len(self.dataset)
+                else "the dataset has no records"
+            )
+            warn(f"the epoch has no batches, because {cause}")
 
     def seated(self, place: Place, seat: Seat) -> Place:
         """The same place, with a last leg that `seat` can go on with."""
@@ -196,10 +208,9 @@ class Progress:
 
 
 class Pass:
-    """The batches from a place to the end of its epoch.
+    """The batches from a place to the end of its epoch. Threads may share it, and then take turns.
 
-    The caller counts each in `progress.steps` as the last thing before returning it, with no call in
-    between at which Ctrl-C could strike. A batch that was not counted is made again.
+    A batch counts in `progress` only once it is returned. One that is not, as after Ctrl-C, is made again.
     """
 
     def __init__(self, plan: Plan, place: Place, seat: Seat, threads: int | None = None) -> None:
@@ -207,29 +218,59 @@ class Pass:
         self.progress = Progress(plan.seated(place, seat))
         self._reader = plan.gather(self.progress.start, seat, threads)
         self._reader_step: int | None = 0
+        self._has_ended = False
+        self._locks: dict[int, threading.RLock] = {}
+        """One for each process, since a fork may catch the lock in another thread's hands."""
         self.batches = self._reader.batches
 
-    def make_batch(self) -> Any:
-        """Raises `StopIteration` after the last."""
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        counted = None
+        try:
+            with self._locks.setdefault(os.getpid(), threading.RLock()):
+                batch = self._make_batch()
+                counted = self.progress.steps = self.progress.steps + 1
+        except BaseException:
+            # Releasing the lock is a call, at whose end Ctrl-C can still strike.
+            if counted == self.progress.steps:
+                self.progress.steps -= 1
+            raise
+        return batch
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _prepare(self, batch: Any) -> Any:
+        """What is returned for a batch."""
+        return batch
+
+    def _note_end(self) -> None:
+        """Called once, when the caller asks for a batch beyond the last."""
+
+    def _make_batch(self) -> Any:
+        if self._has_ended:
+            raise StopIteration
         step = self.progress.steps
         is_in_step, self._reader_step = self._reader_step == step, None
         if not is_in_step:
             self.close()
             self._reader = self._plan.gather(self.progress.place, self._seat, self._threads)
-        batch = next(self._reader)
+        if (batch := next(self._reader, None)) is None:
+            self._note_end()
+            self._has_ended = True
+            raise StopIteration
         self._reader_step = step + 1
         try:
-            return self._plan.dataset._finish_batch(batch)
+            return self._prepare(self._plan.dataset._finish_batch(batch))
         except StopIteration as error:
             raise RuntimeError("the transform raised StopIteration") from error
-
-    def close(self) -> None:
-        self._reader.close()
 
 
 def _as_dataset(
     source: Source | Dataset,
-    features: Features | None,
+    features: Features | Iterable[str] | None,
     transform: Callable[[Any], Any] | None,
     index: IndexArgument,
     options: AccessOptions,
@@ -238,10 +279,11 @@ def _as_dataset(
         return Dataset(source, features, transform=transform, index=index, **options)
     given = [name for name in options if name != "threads"]
     given += [] if isinstance(index, str) and index == "auto" else ["index"]
-    given += ["features"] if features is not None and (source._features or source._transform) else []
+    given += ["features"] if features is not None and (source._columns or source._transform) else []
     given += ["transform"] if transform is not None and source._transform else []
     if given:
         raise InvalidArgumentsError(f"the Dataset has its own {given[0]}; pass it there")
     dataset = copy.copy(source)
-    dataset._set_decoding(source._features if features is None else features, transform or source._transform)
+    columns = columns_of(features, source._catalog.shards, source._catalog.options) or source._columns
+    dataset._set_decoding(columns, transform or source._transform)
     return dataset

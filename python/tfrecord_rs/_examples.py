@@ -15,18 +15,22 @@ if TYPE_CHECKING:
 
 
 def read_examples(
-    source: Source, features: Features | None = None, **options: Unpack[ReadOptions]
+    source: Source, features: Features | Iterable[str] | None = None, **options: Unpack[ReadOptions]
 ) -> Reader[dict[str, Any]]:
     """Iterate over the Examples or SequenceExamples of `source`, one dict a record.
 
     Args:
         source: As for `read_records`.
-        features: A spec for each name. Only those keys are decoded. Without it every key is, as a
-            1-D array, a list of bytes, `None` for no kind, or a list of those for a feature list.
+        features: A spec for each name, or a list of names whose specs are inferred. Only those keys are
+            decoded. Without it every key is, as a 1-D array, a list of bytes, `None` for no kind, or a
+            list of those for a feature list.
         **options: As for `read_records`.
     """
-    checked, delivery = Options(**options), _native.Delivery.examples(compile_optional(features))
-    return Reader._open(resolve(source, checked.storage_options).shards, checked, delivery)
+    checked = Options(**options)
+    reader: Reader[dict[str, Any]] = Reader._open(resolve(source, checked.storage_options).shards, checked)
+    schema = None if features is None else columns_for(reader, features, all_nullable=False).compile()
+    reader._deliver_as(_native.Delivery.examples(schema))
+    return reader
 
 
 def read_batches(

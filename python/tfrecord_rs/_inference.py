@@ -84,6 +84,14 @@ class Survey:
                     f"none of the {self.records} records sampled has it; give it a spec",
                 )
 
+    def columns(self, *, all_nullable: bool) -> ColumnSet:
+        specs = [
+            native_spec(name, spec, seen.origin) for name, spec, seen in self.specs(all_nullable=all_nullable)
+        ]
+        return ColumnSet(
+            specs, is_inferred=True, is_exhaustive=self.names is None or len(specs) < len(self.names)
+        )
+
     def _spec(self, seen: Seen, is_list: bool, key: str | None, all_nullable: bool) -> Spec:
         is_regular = seen.shortest == seen.longest and (is_list or seen.records == self.records)
         if seen.dtype is None:
@@ -119,7 +127,7 @@ def sample(
     """Survey the start of files spread over `shards`, or with no size all of them.
 
     Args:
-        lenient: Pass over errors, and leave them for the real reader to raise in their place.
+        lenient: Pass over errors in the data, and leave them for the real reader to raise in their place.
         progress: Gets the stored bytes that have been read.
     """
     done = 0
@@ -163,8 +171,8 @@ def _sample_file(
                 stretch = next(reader)
             except StopIteration:
                 return taken
-            except TFRecordError:
-                if not lenient:
+            except TFRecordError as error:
+                if not lenient or isinstance(error, MemoryError):
                     raise
                 if (errors := errors + 1) == _MOST_ERRORS:
                     break
@@ -180,22 +188,34 @@ def columns_for(
     reader: Reader[Any], features: Features | Iterable[str] | None, *, all_nullable: bool
 ) -> ColumnSet:
     """What the argument `features` stands for. Nothing is taken from `reader`, even to infer them."""
+    shards = reader._shards
+    if isinstance(features, Mapping) or not any(shard.is_live or shard.stream for shard in shards):
+        return columns_in(shards, reader._options, features, all_nullable=all_nullable)
+    survey = Survey(_names(features))
+    # A pipe cannot be read twice, so the reader keeps its sample and decodes it again.
+    if stretch := reader._peek(_native.Delivery.surveys(SAMPLE_BYTES)):
+        survey.add(stretch, shards[0].name)
+    return survey.columns(all_nullable=all_nullable)
+
+
+def columns_in(
+    shards: list[Shard], options: Options, features: Features | Iterable[str] | None, *, all_nullable: bool
+) -> ColumnSet:
+    """The same for files that can be read again."""
     if isinstance(features, Mapping):
         return ColumnSet.of(features)
+    survey = Survey(_names(features))
+    sample(survey, shards, options, SAMPLE_BYTES, lenient=True)
+    return survey.columns(all_nullable=all_nullable)
+
+
+def _names(features: Iterable[str] | None) -> list[str] | None:
     if isinstance(features, str | bytes) or not isinstance(features, Iterable | None):
         raise InvalidArgumentsError(f"features must be a dict of specs or a list of names, not {features!r}")
-    names = None if features is None else list(dict.fromkeys(features))
+    names = None if features is None else list(features)
     if not all(isinstance(name, str) for name in names or ()):
         raise InvalidArgumentsError(f"a list of features holds their names, unlike {names!r}")
-    survey, shards = Survey(names), reader._shards
-    if not any(shard.is_live or shard.stream for shard in shards):
-        sample(survey, shards, reader._options, SAMPLE_BYTES, lenient=True)
-    elif stretch := reader._peek(_native.Delivery.surveys(SAMPLE_BYTES)):
-        # A pipe cannot be read twice, so the reader keeps its sample and decodes it again.
-        survey.add(stretch, shards[0].name)
-    found = survey.specs(all_nullable=all_nullable)
-    specs = [native_spec(name, spec, seen.origin) for name, spec, seen in found]
-    return ColumnSet(specs, is_inferred=True, is_exhaustive=names is None or len(specs) < len(names))
+    return names and list(dict.fromkeys(names))
 
 
 def infer_features(

@@ -1,8 +1,8 @@
 """Shuffled, resumable batches for training."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
-from typing import Any, Self, Unpack
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Unpack
 
 from ._catalog import SHUFFLE_BYTES
 from ._dataset import Dataset
@@ -21,7 +21,8 @@ class Loader:
 
     Args:
         source_or_dataset: A `Dataset`, or the source of one.
-        features: A spec for each name. Without it a batch is a list of `bytes`.
+        features: A spec for each name, or a list of names whose specs are inferred. Without it a batch
+            is a list of `bytes`.
         batch_size: The records in one rank's batch. The last two of an epoch may have fewer.
         shuffle: `"full"` permutes all records. `"blocks"` permutes stretches of files and mixes those
             in a window. `True` is `"full"` for plain local files, and otherwise `"blocks"`.
@@ -39,7 +40,7 @@ class Loader:
     def __init__(
         self,
         source_or_dataset: Source | Dataset,
-        features: Features | None = None,
+        features: Features | Iterable[str] | None = None,
         *,
         batch_size: int,
         shuffle: Shuffle = True,
@@ -73,9 +74,10 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """Go through the epoch: from a state that was just loaded, or else from its start."""
-        batches = Pass(self._plan, self._start, self._seat)
+        self._plan.warn_if_empty(self._seat)
+        batches = _Iteration(self)
         self._start, self._progress = Place(self._start.epoch), batches.progress
-        return _Iteration(self, batches)
+        return batches
 
     @property
     def epoch(self) -> int:
@@ -103,25 +105,13 @@ class Loader:
         self._start, self._progress = place, Progress(place)
 
 
-class _Iteration:
+class _Iteration(Pass):
     """Moves its loader along, until something else does. Dropping it stops its threads."""
 
-    def __init__(self, loader: Loader, batches: Pass) -> None:
+    def __init__(self, loader: Loader) -> None:
+        super().__init__(loader._plan, loader._start, loader._seat)
         self._loader = loader
-        self._batches: Pass | None = batches
 
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        if (batches := self._batches) is None:
-            raise StopIteration
-        try:
-            batch = batches.make_batch()
-        except StopIteration:
-            if self._loader._progress is batches.progress:
-                self._loader._go_to(Place(self._loader.epoch + 1))
-            self._batches = None
-            raise
-        batches.progress.steps += 1
-        return batch
+    def _note_end(self) -> None:
+        if self._loader._progress is self.progress:
+            self._loader._go_to(Place(self._loader.epoch + 1))

@@ -1,9 +1,10 @@
 """Batches of tensors for PyTorch. Only this module imports it."""
 
 import contextlib
+import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Self, Unpack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from ._epochs import Pass, Place, Plan, Progress, Seat, Shuffle, seat_of
 from ._errors import InvalidArgumentsError
 from ._index_lookup import IndexArgument
 from ._options import AccessOptions, count
-from ._ragged import Ragged
+from ._ragged import OWN_FILL, Ragged, fill_of
 from ._schema import Features
 from ._sources import Source
 
@@ -35,8 +36,12 @@ class RaggedTensors(NamedTuple):
     def lengths(self) -> torch.Tensor:
         return self.offsets.diff()
 
-    def to_dense(self, fill: float = 0, length: int | None = None) -> torch.Tensor:
-        """The rows as one tensor on their device, each padded with `fill` or cut to `length`."""
+    def to_dense(self, fill: float = OWN_FILL, length: int | None = None) -> torch.Tensor:
+        """The rows as one tensor on their device, each padded with `fill` or cut to `length`.
+
+        A column that was read with a `FixedLenSequenceFeature` is by default padded with its `default_value`.
+        """
+        fill = getattr(self, "_fill", 0) if fill is OWN_FILL else fill
         values = self.values.to_dense(fill) if isinstance(self.values, RaggedTensors) else self.values
         if not isinstance(values, torch.Tensor):
             raise InvalidArgumentsError("only rows of numbers, without nulls, make a tensor")
@@ -47,6 +52,24 @@ class RaggedTensors(NamedTuple):
         dense = values.new_full((len(lengths), length, *values.shape[1:]), fill)
         dense[is_held] = values[(self.offsets[:-1, None] + columns)[is_held]]
         return dense
+
+
+@functools.lru_cache(64)
+def _padding_with(fill: Any) -> type[RaggedTensors]:
+    """The fill belongs to a class, since a DataLoader rebuilds a named tuple from its class and fields."""
+
+    class PaddedTensors(RaggedTensors):
+        __slots__ = ()
+        _fill = fill
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return _ragged_tensors, (*self, fill)
+
+    return PaddedTensors
+
+
+def _ragged_tensors(values: Any, offsets: torch.Tensor, fill: Any) -> RaggedTensors:
+    return (RaggedTensors if fill is None else _padding_with(fill))(values, offsets)
 
 
 class MaskedTensors(NamedTuple):
@@ -73,7 +96,7 @@ class BatchDataset(IterableDataset[Any]):
     def __init__(
         self,
         source_or_dataset: Source | Dataset,
-        features: Features | None = None,
+        features: Features | Iterable[str] | None = None,
         *,
         batch_size: int,
         shuffle: Shuffle = True,
@@ -117,14 +140,12 @@ class BatchDataset(IterableDataset[Any]):
             seat = seat._replace(worker=worker.id, workers=worker.num_workers)
         sharers = seat.workers * int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         threads = max((self._plan.dataset._catalog.options.threads or 1) // sharers, 1)
-        batches = Pass(self._plan, self._next_start(), seat, threads)
+        self._plan.warn_if_empty(seat)
+        batches = _Iteration(self, seat, threads, worker.seed - worker.id if worker else 0)
         self._loaded, self._progress, self._iterations = None, batches.progress, self._iterations + 1
         self._clock.has_workers = worker is not None
-        # The workers of one iteration agree on this, and no other iteration's do.
-        token = hash(
-            (worker.seed - worker.id if worker else 0, self._iterations, batches.progress.start.epoch)
-        )
-        return _Iteration(self, batches, seat, token)
+        batches.note_steps(0)
+        return batches
 
     @property
     def epoch(self) -> int:
@@ -164,34 +185,26 @@ class BatchDataset(IterableDataset[Any]):
         return self._loaded if self._loaded and self._clock.is_resuming else Place(self._clock.epoch)
 
 
-class _Iteration:
-    def __init__(self, dataset: BatchDataset, batches: Pass, seat: Seat, token: int) -> None:
-        self._dataset, self._batches, self._seat, self._token = dataset, batches, seat, token
-        self._has_ended = False
-        self._note_steps(0)
+class _Iteration(Pass):
+    def __init__(self, dataset: BatchDataset, seat: Seat, threads: int, base_seed: int) -> None:
+        super().__init__(dataset._plan, dataset._next_start(), seat, threads)
+        self._dataset = dataset
+        # The workers of one iteration agree on this, and no other iteration's do.
+        self._token = hash((base_seed, dataset._iterations, self.progress.start.epoch))
 
-    def __iter__(self) -> Self:
-        return self
+    def note_steps(self, steps: int) -> None:
+        if steps == self.batches:
+            self._dataset._clock.finish(self.progress.start.epoch, self._seat, self._token)
 
-    def __next__(self) -> Any:
-        if self._has_ended:
-            raise StopIteration
-        progress = self._batches.progress
-        try:
-            batch = _as_tensors(self._batches.make_batch())
-        except StopIteration:
-            # A worker stays at the end of its share, since the others may not be at theirs.
-            if get_worker_info() is None and self._dataset._progress is progress:
-                self._dataset._progress = None
-            self._has_ended = True
-            raise
-        self._note_steps(progress.steps + 1)
-        progress.steps += 1
-        return batch
+    def _prepare(self, batch: Any) -> Any:
+        tensors = _as_tensors(batch)
+        self.note_steps(self.progress.steps + 1)
+        return tensors
 
-    def _note_steps(self, steps: int) -> None:
-        if steps == self._batches.batches:
-            self._dataset._clock.finish(self._batches.progress.start.epoch, self._seat, self._token)
+    def _note_end(self) -> None:
+        # A worker stays at the end of its share, since the others may not be at theirs.
+        if get_worker_info() is None and self._dataset._progress is self.progress:
+            self._dataset._progress = None
 
 
 class _Clock:
@@ -259,7 +272,7 @@ def _as_tensors(value: Any) -> Any:
             else tuple(map(_as_tensors, value))
         )
     if isinstance(value, Ragged):
-        return RaggedTensors(_as_tensors(value.values), torch.from_numpy(value.offsets))
+        return _ragged_tensors(_as_tensors(value.values), torch.from_numpy(value.offsets), fill_of(value))
     if not isinstance(value, np.ndarray):
         return value
     if value.dtype.kind not in "biufc":

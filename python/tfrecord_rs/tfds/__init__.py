@@ -13,6 +13,7 @@ from .._index_files import indexable_shards
 from .._index_lookup import IndexArgument
 from .._inference import infer_features
 from .._options import AccessOptions, access_options
+from .._schema import ColumnSet
 from .._sources import Path
 from ._assembly import Nester
 from ._folder import Folder
@@ -71,7 +72,7 @@ def load(
 
     dataset = PreparedDataset.__new__(PreparedDataset)
     dataset._assembler = nester = Nester([leaf for leaf in leaves if not leaf.is_opaque], bool(decode_images))
-    dataset._set_decoding(nester.features, transform)
+    dataset._set_decoding(ColumnSet.of(nester.features), transform)
     dataset._catalog = Catalog(shards, index, checked, list(counts.values()))
     starts = dict(zip(counts, np.cumsum([0, *counts.values()]).tolist(), strict=False))
     dataset._records = _joined([range(starts[p.name] + p.start, starts[p.name] + p.stop) for p in pieces])
