@@ -31,8 +31,8 @@ class ArrowReader(Reader[ArrowBatch]):
     """What ended the C stream, which itself carries only the text."""
 
     _schema: _native.Schema
-    _streaming: object = None
-    """Stands for the C stream that has begun to read."""
+    _readers: list[object]
+    """The first of these stands for whatever has begun to read the stream, and no other may."""
 
     def __arrow_c_schema__(self) -> object:
         return _native.export_schema(self._schema)
@@ -42,27 +42,39 @@ class ArrowReader(Reader[ArrowBatch]):
         self._refuse_all_but(None)
         return _native.export_stream(self._schema, functools.partial(self._next_batch, object()))
 
+    def __next__(self) -> ArrowBatch:
+        try:
+            return super().__next__()
+        except StopIteration:
+            self._claim(object())
+            raise
+
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        self._streaming = self.error = None
+        self._readers, self.error = [], None
 
     def _decoding(self, columns: ColumnSet, batch_size: int | None = None) -> Self:
-        self._schema = columns.compile()
+        self._schema, self._readers = columns.compile(), []
         self._deliver_as(_native.Delivery.arrow(self._schema, batch_size))
         return self
 
     def _next_batch(self, stream: object) -> ArrowBatch | None:
         try:
+            self._claim(stream)
             self._refuse_all_but(stream)
-            self._streaming = stream
             return next(self, None)
         except BaseException as error:
             self.error = error
             raise
 
-    def _refuse_all_but(self, stream: object) -> None:
+    def _claim(self, reader: object) -> None:
+        # Of two threads that both find it unclaimed, only one comes first in the list.
+        if not self._readers:
+            self._readers.append(reader)
+
+    def _refuse_all_but(self, reader: object) -> None:
         """A second query, or the other side of a self-join, would see only some rows and say nothing."""
-        if self._streaming not in (None, stream):
+        if self._readers and self._readers[0] is not reader:
             raise InvalidArgumentsError("this stream has already been read from; call read_arrow again")
 
 

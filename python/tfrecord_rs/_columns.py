@@ -9,9 +9,9 @@ import numpy as np
 
 from . import _native
 from ._arrays import plain_array
-from ._errors import ExampleEncodeError, about_feature
+from ._arrow import ArrowReader
+from ._errors import ExampleEncodeError, about_feature, warn
 from ._ragged import Ragged
-from ._reader import Reader
 
 
 def batches_of(source: Any, schema: _native.Schema | None) -> Iterator[_native.Columns]:
@@ -21,10 +21,14 @@ def batches_of(source: Any, schema: _native.Schema | None) -> Iterator[_native.C
         _add_all(columns, None, source)
         yield columns
         return
+    is_empty = True
     for batch in _arrow_batches(source):
-        columns = _native.Columns(schema)
+        columns, is_empty = _native.Columns(schema), False
         columns.add_arrow(None, batch)
         yield columns
+    # Another library's stream does not tell whether it is empty or used up.
+    if is_empty and isinstance(source, Iterator) and not isinstance(source, ArrowReader):
+        warn("the Arrow stream gave no batches, so nothing was written; a stream can be read only once")
 
 
 def _is_table_of_columns(source: Any) -> bool:
@@ -37,7 +41,8 @@ def _arrow_batches(source: Any) -> Iterator[_native.ForeignArray]:
         for column in source:
             with _encoding(column.name):
                 _refuse_polars_objects(column)
-    if isinstance(source, Reader) and hasattr(source, "__arrow_c_stream__"):
+    if isinstance(source, ArrowReader):
+        source._refuse_all_but(None)
         # Its own exceptions are typed, and those of a C stream are not.
         return map(_native.ForeignArray, source)
     if hasattr(source, "__arrow_c_stream__"):

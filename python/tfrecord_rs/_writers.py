@@ -141,6 +141,9 @@ class _Writer(_native.Writer):
             self.close()
         elif note := self._abandon():
             error.add_note(note)
+            # Python prints no note for sys.exit, a closed generator or a cancelled task.
+            if not isinstance(error, Exception | KeyboardInterrupt):
+                warn(f"a writer was left by {type(error).__name__} before it was closed: {note}")
 
     def __del__(self) -> None:
         if note := self._abandon():
