@@ -63,9 +63,15 @@ class Job:
     def _remove(self, is_unwanted: Callable[[str], bool]) -> None:
         self._store.fs.invalidate_cache()
         paths = [path.rstrip("/") for path in self._store.fs.ls(self._folder, detail=False)]
-        # Some stores list a folder within itself.
-        inside = [path for path in paths if path != self._store.fs._strip_protocol(self._folder)]
+        # A store lists the marker object of a folder as the folder within itself.
+        start = posixpath.join(_normal(self._store.fs._strip_protocol(self._folder)), "")
+        inside = [path for path in paths if _normal(path).startswith(start) and _normal(path) != start]
         in_parallel(self._store.remove, [path for path in inside if is_unwanted(base_name(path))])
 
     def _inside(self, name: str) -> str:
         return posixpath.join(self._folder, name)
+
+
+def _normal(path: str) -> str:
+    """Stores differ in the slashes that they leave at the two ends of a path."""
+    return posixpath.normpath("/" + path.strip("/"))
