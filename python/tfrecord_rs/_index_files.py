@@ -49,9 +49,9 @@ def can_have_sidecars(name: str) -> bool:
 
 def sidecar_names(name: str) -> list[str]:
     """What we, DALI and PyPI's `tfrecord` call the index of `name`, best first."""
-    stem = os.path.splitext(name)[0]
-    names = [name + SUFFIX, name + DALI_SUFFIX, stem + DALI_SUFFIX, stem + ".tfindex", stem + ".index"]
-    return list(dict.fromkeys(names)) if can_have_sidecars(name) else []
+    stems = dict.fromkeys([name, os.path.splitext(name)[0]])
+    texts = [stem + suffix for suffix in (DALI_SUFFIX, ".tfindex", ".index") for stem in stems]
+    return [name + SUFFIX, *texts] if can_have_sidecars(name) else []
 
 
 def identity(shard: Shard) -> tuple[int, int, int]:

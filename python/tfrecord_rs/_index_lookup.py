@@ -122,6 +122,7 @@ def _build(shards: list[Shard], options: Options, flaws: list[str]) -> dict[str,
                             break
                 if group:
                     built |= _build_group(group, options, tally)
+                    waiting.extend(shard for shard in group if shard.name not in built)
                 elif waiting:
                     time.sleep(_PAUSE)
     return built
@@ -134,7 +135,9 @@ def _build_group(shards: list[Shard], options: Options, tally: Tally) -> dict[st
             raise data
         with in_cache(path := cache_path(shard)):
             save_index(path, data, shard)
-        built[shard.name] = _native.Index(path)
+        # Another process, which sees another version of the shard, may have removed it already.
+        with contextlib.suppress(FileNotFoundError):
+            built[shard.name] = _native.Index(path)
     return built
 
 

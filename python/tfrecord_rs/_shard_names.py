@@ -52,6 +52,18 @@ def shard_sets(names: Iterable[str]) -> dict[ShardSet, set[int]]:
     }
 
 
+def rival_sets(names: Iterable[str]) -> list[ShardSet]:
+    """Two sets of one prefix, if there are any. Most likely they are an older and a newer copy."""
+    firsts: dict[str, tuple[ShardSet, set[int]]] = {}
+    for shard_set, numbers in shard_sets(names).items():
+        first, taken = firsts.setdefault(shard_set.prefix, (shard_set, set()))
+        # Some writers give each shard of one set a suffix of its own.
+        if shard_set.count != first.count or not taken.isdisjoint(numbers):
+            return [first, shard_set]
+        taken |= numbers
+    return []
+
+
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """Sorts `part-2` before `part-10`."""
     parts = re.split(r"([0-9]+)", name)

@@ -1,5 +1,6 @@
 """Turns a source into the files to read."""
 
+import contextlib
 import errno
 import io
 import itertools
@@ -11,13 +12,15 @@ from typing import IO, Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 from . import _native
 from ._errors import InvalidArgumentsError, warn
 from ._remote import RemoteStore, is_http, is_url, remote_stores
-from ._shard_names import ShardSet, natural_key, shard_sets
+from ._shard_names import ShardSet, natural_key, rival_sets, shard_sets
 from ._stores import Entry, LocalStore, Store
 from ._streams import Stream
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
-SIDECAR_SUFFIXES = (".idx", ".index", ".tfindex", ".tfrindex", ".json", ".txt", ".md", ".crc")
+# Windows marks a download in a stream of the file, which becomes a file of its own when copied to Linux.
+_DOWNLOAD_MARK = ":zone.identifier"
+SIDECAR_SUFFIXES = (".idx", ".index", ".tfindex", ".tfrindex", ".json", ".txt", ".md", ".crc", _DOWNLOAD_MARK)
 _HIDDEN = (".", "_")
 _SEPARATORS = re.compile(r"[/\\]+" if os.sep == "\\" else "/+")
 # A stray name such as `x-1-of-20240101` must not list millions of missing shards.
@@ -90,7 +93,8 @@ def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
     items = list(flatten(source))
     if not items:
         raise FileNotFoundError(errno.ENOENT, "the list of sources is empty")
-    stores = remote_stores([item for item in items if isinstance(item, str)], storage_options)
+    names = [item for item in items if isinstance(item, str)]
+    stores = remote_stores(names, storage_options)
     listing = Listing([], [], [])
     for item in items:
         if isinstance(item, str):
@@ -101,7 +105,20 @@ def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
             )
         else:
             listing.shards.append(Shard(name_of(item), None, stream=Stream(item)))
+    # A shell, or Python's glob, may have made the list from a pattern.
+    if len(items) > 1:
+        _warn_of_rivals({shard.name for shard in listing.shards}.intersection(names))
     return listing
+
+
+def glob_matches(store: Store, name: str) -> list[Entry]:
+    """The files and folders that `name` matches, in order, or none if it is not a glob."""
+    if not _has_wildcards(name):
+        return []
+    with contextlib.suppress(OSError):
+        store.entry(name)
+        return []
+    return sorted(_matches(store, name), key=lambda entry: natural_key(entry.name))
 
 
 def total_size(shards: Iterable[Shard]) -> int | None:
@@ -123,7 +140,9 @@ def rereadable(shards: list[Shard]) -> list[Shard]:
 def as_name(path: Path) -> str:
     name = os.fsdecode(path)
     if not name.startswith("file://"):
-        return name
+        first, *rest = _SEPARATORS.split(name, 1)
+        is_home = first == "~" or (first.startswith("~") and rest)
+        return os.path.expanduser(name) if is_home and not os.path.lexists(first) else name
     import urllib.parse
 
     # fsspec's file URLs are plain paths, and pathlib's are percent-encoded.
@@ -169,10 +188,11 @@ def _expand(store: Store, name: str, listing: Listing) -> list[Entry]:
             raise
         if shard_set := ShardSet.from_shorthand(name):
             return store.entries(shard_set.names())
-        if not re.search(r"[*[]" if is_http(name) else r"[*?[]", name):
+        if not _has_wildcards(name):
             raise
-        found = [entry for entry in store.matches(name) if not _is_hidden_from(name, entry.name)]
-        return _select(store, name, found, listing)
+        entries = _select(store, name, _matches(store, name), listing)
+        _warn_of_rivals(entry.name for entry in entries)
+        return entries
     if not entry.is_folder:
         return [entry]
     found = [child for child in store.children(name) if not base_name(child.name).startswith(_HIDDEN)]
@@ -183,9 +203,27 @@ def _expand(store: Store, name: str, listing: Listing) -> list[Entry]:
     return entries
 
 
+def _has_wildcards(name: str) -> bool:
+    return bool(re.search(r"[*[]" if is_http(name) else r"[*?[]", name))
+
+
+def _matches(store: Store, pattern: str) -> list[Entry]:
+    return [entry for entry in store.matches(pattern) if not _is_hidden_from(pattern, entry.name)]
+
+
+def _warn_of_rivals(names: Iterable[str]) -> None:
+    if rivals := rival_sets(sorted(names)):
+        warn(
+            _native.printable(
+                f"both {rivals[0]} and {base_name(str(rivals[1]))} are read, so records may come twice; "
+                "pick one set of shards with a narrower glob"
+            )
+        )
+
+
 def _select(store: Store, source: str, found: list[Entry], listing: Listing) -> list[Entry]:
     """The data files among what a directory or glob holds, in order, with holes noted."""
-    files = [entry for entry in found if not entry.is_folder and not _is_sidecar(store, entry)]
+    files = [entry for entry in found if not entry.is_folder and not is_sidecar(store, entry)]
     if not files:
         has_folders = "**" not in source and any(entry.is_folder for entry in found)
         hint = " (directories are not searched recursively; a glob with ** is)" if has_folders else ""
@@ -220,7 +258,7 @@ def _is_hidden_from(pattern: str, name: str) -> bool:
     )
 
 
-def _is_sidecar(store: Store, entry: Entry) -> bool:
+def is_sidecar(store: Store, entry: Entry) -> bool:
     if not entry.name.lower().endswith(SIDECAR_SUFFIXES):
         return False
     return not entry.size or _native.detect_codec(store.head(entry.name, 512)) is None

@@ -47,7 +47,8 @@ class LocalStore:
         while folder and not os.path.isdir(folder) and folder != os.path.dirname(folder):
             folder = os.path.dirname(folder)
         names = glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True)
-        return [self._listed(name) for name in names]
+        # A pattern with two `**` reaches a file in several ways.
+        return [self._listed(name) for name in dict.fromkeys(names)]
 
     def head(self, name: str, size: int) -> bytes:
         return self.read_range(name, 0, size, size)

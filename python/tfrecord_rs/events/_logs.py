@@ -2,15 +2,21 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .. import _native
-from .._errors import CorruptData, UnexpectedEof
+from .._errors import CorruptData, DecompressionError, NotTFRecord, TFRecordError, UnexpectedEof, warn
 from .._frames import OVERHEAD, header
+from .._options import Options
+from .._reader import Reader
 from .._remote import RemoteStore, remote_store
-from .._sources import SIDECAR_SUFFIXES, Shard, Source, base_name, flatten, resolve
-from .._stores import LocalStore
+from .._sources import SIDECAR_SUFFIXES, Shard, Source, base_name, flatten, glob_matches, is_sidecar, resolve
+from .._stores import Entry, LocalStore
+
+_LOG_NAME = re.compile(r"tfevents\.\d")
+_ARCHIVE = re.compile(r"\.(zip|7z|rar|tgz|tar(\.\w+)?)$", re.IGNORECASE)
 
 
 class LogFile(NamedTuple):
@@ -27,9 +33,11 @@ def find(source: Source, storage_options: Mapping[str, Any]) -> list[LogFile]:
         if isinstance(item, str) and _is_folder(item, store):
             shards += _walk(item, store, set())
             roots.append(_path(item, store))
-        else:
-            shards += (found := resolve(item, storage_options).shards)
-            roots += map(_folder_of, found)
+            continue
+        found = _search_glob(item, store) if isinstance(item, str) else []
+        found = found or [(_folder_of(shard), shard) for shard in resolve(item, storage_options).shards]
+        roots += (root for root, _ in found)
+        shards += (shard for _, shard in found)
     root = os.path.commonpath(roots or [os.sep])
     return [LogFile(os.path.relpath(_folder_of(shard), root).replace(os.sep, "/"), shard) for shard in shards]
 
@@ -58,6 +66,18 @@ def _is_folder(name: str, store: RemoteStore | None) -> bool:
     return False
 
 
+def _search_glob(pattern: str, store: RemoteStore | None) -> list[tuple[str, Shard]]:
+    """The logs that a glob matches, and those in the folders that it matches, each with its root."""
+    matches = glob_matches(searcher := store or LocalStore(), pattern)
+    files = [entry for entry in matches if not entry.is_folder and not is_sidecar(searcher, entry)]
+    found = {shard.name: (_folder_of(shard), shard) for shard in _without_strays(files, store)}
+    seen: set[str] = set()
+    for folder in (entry.name for entry in matches if entry.is_folder):
+        for shard in _walk(folder, store, seen):
+            found.setdefault(shard.name, (_path(folder, store), shard))
+    return list(found.values())
+
+
 def _walk(folder: str, store: RemoteStore | None, seen: set[str]) -> Iterator[Shard]:
     # Runs are often linked into one folder, and a link may lead back up.
     if (real := _path(folder, store) if store else os.path.realpath(folder)) in seen:
@@ -67,14 +87,42 @@ def _walk(folder: str, store: RemoteStore | None, seen: set[str]) -> Iterator[Sh
         children = sorted((store or LocalStore()).children(folder), key=lambda child: child.name)
     except FileNotFoundError:
         return  # The run has just been deleted.
-    for child in children:
-        name = base_name(child.name)
-        is_log = "tfevents" in name and not name.endswith((".profile-empty", *SIDECAR_SUFFIXES))
-        if is_log and not name.startswith(".") and not child.is_folder and child.size is not None:
-            yield Shard(child.name, child.size, store, stamp=child.stamp)
+    yield from _without_strays(list(filter(_is_named_as_a_log, children)), store)
     for child in children:
         if child.is_folder:
             yield from _walk(child.name, store, seen)
+
+
+def _is_named_as_a_log(entry: Entry) -> bool:
+    name = base_name(entry.name)
+    is_log = "tfevents" in name and not name.lower().endswith((".profile-empty", *SIDECAR_SUFFIXES))
+    return is_log and not name.startswith(".") and not entry.is_folder and entry.size is not None
+
+
+def _without_strays(files: list[Entry], store: RemoteStore | None) -> Iterator[Shard]:
+    """A stray has a name that no logger gives and holds no records. A damaged log is not one."""
+    names = {file.name for file in files}
+    for file in files:
+        shard = Shard(file.name, file.size, store, stamp=file.stamp)
+        extends_another = any(file.name[: mark.start()] in names for mark in re.finditer(r"\W", file.name))
+        is_odd = extends_another or not _LOG_NAME.search(base_name(file.name)) or _ARCHIVE.search(file.name)
+        if not (is_odd and file.size and _is_foreign(shard)):
+            yield shard
+
+
+def _is_foreign(shard: Shard) -> bool:
+    """Whether the file starts with something other than a record's header."""
+    try:
+        with Reader[bytes]._open([shard], Options(threads=1)) as records:
+            next(records, None)
+    except NotTFRecord:
+        return True
+    except TFRecordError as error:
+        if isinstance(error, DecompressionError) or getattr(error, "part", None) == "length":
+            # It is of no format that we know, so it could be a log after all.
+            warn(_native.printable(f"passed over {shard.name}, which does not start as an event log does"))
+            return True
+    return False
 
 
 def _path(name: str, store: RemoteStore | None) -> str:
