@@ -6,6 +6,7 @@ from typing import Any
 
 from . import _native
 from ._errors import InvalidIndex, placed
+from ._frames import OVERHEAD
 from ._index_lookup import IndexArgument, candidates, get_indexes
 from ._options import Options
 from ._sources import Shard
@@ -38,7 +39,7 @@ class Catalog:
 
     Args:
         listed: Each shard's number of records, where a listing gives it. An index is then fetched or
-            built only once it is needed.
+            built only once it is needed, or at once if the shard's size makes its number doubtful.
     """
 
     def __init__(
@@ -56,6 +57,9 @@ class Catalog:
             self._native = self._open(indexes)
         else:
             self.counts = listed
+            # A wrong count would hide a shard, or take memory for records that no file of this size holds.
+            pairs = enumerate(zip(shards, listed, strict=True))
+            self._indexes([number for number, (shard, count) in pairs if not _could_hold(shard, count)])
 
     @property
     def native(self) -> _native.Catalog:
@@ -116,6 +120,11 @@ class Gathering(Supplied):
         self._supplier = supplier
         self.batches = share.batches
         self._gather(share, delivery)
+
+
+def _could_hold(shard: Shard, count: int) -> bool:
+    """Whether the shard could have this many records, if it is not compressed."""
+    return 0 < count * OVERHEAD <= shard.size if shard.size else count == 0
 
 
 def _afresh(shard: Shard) -> Shard:

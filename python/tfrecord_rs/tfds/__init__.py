@@ -1,6 +1,7 @@
 """Datasets that TensorFlow Datasets has prepared, read without TensorFlow."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, Unpack
 
@@ -14,13 +15,16 @@ from .._index_lookup import IndexArgument
 from .._inference import infer_features
 from .._options import AccessOptions, access_options
 from .._schema import ColumnSet
-from .._sources import Path
+from .._sources import Path, Shard
 from ._assembly import Nester
 from ._folder import Folder
 from ._leaves import Leaf, leaves_of
-from ._splits import pieces_of
+from ._splits import names_in, pieces_of
 
 __all__ = ["PreparedDataset", "load"]
+
+_MODEST_VALUES = 1 << 24
+_DEFLATE_EXPANSION = 1032
 
 
 class PreparedDataset(Dataset):
@@ -61,11 +65,18 @@ def load(
     checked = access_options(options)
     prepared = Folder(folder, checked.storage_options)
     with prepared.blaming("dataset_info.json"):
-        pieces = pieces_of(split, prepared.splits())
+        splits = prepared.splits()
+        pieces = pieces_of(split, splits)
+        hidden = prepared.hidden_shards(sorted(names_in(split, splits)))
+    if hidden:
+        # This raises unless they are empty.
+        Catalog(indexable_shards(hidden, checked), "auto", checked, [0] * len(hidden))
     counts = {piece.name: piece.records for piece in pieces}
     with prepared.blaming("features.json"):
         leaves = _chosen(leaves_of(prepared.read_json("features.json")), keys)
     shards = indexable_shards(list(counts), checked) if counts else []
+    with prepared.blaming("features.json"):
+        _check_nulls(leaves, shards)
     if shards and any(leaf.is_opaque for leaf in leaves):
         stored = infer_features(shards[0].name, **options)
         leaves = [each for leaf in leaves for each in (leaf.as_stored(stored) if leaf.is_opaque else [leaf])]
@@ -89,6 +100,16 @@ def _chosen(leaves: list[Leaf], keys: Iterable[str] | None) -> list[Leaf]:
         if not any(leaf.is_under(key) for leaf in leaves):
             raise InvalidArgumentsError(f"there is no feature {key!r} among {[leaf.key for leaf in leaves]}")
     return [leaf for leaf in leaves if any(map(leaf.is_under, wanted))]
+
+
+def _check_nulls(leaves: list[Leaf], shards: list[Shard]) -> None:
+    """A null takes the memory of a whole value, and no stored bytes vouch for its shape."""
+    largest = max((shard.size or 0 for shard in shards), default=0)
+    for leaf in leaves:
+        shape = leaf.lengths + leaf.shape
+        most = max(_MODEST_VALUES, largest * (_DEFLATE_EXPANSION if leaf.encoding == "zlib" else 1))
+        if shards and leaf.is_optional and -1 not in shape and math.prod(shape) > most:
+            raise ValueError(f"no shard is large enough to hold {leaf.key!r}, of the shape {shape}")
 
 
 def _joined(ranges: list[range]) -> Any:

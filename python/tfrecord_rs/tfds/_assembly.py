@@ -52,9 +52,9 @@ def _native_spec(leaf: Leaf) -> Spec | None:
         return (
             VarLen(leaf.dtype, shape[1:])
             if -1 in shape
-            else Fixed(leaf.dtype, shape, nullable=leaf.is_optional)
+            else Fixed(leaf.dtype, shape, default=leaf.default, nullable=leaf.is_optional)
         )
-    is_raw = leaf.encoding == "bytes" and not leaf.lengths and not leaf.is_optional
+    is_raw = leaf.encoding == "bytes" and not (leaf.lengths or leaf.is_optional or leaf.is_bfloat16)
     return Raw(leaf.dtype, shape) if is_raw else None
 
 
@@ -93,6 +93,9 @@ class _Computed:
         values = [self.record(dict(zip(self.features, row, strict=True))) for row in rows]
         if not values or -1 in self._flat_shape[1:] or (self._leaf.is_optional and -1 in self._flat_shape):
             return as_objects(values)
+        if self._leaf.is_optional and not self._leaf.lengths:
+            null = np.ma.masked_array(np.zeros(self._leaf.shape, self._leaf.dtype), True)
+            return np.ma.stack([null if value is None else value for value in values])
         return joined(values) if -1 in self._flat_shape else stack(values)
 
     def _build(self, features: dict[str, Any]) -> Any:
@@ -107,17 +110,28 @@ class _Computed:
             if not leaf.lengths:
                 (item,) = items
                 return item[()]
-            values = (
-                stack(items) if items else np.empty((0, *(max(size, 0) for size in leaf.shape)), leaf.dtype)
-            )
+            values = self._steps(items)
         for name in reversed(self._row_lengths):
             values = Ragged(values, np.concatenate([[0], np.cumsum(features[name])]))
         return values
+
+    def _steps(self, items: list[Any]) -> Any:
+        """For tensors, the kind of value follows from the shape in `features.json` alone."""
+        leaf = self._leaf
+        nothing = np.empty((0, *(max(size, 0) for size in leaf.shape)), leaf.dtype)
+        # TFDS too gives a sequence of images of one size as one array, even if their size is open.
+        if leaf.encoding == "image" or -1 not in leaf.shape:
+            return stack(items) if items else nothing
+        if -1 in leaf.shape[1:]:
+            return as_objects(items)
+        return joined(items) if items else Ragged(nothing.reshape(0, *leaf.shape[1:]), [0])
 
     def _decode(self, data: bytes, shape: tuple[int, ...]) -> Any:
         if self._leaf.encoding == "image":
             return decode_image(data, self._leaf.dtype, shape)
         data = zlib.decompress(data) if self._leaf.encoding == "zlib" else data
+        if self._leaf.is_bfloat16:
+            return _reshape((np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32), shape)
         return _reshape(np.frombuffer(bytearray(data), self._leaf.dtype), shape)
 
 

@@ -4,7 +4,7 @@ import contextlib
 import errno
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from .._errors import CorruptData, InvalidArgumentsError, TFRecordError, placed
@@ -34,11 +34,24 @@ class Folder:
 
     def splits(self) -> dict[str, list[tuple[str, int]]]:
         """Each split's shards, with their numbers of records."""
-        if (file_format := self._info.get("fileFormat") or "tfrecord") != "tfrecord":
+        file_format = self._info.get("fileFormat") or "tfrecord"
+        if "tfrecord" not in (file_format, *self._info.get("alternativeFileFormats", [])):
             raise InvalidArgumentsError(
                 printable(f"{self._name} was prepared as {file_format}, not as tfrecord")
             )
         return {split["name"]: self._shards(split) for split in self._info.get("splits", [])}
+
+    def hidden_shards(self, names: Iterable[str]) -> list[str]:
+        """The files of these splits that exist although no records are listed for them."""
+        splits = {split["name"]: split for split in self._info.get("splits", [])}
+        unlisted = []
+        for split in map(splits.__getitem__, names):
+            shards = self._shards(split)
+            unlisted += [name for name, count in shards if not count]
+            # Unless names hold the number of shards, nothing else shows that the list ends too soon.
+            if not re.search("X_OF_Y|NUM_SHARDS", split.get("filepathTemplate") or _TEMPLATE):
+                unlisted += {self._namer(split, len(shards))(len(shards))} - {name for name, _ in shards}
+        return list(filter(self._exists, unlisted))
 
     def label_names(self, path: tuple[str, ...]) -> list[str]:
         name = "-".join(part.replace("/", ".") for part in path) + ".labels.txt"
@@ -66,13 +79,22 @@ class Folder:
         counts = [int(count) for count in split.get("shardLengths", [])]
         if not all(0 <= count < 2**48 for count in counts) or (not counts and int(split.get("numShards", 0))):
             raise ValueError("shardLengths are missing or impossible")
-        digits = max(5, len(str(len(counts))))
-        fields = {"DATASET": self._info["name"], "SPLIT": split["name"], "FILEFORMAT": "tfrecord"}
-        fields["NUM_SHARDS"] = f"{len(counts):0{digits}}"
+        return list(zip(map(self._namer(split, len(counts)), range(len(counts))), counts, strict=True))
+
+    def _namer(self, split: Mapping[str, Any], shards: int) -> Callable[[int], str]:
+        """Gives the path of each of the split's shards, by its number."""
+        digits = max(5, len(str(shards)))
+        fields = {"SPLIT": split["name"], "FILEFORMAT": "tfrecord", "NUM_SHARDS": f"{shards:0{digits}}"}
+        fields |= {"DATASET": self._info["name"]} if "name" in self._info else {}
         template = (split.get("filepathTemplate") or _TEMPLATE).replace("X_OF_Y}", "INDEX}-of-{NUM_SHARDS}")
         template = re.sub(r"{(?!SHARD_INDEX)(\w+)}", lambda field: fields[field[1]], template)
-        names = (template.replace("{SHARD_INDEX}", f"{number:0{digits}}") for number in range(len(counts)))
-        return list(zip(map(self._path, names), counts, strict=True))
+        return lambda number: self._path(template.replace("{SHARD_INDEX}", f"{number:0{digits}}"))
+
+    def _exists(self, path: str) -> bool:
+        # A bucket that may not be listed answers "forbidden" for what is not there.
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            return not self._store.entry(path).is_folder
+        return False
 
     def _descend(self) -> None:
         """Go down from `NAME` or `NAME/CONFIG` to the newest version."""

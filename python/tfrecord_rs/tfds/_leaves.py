@@ -31,6 +31,9 @@ class Leaf:
     encoding: str = "none"
     """Or `"bytes"`, `"zlib"` or `"image"`, each of which stores one string for the whole shape."""
     is_optional: bool = False
+    default: bytes | None = None
+    is_bfloat16: bool = False
+    """Whether its encoded values are the upper halves of float32s."""
     has_labels: bool = False
     is_opaque: bool = False
     """Whether its class is one that only the dataset's own code knows."""
@@ -76,12 +79,14 @@ def _walk(node: Mapping[str, Any], leaf: Leaf) -> Iterator[Leaf]:
             encoding = (fields.get("encoding") or "none").lower()
             if encoding not in ("none", "bytes", "zlib"):
                 raise ValueError(f"unknown encoding {encoding!r}")
-            dtype, shape, is_optional = (
-                _dtype(fields["dtype"]),
-                _shape(fields.get("shape")),
-                bool(fields.get("optional")),
+            yield replace(
+                leaf,
+                dtype=_dtype(fields["dtype"]),
+                shape=_shape(fields.get("shape")),
+                encoding=encoding,
+                is_optional=bool(fields.get("optional")),
+                is_bfloat16=fields["dtype"].endswith("bfloat16"),
             )
-            yield replace(leaf, dtype=dtype, shape=shape, encoding=encoding, is_optional=is_optional)
         case "image" | "video":
             dtype, shape = _dtype(fields.get("dtype", "uint8")), _shape(fields.get("shape")) or (-1, -1, 3)
             if kind == "video":
@@ -92,7 +97,10 @@ def _walk(node: Mapping[str, Any], leaf: Leaf) -> Iterator[Leaf]:
         case "boundingBox":
             yield replace(leaf, dtype="float32", shape=(4,))
         case "text":
-            yield replace(leaf, is_opaque=bool(fields.get("useencoder")))
+            # The file does not say whether a text is optional. TFDS gives a missing one as empty.
+            yield replace(
+                leaf, default=None if leaf.lengths else b"", is_opaque=bool(fields.get("useencoder"))
+            )
         case "translation" if (
             fields.get("variablelanguagesperexample") or name == "TranslationVariableLanguages"
         ):

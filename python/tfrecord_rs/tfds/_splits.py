@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from .._errors import InvalidArgumentsError
@@ -21,11 +21,19 @@ class Piece(NamedTuple):
 
 
 def pieces_of(split: str, splits: Mapping[str, list[tuple[str, int]]]) -> list[Piece]:
+    return [piece for term in _terms(split, splits) for piece in _pieces(term, splits)]
+
+
+def names_in(split: str, splits: Iterable[str]) -> set[str]:
+    """The splits from which `split` takes records."""
+    return {term.partition("[")[0] for term in _terms(split, splits)}
+
+
+def _terms(split: str, splits: Iterable[str]) -> list[str]:
     if not isinstance(split, str):
         raise InvalidArgumentsError(f'split must be text such as "train", not {split!r}')
     terms = split.replace(" ", "").split("+")
-    terms = [name for term in terms for name in (splits if term == "all" else [term])]
-    return [piece for term in terms for piece in _pieces(term, splits)]
+    return [name for term in terms for name in (splits if term == "all" else [term])]
 
 
 def _pieces(term: str, splits: Mapping[str, list[tuple[str, int]]]) -> Iterator[Piece]:
