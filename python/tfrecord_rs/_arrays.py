@@ -10,13 +10,13 @@ import numpy.typing as npt
 Array: TypeAlias = npt.NDArray[Any]
 
 # float64 holds every integer up to this.
-_EXACT_UNTIL = 2**53
+EXACT_UNTIL = 2**53
 
 
 def exact_array(value: Any) -> Array:
     """As `numpy.asanyarray`, except that a list's large integers are never rounded to floats."""
-    array = np.asanyarray(value)
-    if isinstance(value, list | tuple) and array.dtype.kind in "fc" and (np.abs(array) >= _EXACT_UNTIL).any():
+    array: Array = np.asanyarray(value)
+    if isinstance(value, list | tuple) and array.dtype.kind in "fc" and (np.abs(array) >= EXACT_UNTIL).any():
         items = [np.asarray(item) for item in np.array(value, object).flat]
         array = np.stack(with_one_dtype(items)).reshape(array.shape)
     return array
@@ -38,7 +38,7 @@ def with_one_dtype(arrays: Sequence[Array]) -> Sequence[Array]:
         if all(dtype.kind in "biu" for dtype in dtypes):
             common: type = np.int64 if most < 2**63 else np.uint64 if least >= 0 else object
             return [array.astype(common) for array in arrays]
-        if max(-least, most) > _EXACT_UNTIL:
+        if max(-least, most) > EXACT_UNTIL:
             return [array.astype(object) for array in arrays]
     return arrays
 

@@ -96,7 +96,7 @@ def convert(
     if {source_format, output_format} & {"parquet", "csv"}:
         require_pyarrow()
     if output_format == "tfrecord":
-        features = dict.fromkeys(floats, tfr.VarLen("float32"))
+        features = dialect.features()
         with destination.records(sharding, compression=compression, level=level, features=features) as writer:
             if not shuffle:
                 return _write_records(given, source_format, dialect, writer)

@@ -5,10 +5,7 @@ cells are read as text, and a first pass finds the type that holds all of them a
 """
 
 import collections
-import contextlib
-import csv
 import functools
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,27 +13,28 @@ from typing import Any
 import click
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 import pyarrow.parquet
 
 import tfrecord_rs as tfr
 
+from .._arrays import EXACT_UNTIL
+from .._inference import LIST_PREFIX
 from .._options import batch_size_for
+from ._csv_cells import NUMBER, WHOLE, check_quotes, matches, text_batches
 from ._input import Input
-from ._table_files import Dialect, Table, Writer, for_each_table, open_table
+from ._table_files import Dialect, Table, Writer, for_each_table, refuse_rounding
 from ._terminal import tell
 
 _BATCH_BYTES = 16 << 20
-_WHOLE = r"[+-]?(0|[1-9]\d*)"
 _GROUPED = r"[1-9]\d{0,2}([,.'\pZ]\d{3})+"
 _UNIT = r"\pZ?[\p{Sc}%\x{2212}]?\pZ?"
 _MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"])
 # What a column of nothing else is, narrowest first. The last two need the user's word.
 _PATTERNS = {
-    "int64": _WHOLE,
-    "float64": rf"(({_WHOLE}(\.\d*)?|[+-]?\.\d+)([eE][+-]?\d+)?|(?i:[+-]?(nan|inf|infinity)))",
+    "int64": WHOLE,
+    "float64": NUMBER,
     "bool": "(?i:true|false)",
-    "other mark": rf"{_WHOLE}([.,]\d+)?",
+    "other mark": rf"{WHOLE}([.,]\d+)?",
     "formatted": rf"[(+\-]?{_UNIT}[+\-]?({_GROUPED}|0|[1-9]\d*)([.,]\d+)?{_UNIT}[)\-]?",
 }
 
@@ -46,7 +44,12 @@ def from_parquet(given: Input, dialect: Dialect, writer: Writer) -> None:
         file = pa.parquet.ParquetFile(table.file, buffer_size=1 << 20, pre_buffer=False)
         size = sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
         rows = batch_size_for(_BATCH_BYTES, file.metadata.num_rows, size, 16384)
-        _write(file.iter_batches(rows), table, writer)
+        # Under this name, the spec of --float leaves a feature list its steps.
+        names = [
+            LIST_PREFIX + field.name if field.name in dialect.floats and _has_steps(field) else field.name
+            for field in file.schema_arrow
+        ]
+        _write((batch.rename_columns(names) for batch in file.iter_batches(rows)), table, writer)
 
     for_each_table(given, "converting", convert)
 
@@ -56,19 +59,21 @@ def from_csv(given: Input, dialect: Dialect, writer: Writer) -> None:
 
     def check(table: Table) -> None:
         spans_lines = False
-        for batch in _text_batches(table, dialect):
-            for name, cells in zip(batch.column_names, batch.columns, strict=True):
-                column = columns[name]
-                if name not in dialect.texts:
-                    column.note(_numerals(cells, dialect))
-                spans_lines = spans_lines or pc.match_substring_regex(cells, "[\\r\\n]").true_count > 0
-            table.show_progress()
+        with text_batches(table, dialect) as batches:
+            for batch in batches:
+                for name, cells in zip(batch.column_names, batch.columns, strict=True):
+                    column = columns[name]
+                    if name not in dialect.texts:
+                        column.note(_numerals(cells, dialect))
+                    spans_lines = spans_lines or pc.match_substring_regex(cells, "[\\r\\n]").true_count > 0
+                table.show_progress()
         if spans_lines:
-            _check_quotes(table, dialect)
+            check_quotes(table, dialect)
 
     def convert(table: Table) -> None:
         types = {name: column.choose(name, dialect) for name, column in columns.items()}
-        _write((_typed(batch, types, dialect) for batch in _text_batches(table, dialect)), table, writer)
+        with text_batches(table, dialect) as batches:
+            _write((_typed(batch, types, dialect) for batch in batches), table, writer)
 
     for_each_table(given, "checking", check)
     for name in {*dialect.texts, *dialect.floats} - columns.keys() if columns else ():
@@ -77,6 +82,15 @@ def from_csv(given: Input, dialect: Dialect, writer: Writer) -> None:
     for name, column in columns.items():
         if not column.types and column.numbers >= column.cells / 2:
             tell(f"warning: the column {name!r} became text, because of {column.misfit!r}")
+
+
+def _has_steps(column: Any) -> bool:
+    """Whether `write_batch` takes it for a feature list."""
+    if (hint := (column.metadata or {}).get(b"tfrecord_rs.feature_list")) is not None:
+        return bool(hint == b"true")
+    outer, inner = column.type, getattr(column.type, "value_type", None)
+    is_varying = [isinstance(kind, pa.ListType | pa.LargeListType) for kind in (outer, inner)]
+    return any(is_varying) and (is_varying[1] or isinstance(inner, pa.FixedSizeListType))
 
 
 def _write(batches: Iterator[Any], table: Table, writer: Writer) -> None:
@@ -105,11 +119,11 @@ class _Column:
 
     def note(self, cells: Any) -> None:
         cells = cells.drop_null()
-        is_number = _matches(cells, "float64")
+        is_number = matches(cells, NUMBER)
         self.cells, self.numbers = self.cells + len(cells), self.numbers + is_number.true_count
         if self.misfit is None and is_number.false_count:
             self.misfit = cells.filter(pc.invert(is_number))[0].as_py()[:50]
-        self.types = [name for name in self.types if not _matches(cells, name).false_count]
+        self.types = [name for name in self.types if not matches(cells, _PATTERNS[name]).false_count]
         if "int64" in self.types:
             try:
                 _cast(cells, "int64")
@@ -132,10 +146,6 @@ class _Column:
         return "float64" if chosen == "int64" and name in dialect.floats else chosen
 
 
-def _matches(cells: Any, name: str) -> Any:
-    return pc.match_substring_regex(cells, f"^(?:{_PATTERNS[name]})$")
-
-
 def _swap_marks(cells: Any) -> Any:
     return functools.reduce(
         lambda cells, pair: pc.replace_substring(cells, *pair), [".\0", ",.", "\0,"], cells
@@ -154,94 +164,22 @@ def _cast(cells: Any, name: str) -> Any:
 
 
 def _typed(batch: Any, types: dict[str, str | None], dialect: Dialect) -> Any:
-    columns = zip(batch.column_names, batch.columns, strict=True)
-    return pa.record_batch(
-        {
-            name: _cast(_numerals(cells, dialect), chosen) if (chosen := types.get(name)) else cells
-            for name, cells in columns
-        }
-    )
+    columns = {}
+    for name, cells in zip(batch.column_names, batch.columns, strict=True):
+        columns[name] = cells
+        if chosen := types.get(name):
+            columns[name] = _cast(numerals := _numerals(cells, dialect), chosen)
+            if chosen == "float64":
+                _refuse_lost_digits(name, numerals, columns[name], dialect)
+    return pa.record_batch(columns)
 
 
-def _text_batches(table: Table, dialect: Dialect) -> Iterator[Any]:
-    """Without empty rows, or columns that have neither a name nor a value."""
-    if not (names := _header(table, dialect)):
-        return
-    reading = pa.csv.ReadOptions(encoding=dialect.encoding, block_size=_BATCH_BYTES, use_threads=False)
-    parsing = pa.csv.ParseOptions(
-        delimiter=dialect.delimiter_for(table.shard.name),
-        newlines_in_values=True,
-        invalid_row_handler=_pass_blank,
-    )
-    try:
-        converting = pa.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-        )
-        for batch in pa.csv.open_csv(table.file, reading, parsing, converting):
-            named = {
-                name.strip(): cells
-                for name, cells in zip(names, batch.columns, strict=True)
-                if name.strip() or cells.null_count < len(cells)
-            }
-            if "" in named:
-                raise ValueError("a column has values but no name in the first line")
-            if named:
-                yield pa.record_batch(named).filter(
-                    functools.reduce(pc.or_, map(pc.is_valid, named.values()))
-                )
-    except pa.ArrowInvalid as error:
-        if "columns, got" not in str(error):
-            raise
-        raise ValueError(
-            f"{str(error)[:200]}; the first line must name every column, and --delimiter be right"
-        ) from None
-
-
-@contextlib.contextmanager
-def _rows(table: Table, dialect: Dialect) -> Iterator[Any]:
-    """The standard library's reader, which is slower than pyarrow's but can be strict about quotes."""
-    csv.field_size_limit(_BATCH_BYTES)
-    with open_table(table.shard) as (file, _):
-        text = io.TextIOWrapper(file, dialect.encoding, newline="")
-        yield csv.reader(text, delimiter=dialect.delimiter_for(table.shard.name), strict=True)
-
-
-def _check_quotes(table: Table, dialect: Dialect) -> None:
-    """A quote that is never closed would swallow the rows after it."""
-    with _rows(table, dialect) as rows:
-        line = 0
-        try:
-            for _ in rows:
-                line = rows.line_num
-        except csv.Error as error:
-            raise ValueError(f"line {line + 1}: a quote is not closed properly ({error})") from None
-
-
-def _header(table: Table, dialect: Dialect) -> list[str]:
-    with _rows(table, dialect) as rows:
-        try:
-            names: list[str] = next(filter(None, rows), [])
-        except csv.Error as error:
-            raise ValueError(f"the first line cannot be split ({error}); is --delimiter right?") from None
-    if any("\0" in name for name in names):
-        raise UnicodeError
-    if len(names) == 1 and not dialect.delimiter:
-        for mark, typed in {";": "';'", "\t": "tab", "|": "'|'"}.items():
-            if mark in names[0]:
-                raise ValueError(
-                    f"the first line, {names[0][:60]!r}, is one column; pass --delimiter {typed}"
-                )
-    stripped = [name.strip() for name in names if name.strip()]
-    if repeated := [name for name, count in collections.Counter(stripped).items() if count > 1]:
-        raise ValueError(f"two columns are called {repeated[0]!r}")
-    if (
-        stripped
-        and not _matches(pa.array(stripped), "float64").false_count
-        and any("." in name for name in stripped)
-    ):
-        raise ValueError("the first line holds numbers, but must name the columns")
-    return names
-
-
-def _pass_blank(row: Any) -> str:
-    return "error" if row.text.strip(" \t\x1a") else "skip"
+def _refuse_lost_digits(name: str, numerals: Any, values: Any, dialect: Dialect) -> None:
+    """The encoder sees only the doubles, and cannot tell what was lost in making them."""
+    for text in pc.unique(numerals.filter(pc.is_inf(values))).to_pylist():
+        if "inf" not in text.lower():
+            raise ValueError(f"{text[:50]} is too large for a float; pass --text {name!r} to keep it")
+    if name not in dialect.floats:
+        large = numerals.filter(pc.greater_equal(pc.abs(values), float(EXACT_UNTIL)))
+        for text in large.filter(matches(large, WHOLE)).to_pylist():
+            refuse_rounding(name, int(text), f", or --text {name!r} to keep it")

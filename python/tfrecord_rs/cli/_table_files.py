@@ -12,9 +12,11 @@ from dataclasses import dataclass
 from typing import IO, Any, Self, TypeAlias
 
 import click
+import numpy as np
 
 import tfrecord_rs as tfr
 
+from .._inference import LIST_PREFIX
 from .._native import writing_codec
 from .._progress import byte_progress
 from .._sources import Shard, base_name
@@ -54,6 +56,12 @@ class Dialect:
         encoding = codecs.lookup(encoding).name
         return cls(delimiter, decimal, "utf-8-sig" if encoding == "utf-8" else encoding, texts, floats)
 
+    def features(self) -> dict[str, Any]:
+        """The specs that `--float` stands for. It names a feature or a feature list."""
+        spec = tfr.VarLen("float32")
+        lists = {LIST_PREFIX + name: tfr.FeatureList(spec, key=name) for name in self.floats}
+        return dict.fromkeys(self.floats, spec) | lists
+
     def delimiter_for(self, name: str) -> str:
         return self.delimiter or ("\t" if _extension(name) == ".tsv" else ",")
 
@@ -74,6 +82,14 @@ def format_by_name(name: str) -> str:
             f"a table can be compressed only as .gz, unlike {name}; pipe it through the codec"
         )
     return _FORMATS.get(_extension(name), "tfrecord")
+
+
+def refuse_rounding(name: str, number: int, more_advice: str = "") -> None:
+    """For an integer among floats that is too large for the encoder to know it as one."""
+    with np.errstate(over="ignore"):
+        if float(np.float32(number)) != number:
+            problem = f"{name!r} has floats, and float32 would change its integer {number}"
+            raise ValueError(f"{problem}; {_FLOAT_ADVICE}{more_advice}")
 
 
 def require_pyarrow() -> None:

@@ -79,6 +79,8 @@ def _warning(warning: Warning | str) -> str:
 def _message(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    elif isinstance(error, MemoryError) and not isinstance(error, TFRecordError):
+        text = f"memory ran out{f' ({error})' if str(error) else ''}"
     else:
         text = (
             str(error)

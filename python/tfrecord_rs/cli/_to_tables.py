@@ -20,6 +20,7 @@ from ._schema import survey
 from ._table_files import Dialect
 
 _ROW_GROUP_BYTES, _CSV_BATCH_BYTES = 32 << 20, 4 << 20
+_CELL_BYTES = 8
 # A spreadsheet runs what starts with one of these, also after spaces, unless an apostrophe comes first.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
@@ -49,7 +50,9 @@ def _batches(given: Input, size: int, texts: tuple[str, ...]) -> tuple[Any, Iter
         raise tfr.ConversionError("the records have no features, and so make no table")
     for name in texts:
         features[name] = _as_text(name, features.get(name))
-    batch_size = batch_size_for(size, found.records, found.bytes, 1 << 20)
+    # A row takes room in every column, even in those for which its record has no value.
+    decoded = found.bytes + found.records * len(features) * _CELL_BYTES
+    batch_size = batch_size_for(size, found.records, decoded, 1 << 20)
     reader = tfr.read_arrow(given.names, features, batch_size=batch_size, **given.options)
     return pa.schema(reader), given.watched(reader, map(pa.record_batch, reader), "converting")
 
