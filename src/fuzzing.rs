@@ -1,7 +1,11 @@
 //! Opens the private decoders to the fuzz targets, which compare them with plain references.
 
+use std::ops::Range;
+use std::path::Path;
+
 use crate::example::decode::{Padded, Schema, Values};
 use crate::example::spec::{Extent, Place, Spec, Storage};
+use crate::index::{Index, Offsets};
 
 /// Each value as its little-endian bytes, by Feature.
 pub type Cells = Vec<Vec<Vec<u8>>>;
@@ -67,4 +71,20 @@ pub fn decode(record: &[u8], keys: &[(&str, &str, Form)]) -> crate::Result<Vec<(
         (cells, column.shapes)
     });
     Ok(plain.collect())
+}
+
+/// Opens an index file, expands it, and enters at every seek point that a record would use.
+///
+/// Returns where each record lies.
+pub fn open_index(path: &Path) -> crate::Result<Vec<Range<u64>>> {
+    let index = Index::open(path)?;
+    let offsets = Offsets::expand(&[&index], None)?.remove(0);
+    let extents: Vec<_> = (0..index.entries.count).map(|record| offsets.extent(record)).collect();
+    for extent in &extents {
+        // A damaged window is an error only for the records that need it.
+        if let Ok(Some((point, _))) = offsets.seek_points.entrance(extent.start) {
+            assert!(point.offset <= extent.start);
+        }
+    }
+    Ok(extents)
 }
