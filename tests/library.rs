@@ -50,6 +50,32 @@ fn reads_every_codec_from_a_stingy_reader() {
     }
 }
 
+/// Has nothing to give for a long while before each byte.
+struct Stalling<'a>(&'a [u8], usize);
+
+impl Read for Stalling<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.1 += 1;
+        if self.1.is_multiple_of(40) {
+            self.0.read(&mut buffer[..1])
+        } else {
+            Err(io::ErrorKind::WouldBlock.into())
+        }
+    }
+}
+
+#[test]
+fn a_long_wait_is_not_damage() {
+    let want = records(60);
+    for codec in [Codec::Gzip, Codec::Snappy, Codec::Zstd, Codec::Bzip2, Codec::Xz] {
+        let file = compressed(&want, codec).repeat(6);
+        let reader = Reader::new(Stalling(&file, 0));
+        let found =
+            reader.filter(|item| !item.as_ref().is_err_and(|error| matches!(error.kind(), ErrorKind::Io(_))));
+        assert_eq!(found.collect::<Result<Vec<_>, _>>().unwrap(), [&want[..]; 6].concat(), "{codec}");
+    }
+}
+
 #[test]
 fn another_inflater_reads_parallel_gzip_as_one_member() {
     let want = records(5000);

@@ -137,3 +137,39 @@ def test_pandas_keeps_ids_with_nulls_exact(tmp_path):
     path = put(tmp_path / "f", [example({"id": ints(2**60 + 1)}), example({"other": ints(1)})])
     table = pa.table(tfr.read_arrow(path)).to_pandas(types_mapper=pd.ArrowDtype)
     assert table["id"].tolist() == [2**60 + 1, pd.NA]
+
+
+@pytest.mark.parametrize("query", ["select * from stream", "select * from stream limit 1"])
+def test_an_engine_calls_our_stream_while_we_read_its_own(tmp_path, query):
+    code = """
+        import duckdb
+        for _ in range(100):
+            stream = tfr.read_arrow(sys.argv[1], batch_size=2)
+            with tfr.RecordWriter(sys.argv[2]) as writer:
+                writer.write_batch(duckdb.sql(sys.argv[3]))"""
+    python(code, *write_ids(tmp_path, [5]), tmp_path / "out", query)
+    assert tfr.scan(tmp_path / "out").records == (1 if "limit" in query else 5)
+
+
+@pytest.mark.parametrize(
+    "use", [pa.table, list, lambda stream: next(pa.RecordBatchReader.from_stream(stream))]
+)
+def test_a_used_stream_is_refused_by_write_batch(tmp_path, use):
+    use(stream := tfr.read_arrow(write_ids(tmp_path, [5]), batch_size=2))
+    with (
+        pytest.raises(tfr.InvalidArgumentsError, match="already"),
+        tfr.RecordWriter(tmp_path / "out") as writer,
+    ):
+        writer.write_batch(stream)
+    assert not (tmp_path / "out").exists()
+    with pytest.raises(tfr.InvalidArgumentsError, match="already"):
+        pa.table(stream)
+
+
+def test_another_librarys_used_stream_warns(tmp_path):
+    table = pa.table({"id": [1]})
+    with tfr.RecordWriter(tmp_path / "out") as writer:
+        writer.write_batch(stream := table.to_reader())
+        writer.write_batch(table[:0])
+        with pytest.warns(tfr.TFRecordWarning, match="only once"):
+            writer.write_batch(stream)

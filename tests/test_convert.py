@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference import COMMAND, put, run
+from reference import COMMAND, put, python, run
 from shards import write_ids
 
 import tfrecord_rs as tfr
@@ -338,3 +338,65 @@ def test_wrong_calls(tmp_path, arguments):
     (tmp_path / "x.csv").write_text("a\n1\n")
     run("convert", *arguments.split(), cwd=tmp_path, code=2)
     assert sorted(os.listdir(tmp_path)) == ["part-0", "x.csv"]
+
+
+@pytest.mark.parametrize("number", [2**24 + 1, 2**53 + 1, -(2**63) - 1, 10**30])
+@pytest.mark.parametrize(
+    ("name", "text"), [("x.csv", "id\n0.5\n{}\n"), ("x.jsonl", '{{"id": 0.5}}\n{{"id": [{}]}}\n')]
+)
+def test_an_integer_among_floats_is_refused_unless_asked_for(tmp_path, name, text, number):
+    data = text.format(number).encode()
+    assert all(word in converted(tmp_path, name, data, code=1) for word in ("id", str(number), "--float"))
+    assert converted(tmp_path, name, data, "--float=id")[1] == {"id": [float(np.float32(number))]}
+    assert converted(tmp_path, name, text.format(2**70).encode())[1] == {"id": [2.0**70]}
+
+
+def test_a_number_beyond_any_float_is_refused(tmp_path):
+    assert "--text" in converted(tmp_path, "x.csv", b"code\ninf\n12e345\n", code=1)
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.jsonl", "x.parquet"])
+def test_large_floats_warn_once_unless_asked_for(tmp_path, name):
+    times = [1709294400.123, 1709294433.25]
+    (tmp_path / "x.csv").write_text("\n".join(["at", *map(str, times)]))
+    (tmp_path / "x.jsonl").write_text("\n".join(json.dumps({"at": [[time], []]}) for time in times))
+    pq.write_table(pa.table({"at": [[[time], []] for time in times]}), tmp_path / "x.parquet")
+    (warning,) = run("convert", tmp_path / name, "-o", tmp_path / "warned", code=0).stderr.splitlines()
+    assert all(word in warning for word in ('"at"', "--float"))
+    assert not run("convert", tmp_path / name, "-o", tmp_path / "asked", "--float=at", code=0).stderr
+    assert run("cat", tmp_path / "asked").stdout == run("cat", tmp_path / "warned").stdout
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys"),
+    [
+        ([{"m": {"text": "a"}}, {"m": {"text": ["b"]}}, {"m": {}}], [["m/text"], ["m/text"], []]),
+        ([{"m": {"int64": [1], "n": 2}}, {"m": {"int64": [3]}}], [["m/int64", "m/n"], ["m/int64"]]),
+        ([{"m": {"steps": 1}}, {"m": {"steps": []}}], [["m/steps"], ["m/steps"]]),
+        ([{"$text": "a", "n": 1}, {"$text": "b"}], [["$text", "n"], ["$text"]]),
+    ],
+)
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_name_has_one_meaning_in_every_line(tmp_path, rows, keys, step):
+    data = "\n".join(map(json.dumps, rows[::step])).encode()
+    assert list(map(sorted, converted(tmp_path, "x.jsonl", data))) == keys[::step]
+
+
+def test_an_empty_list_among_lists_of_lists_is_a_feature_list(tmp_path):
+    converted(tmp_path, "x.jsonl", b'{"a": []}\n{"a": [[1], [2, 3]]}')
+    assert tfr.infer_features(tmp_path / "out") == {"a": tfr.FeatureList(tfr.VarLen("int64"))}
+
+
+@pytest.mark.parametrize("last_row", [b"1,2", b"1,2,3", b"1,\xff", b"0.5,12345678901234567"])
+def test_pyarrow_holds_no_python_object_when_the_command_ends(tmp_path, last_row):
+    """One that a thread of its own frees during shutdown aborts the process, but only now and then."""
+    (tmp_path / "x.csv").write_bytes(b"a,b\n" + b"1,0.5\n" * 5000 + last_row)
+    code = """
+        import gc
+        from tfrecord_rs.cli import _lending, main
+        gc.disable()
+        _lending._PATIENCE = 1000
+        print(main(["convert", sys.argv[1], "-o", sys.argv[2]], standalone_mode=False) or 0)
+        print(sum(isinstance(each, _lending._Lent) for each in gc.get_objects()))"""
+    output = python(code, tmp_path / "x.csv", tmp_path / "out").stdout
+    assert output.split() == [str(int(last_row != b"1,2")), "0"]

@@ -190,3 +190,13 @@ def test_a_dataset_and_a_loader_work_after_a_fork(tmp_path):
     assert os.wait()[1] == 0 and len(list(running)) == 199
     """
     python(code, *write_ids(tmp_path, [20_000], pad=100))
+
+
+def test_a_list_of_names_as_features(tmp_path):
+    paths = write_ids(tmp_path, [3, 2], pad=5)
+    dataset = pickle.loads(pickle.dumps(tfr.Dataset(paths, ["id"])))
+    assert dataset[4] == {"id": 4}
+    for source in (paths, tfr.Dataset(paths)):
+        assert ids(tfr.Loader(source, ("id",), batch_size=5, shuffle=False)) == [[0, 1, 2, 3, 4]]
+    with pytest.raises(tfr.TFRecordError, match="absent"):
+        tfr.Dataset(paths, ["absent"])

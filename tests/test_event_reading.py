@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import queue
+import shutil
 import threading
 
 import numpy as np
@@ -311,3 +312,35 @@ def test_following_a_file_that_starts_over(tmp_path):
     put(tmp_path / LOG, [simple(3)])
     with pytest.warns(tfr.TFRecordWarning, match="shrunk"):
         assert next(following).step == 3
+
+
+@pytest.mark.parametrize("source", ["", "*", "**", "events*"])
+def test_strays_beside_a_log(tmp_path, source):
+    log = put(tmp_path / LOG, [simple(1)])
+    for kind in ("zip", "tar", "gztar"):
+        shutil.make_archive(log, kind, tmp_path, LOG)
+    (tmp_path / f"{LOG}:Zone.Identifier").write_text("[ZoneTransfer]\r\nZoneId=3\r\n")
+    (tmp_path / f"{LOG}.csv").write_text("step,value\n1,1.0\n2,2.0\n")
+    assert read_scalars(tmp_path / source)["step"].tolist() == [1]
+    assert [event.step for event in read_events(tmp_path / source)] == [1]
+
+
+def test_a_damaged_log_is_no_stray(tmp_path):
+    (tmp_path / LOG).write_bytes(flip(frame(simple(1)), 0))
+    with pytest.raises(tfr.ChecksumMismatch):
+        read_scalars(tmp_path)
+    (tmp_path / LOG).rename(tmp_path / "tfevents-copy")
+    put(tmp_path / LOG, [simple(2)])
+    with pytest.warns(tfr.TFRecordWarning, match="passed over .*tfevents-copy"):
+        assert read_scalars(tmp_path)["step"].tolist() == [2]
+
+
+def test_a_glob_of_folders(tmp_path):
+    for run in ("lr1", "lr1/eval", "lr2/train", "other"):
+        (tmp_path / run).mkdir(parents=True)
+        put(tmp_path / run / LOG, [simple(1)])
+    (tmp_path / "lr1" / "config.yaml").write_text("rate: 0.001\nlayers: 12\n")
+    for glob in ("lr*", "lr*/", "lr*/**"):
+        assert sorted(read_scalars(f"{tmp_path}/{glob}")["run"]) == ["lr1", "lr1/eval", "lr2/train"]
+    with pytest.raises(FileNotFoundError):
+        read_scalars(tmp_path / "none*")

@@ -404,3 +404,22 @@ def test_thousands_of_shards_with_few_descriptors(tmp_path):
         assert sorted(number for batch in batches for number in batch["id"]) == list(range(3000))
     """
     python(code, tmp_path)
+
+
+@pytest.mark.parametrize("suffix", [".idx", ".index", ".tfindex"])
+def test_a_text_index_under_the_shards_whole_name(tmp_path, cache, suffix):
+    path = put(tmp_path / "a.tfrecord-00000-of-00001", [b"one", b"three"])
+    Path(path + suffix).write_text("0 19\n19 21\n")
+    assert (tfr.Dataset(path)[1], cache.exists()) == (b"three", False)
+
+
+@pytest.mark.parametrize("codec", ["gzip", "zstd", "snappy"])
+def test_an_index_cannot_promise_more_than_its_shard_holds(tmp_path, caplog, codec):
+    with tfr.RecordWriter(tmp_path / "f", compression=codec, index=True) as writer:
+        writer.write(b"one")
+    data = (tmp_path / "f.tfrindex").read_bytes()
+    summary, _, *rest = tfr.decode_records(data[12:])
+    summary = summary[:32] + struct.pack("<Q", 2**42 + 16) + summary[40:]
+    (tmp_path / "f.tfrindex").write_bytes(data[:12] + frame(summary, b"\x80" * 6 + b"\x01", *rest))
+    assert tfr.Dataset(tmp_path / "f")[0] == b"one"
+    assert "the index is damaged" in caplog.text

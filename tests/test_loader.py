@@ -5,6 +5,8 @@ import json
 import pickle
 import shutil
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -393,3 +395,35 @@ def test_naming_the_epoch_under_way_keeps_its_position(tmp_path):
     loader.set_epoch(0)
     resumed.load_state_dict(loader.state_dict())
     assert ids(resumed) == ids(batches)
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_threads_share_an_iterator(tmp_path, shuffle):
+    def yielding(record):
+        time.sleep(0)
+        return record
+
+    dataset = tfr.Dataset(write_ids(tmp_path, [700, 300]), ID, transform=yielding)
+    loader = tfr.Loader(dataset, batch_size=7, shuffle=shuffle)
+    with ThreadPoolExecutor(4) as pool:
+        shares = list(pool.map(ids, [iter(loader)] * 4))
+    assert (sorted(flat(flat(shares))), loader.epoch) == (list(range(1000)), 1)
+
+
+def test_an_epoch_of_no_records_warns(tmp_path):
+    with pytest.warns(tfr.TFRecordWarning, match="no records"):
+        assert list(tfr.Loader(write_ids(tmp_path, [0]), batch_size=1)) == []
+
+
+@pytest.mark.parametrize("spare_descriptors", [True, False])
+def test_a_loader_outlives_its_cached_index(tmp_path, cache, spare_descriptors):
+    code = f"""
+        import resource, shutil
+        resource.setrlimit(resource.RLIMIT_NOFILE, ({1000 if spare_descriptors else 30},) * 2)
+        features = {{"id": tfr.Fixed("int64")}}
+        batches = iter(tfr.Loader(sys.argv[2:], features, batch_size=50, shuffle_bytes=2**21, threads=2))
+        seen = next(batches)["id"].tolist()
+        shutil.rmtree(sys.argv[1])
+        print(sorted(seen + [id for batch in batches for id in batch["id"].tolist()]) == list(range(4200)))"""
+    paths = write_ids(tmp_path, [300] * 14, "gzip", pad=10_000, level=1)
+    assert python(code, cache, *paths).stdout == "True\n"

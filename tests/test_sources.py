@@ -103,3 +103,28 @@ def test_odd_names(tmp_path, name):
     assert tfr.read_records(tmp_path).state_dict()["files"]["count"] == 1
     (tmp_path / name).write_bytes(b"\1")
     assert tfr.scan(tmp_path).damage[0].path == str(tmp_path / name)
+
+
+@pytest.mark.parametrize("newer", ["a-0-of-1", "a-0-of-2.gz"])
+def test_two_sets_of_one_prefix_warn(tmp_path, newer):
+    make(tmp_path, "a-0-of-2", "a-1-of-2", newer, newer.replace("0-of-2", "1-of-2"))
+    for source in (tmp_path / "a-*", tmp_path / "**", list(tmp_path.iterdir())):
+        with pytest.warns(tfr.TFRecordWarning, match="records may come twice"):
+            tfr.list_files(source)
+    assert listed(tmp_path, "a-*-of-2") == ["a-0-of-2", "a-1-of-2"]
+
+
+def test_sets_that_are_no_rivals(tmp_path):
+    make(tmp_path, "a-0-of-1", "b-0-of-1", "c/a-0-of-2", "c/a-1-of-2")
+    assert len(listed(tmp_path, "**/**/*")) == 4
+    assert len(tfr.list_files([tmp_path / "a-0-of-1"] * 2)) == 2
+
+
+def test_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    make(tmp_path, "home/a")
+    (tmp_path / "home" / "a:Zone.Identifier").write_text("[ZoneTransfer]\nZoneId=3\n")
+    assert tfr.list_files("~") == tfr.list_files("~/a*") == [str(tmp_path / "home" / "a")]
+    make(tmp_path, "~/b")
+    assert tfr.list_files("~/*") == ["~/b"]

@@ -2,13 +2,16 @@ import datetime
 import json
 import os
 
+import fsspec
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 from oracles import example, floats, ints, strings
 from reference import flip, frame, put
 from sessions import load, save, spark_session
 from shards import flat, write_ids
 
 import tfrecord_rs as tfr
+from tfrecord_rs.spark._commit import Job
 
 HADOOP = "org.apache.hadoop.io.compress."
 
@@ -208,8 +211,6 @@ def test_modes(spark, tmp_path):
 
 
 def test_a_bucket(spark, s3):
-    import fsspec
-
     fs = fsspec.filesystem("s3", use_listings_cache=False, **s3)
     fs.mkdir("spark")
     fs.pipe_file("spark/out1/other", b"")
@@ -284,3 +285,28 @@ def test_a_task_that_outlives_its_job_leaves_nothing(spark, tmp_path):
         save(table, tmp_path, "append")
     spark.range(0, 2, 1, 2).rdd.barrier().mapPartitions(iter).collect()  # It needs both cores to be free.
     assert os.listdir(tmp_path) == []
+
+
+class MarkedFolders(MemoryFileSystem):
+    """Like gcsfs, it keeps a URL's last slash, and lists a folder's marker object within the folder."""
+
+    protocol = "marked"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return "/" + path.removeprefix("marked://").lstrip("/")
+
+    def ls(self, path, detail=True, **options):
+        folder = self._strip_protocol(path).rstrip("/")
+        return super().ls(folder, detail, **options) + ([] if detail else [f"{folder}/"])
+
+
+@pytest.mark.parametrize("ending", ["", "/"])
+def test_overwrite_deletes_only_below_the_folder(tmp_path, ending):
+    fsspec.register_implementation("marked", MarkedFolders)
+    fs, folder = MarkedFolders(), f"/{tmp_path.name}/out"
+    job = Job(f"marked://{folder[1:]}{ending}", {}, overwrite=True)
+    staged = job.staging_prefix()
+    fs.pipe(dict.fromkeys([staged, f"{folder}/old", f"{folder}/sub/old", f"{folder}-2/other"], b"data"))
+    job.commit({staged: "new"})
+    assert fs.find(f"/{tmp_path.name}") == [f"{folder}-2/other", f"{folder}/_SUCCESS", f"{folder}/new"]

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import needs
@@ -265,3 +266,18 @@ def test_grains_dataloader_takes_its_checkpoint_in_another_process(tmp_path):
     first, _, state = python(code, path, input="").stdout.partition("] ")
     second = python(code, path, input=state).stdout.partition("] ")[0]
     assert sorted(json.loads(first + "]") + json.loads(second + "]")) == list(range(10))
+
+
+def test_threads_share_a_batch_datasets_iterator(tmp_path):
+    def yielding(record):
+        time.sleep(0)
+        return record
+
+    batches = iter(BatchDataset(write_ids(tmp_path, [1000]), ["id"], batch_size=7, transform=yielding))
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(flat(flat(pool.map(ids, [batches] * 4)))) == list(range(1000))
+
+
+def test_an_epoch_with_no_batches_warns(tmp_path):
+    with pytest.warns(tfr.TFRecordWarning, match="no batches"):
+        assert not list(BatchDataset(write_ids(tmp_path, [3]), ID, batch_size=4, drop_remainder=True))

@@ -1,3 +1,4 @@
+import asyncio
 import errno
 import gc
 import gzip
@@ -226,3 +227,23 @@ class TestSharded:
     def test_wrong_options(self, tmp_path, options):
         with pytest.raises(tfr.InvalidArgumentsError):
             tfr.ShardedWriter(tmp_path / "t", **options)
+
+
+@pytest.mark.parametrize("kind", [SystemExit, GeneratorExit, asyncio.CancelledError])
+@pytest.mark.parametrize("make", [tfr.RecordWriter, lambda path: tfr.ShardedWriter(path, max_records=5)])
+def test_a_quiet_exit_from_the_block_warns(tmp_path, kind, make):
+    def leave():
+        with make(tmp_path / "out") as writer:
+            writer.write(b"one")
+            raise kind
+
+    with pytest.warns(tfr.TFRecordWarning, match=kind.__name__) as caught, pytest.raises(kind):
+        leave()
+    (hidden,) = tmp_path.iterdir()
+    assert hidden.name in str(caught[0].message)
+    assert list(tfr.read_records(hidden)) == [b"one"]
+
+
+def test_a_writer_that_is_open_at_exit_warns(tmp_path):
+    code = "writer = tfr.RecordWriter(sys.argv[1]); writer.write(b'one'); sys.exit()"
+    assert "never closed" in python(code, tmp_path / "out").stderr

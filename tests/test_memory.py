@@ -1,0 +1,77 @@
+"""Running out of memory is a typed error that loses nothing, wherever it happens."""
+
+import os
+import subprocess
+import sys
+
+import capped
+import numpy as np
+import pytest
+from capped import MIB, filled_tensor
+from reference import put, python
+
+import tfrecord_rs as tfr
+
+RUNS = 300 if os.environ.get("HYPOTHESIS_PROFILE") == "thorough" else 24
+ALLOW = f"sys.path.append({os.path.dirname(__file__)!r}); from capped import MIB, allow"
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    capped.write_inputs(folder := tmp_path_factory.mktemp("capped"))
+    return folder
+
+
+@pytest.mark.parametrize("entry", capped.ENTRIES)
+def test_each_entry_point_under_a_cap(inputs, entry):
+    command = [sys.executable, capped.__file__, entry, "0", str(RUNS)]
+    done = subprocess.run(command, cwd=inputs, capture_output=True, text=True, check=True)
+    outcomes = {line.partition("\t")[0] for line in done.stdout.splitlines()}
+    assert outcomes == {"done", "refused"}, done.stdout + done.stderr
+
+
+def test_a_shortage_loses_no_record(tmp_path):
+    records = [tfr.encode_example({"id": id, "x": np.zeros(8 * MIB * (id == 2), np.int8)}) for id in range(5)]
+    code = f"""
+        {ALLOW}
+        features = {{"id": tfr.Fixed("int64"), "x": tfr.VarLen("int64")}}
+        reader = tfr.read_batches(sys.argv[1], features, threads=1, on_error="skip")
+        allow(45 * MIB)
+        print(next(reader)["id"].tolist())
+        try:
+            next(reader)
+        except tfr.TFRecordError as error:
+            print(isinstance(error, MemoryError), error.record, reader.damage)
+        allow(1000 * MIB)
+        print([id for batch in reader for id in batch["id"].tolist()])"""
+    output = python(code, put_quickly(tmp_path / "f", records)).stdout
+    assert output.splitlines() == ["[0, 1]", "True 2 []", "[2, 3, 4]"]
+
+
+def put_quickly(path, records):
+    with tfr.RecordWriter(path) as writer:
+        writer.write_many(records)
+    return path
+
+
+def test_filling_is_limited_for_a_whole_batch(tmp_path):
+    record, features = tfr.encode_example({"t": filled_tensor(16 * MIB)}), {"t": tfr.Tensor("float32")}
+    with pytest.raises(tfr.TFRecordError, match="256 MiB"):
+        tfr.parse_batch([record] * 5, features)
+    code = f"""
+        {ALLOW}
+        allow(1000 * MIB)
+        features = {{"t": tfr.Tensor("float32")}}
+        for read in tfr.read_examples, tfr.Dataset:
+            print(sum(record["t"][-1] for record in read(sys.argv[1], features, threads=1)))"""
+    assert python(code, put(tmp_path / "f", [record] * 24)).stdout.split() == ["24.0"] * 2
+
+
+@pytest.mark.parametrize("output", ["out.parquet", "out.csv"])
+def test_a_table_of_many_sparse_keys_takes_flat_memory(tmp_path, output):
+    source = put_quickly(tmp_path / "f", (tfr.encode_example({f"k{n}": n}) for n in range(5000)))
+    code = """
+        from tfrecord_rs.cli import main
+        assert not main(["convert", sys.argv[1], "-o", sys.argv[2]], standalone_mode=False)
+        print(next(int(line.split()[1]) >> 10 for line in open("/proc/self/status") if "VmHWM" in line))"""
+    assert int(python(code, source, tmp_path / output).stdout) < 300
