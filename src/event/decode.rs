@@ -54,7 +54,9 @@ fn merge_summary<'a>(values: &mut Vec<Value<'a>>, summary: &'a [u8]) -> Parsed<(
     fields(summary, |number, field| {
         if let (1, Bytes(message)) = (number, field) {
             memory::check()?;
-            values.try_push(value(message)?)?;
+            // A value is large, and this way it is built in place.
+            values.make_room(1)?;
+            values.push(value(message)?);
         }
         Ok(())
     })

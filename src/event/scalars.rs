@@ -97,10 +97,19 @@ impl Table {
 pub(crate) struct Names {
     pub names: Vec<String>,
     numbers: HashMap<String, u32>,
+    last: u32,
 }
 
 impl Names {
     fn number(&mut self, name: &str) -> Allocated<u32> {
+        // A training loop logs its tags in the same order at every step.
+        let next = if self.last as usize + 1 < self.names.len() { self.last + 1 } else { 0 };
+        let is_next = self.names.get(next as usize).is_some_and(|known| known == name);
+        self.last = if is_next { next } else { self.look_up(name)? };
+        Ok(self.last)
+    }
+
+    fn look_up(&mut self, name: &str) -> Allocated<u32> {
         if let Some(number) = self.numbers.get(name) {
             return Ok(*number);
         }

@@ -18,6 +18,16 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    #[inline(always)]
+    fn of_field(number: u64) -> Option<Self> {
+        match number {
+            1 => Some(Self::Bytes),
+            2 => Some(Self::Float),
+            3 => Some(Self::Int64),
+            _ => None,
+        }
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Bytes => "bytes",
@@ -60,7 +70,7 @@ impl<'a> Parts<'a> {
         Ok(Self { first: self.first, more: memory::copy(&self.more)? })
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, bytes: &'a [u8]) -> Allocated {
         match self.first {
             None => self.first = Some(bytes),
@@ -93,18 +103,30 @@ impl<'a> Parts<'a> {
         })
     }
 
+    /// Takes this as a Feature and returns its kind. The values are appended unless another kind is `wanted`.
+    #[inline(always)]
+    pub(super) fn decode(&self, wanted: Option<Kind>, out: &mut WireValues<'a>) -> Parsed<Option<Kind>> {
+        let is_wanted = |kind| wanted.is_none() || wanted == kind;
+        // Nearly every Feature is one list, which needs no `List` in memory.
+        if let Some(mut rest) = self.whole()
+            && let Ok((number, Value::Bytes(body))) = proto::field(&mut rest)
+            && let (kind @ Some(_), []) = (Kind::of_field(number), rest)
+            && is_wanted(kind)
+        {
+            return proto::fields(body, |number, value| out.add(kind, number, value)).map(|()| kind);
+        }
+        let list = self.list()?;
+        if is_wanted(list.kind) {
+            list.decode(out)?;
+        }
+        Ok(list.kind)
+    }
+
     /// Takes this as a Feature. Of several kinds the last wins, and lists of one kind join.
-    #[inline]
     pub(super) fn list(&self) -> Parsed<List<'a>> {
         let mut list = List { kind: None, parts: Parts::default() };
         self.fields(|number, value| {
-            let (kind, Value::Bytes(body)) = (number, value) else { return Ok(()) };
-            let kind = match kind {
-                1 => Kind::Bytes,
-                2 => Kind::Float,
-                3 => Kind::Int64,
-                _ => return Ok(()),
-            };
+            let (Some(kind), Value::Bytes(body)) = (Kind::of_field(number), value) else { return Ok(()) };
             if list.kind.replace(kind) != Some(kind) {
                 list.parts = Parts::default();
             }
@@ -129,7 +151,7 @@ pub(crate) struct WireValues<'a> {
     pub strings: Vec<&'a [u8]>,
 }
 
-impl WireValues<'_> {
+impl<'a> WireValues<'a> {
     /// The memory that they take.
     pub(super) fn weight(&self) -> usize {
         size_of_val(&*self.ints) + size_of_val(&*self.floats) + size_of_val(&*self.strings)
@@ -143,29 +165,30 @@ impl WireValues<'_> {
             Kind::Int64 => self.ints.len(),
         }
     }
+
+    /// Appends the values in one field of a list, packed or not.
+    #[inline(always)]
+    fn add(&mut self, kind: Option<Kind>, number: u64, value: Value<'a>) -> Parsed<()> {
+        match (number, kind, value) {
+            (1, Some(Kind::Int64), Value::Bytes(packed)) => proto::varints(packed, &mut self.ints)?,
+            (1, Some(Kind::Int64), Value::Varint(value)) => self.ints.try_push(value)?,
+            (1, Some(Kind::Float), Value::Bytes(packed)) => self
+                .floats
+                .try_extend(proto::packed_fixed(packed)?.iter().map(|bits| u32::from_le_bytes(*bits)))?,
+            (1, Some(Kind::Float), Value::Fixed32(bits)) => {
+                self.floats.try_push(u32::from_le_bytes(*bits))?
+            }
+            (1, Some(Kind::Bytes), Value::Bytes(bytes)) => self.strings.try_push(bytes)?,
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 impl<'a> List<'a> {
-    /// Appends the values, packed or not, to those of their kind.
-    #[inline]
+    /// Appends the values to those of their kind.
     pub(super) fn decode(&self, out: &mut WireValues<'a>) -> Parsed<()> {
-        self.parts.fields(|number, value| {
-            match (number, self.kind, value) {
-                (1, Some(Kind::Int64), Value::Bytes(packed)) => proto::varints(packed, &mut out.ints)?,
-                (1, Some(Kind::Int64), Value::Varint(value)) => out.ints.try_push(value)?,
-                (1, Some(Kind::Float), Value::Bytes(packed)) => {
-                    out.floats.try_extend(
-                        proto::packed_fixed(packed)?.iter().map(|bits| u32::from_le_bytes(*bits)),
-                    )?;
-                }
-                (1, Some(Kind::Float), Value::Fixed32(bits)) => {
-                    out.floats.try_push(u32::from_le_bytes(*bits))?
-                }
-                (1, Some(Kind::Bytes), Value::Bytes(bytes)) => out.strings.try_push(bytes)?,
-                _ => {}
-            }
-            Ok(())
-        })
+        self.parts.fields(|number, value| out.add(self.kind, number, value))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::message::{self, Kind, Parts, Visitor, WireValues};
+pub(crate) use super::message::WireValues;
+use super::message::{self, Kind, Parts, Visitor};
 use crate::error::Result;
 use crate::memory::TryVec;
 use crate::proto::Parsed;
@@ -64,10 +65,11 @@ impl<'a> Untyped<'a> {
 
     #[inline]
     fn push_cell(&mut self, feature: &Parts<'a>) -> Parsed<()> {
-        let list = feature.list()?;
-        let start = list.kind.map(|kind| (kind, self.values.len(kind)));
-        list.decode(&mut self.values)?;
-        Ok(self.cells.try_push(start.map(|(kind, start)| (kind, start..self.values.len(kind))))?)
+        let before = [Kind::Bytes, Kind::Float, Kind::Int64].map(|kind| self.values.len(kind));
+        let kind = feature.decode(None, &mut self.values)?;
+        self.cells.make_room(1)?;
+        self.cells.push(kind.map(|kind| (kind, before[kind as usize - 1]..self.values.len(kind))));
+        Ok(())
     }
 }
 

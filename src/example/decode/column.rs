@@ -126,6 +126,9 @@ impl<'a> Builder<'a> {
         let spec = self.spec;
         let is_scalar = (spec.storage, spec.extent, spec.place, self.width)
             == (Storage::List, Extent::One, Place::Context, 1);
+        if !is_scalar {
+            tile.prefetch(slot);
+        }
         let mut row = 0;
         while row < tile.records.len() {
             if is_scalar {
@@ -193,23 +196,23 @@ impl<'a> Builder<'a> {
     fn append_plain_scalars(&mut self, records: &[&'a [u8]], spans: &[Span]) -> Allocated<usize> {
         let dtype = self.spec.dtype;
         // The loops below cannot report a shortage.
-        self.blanks.make_room(if self.spec.is_optional() { ROWS } else { 0 })?;
-        self.wire.floats.make_room(if dtype.kind() == Kind::Float { ROWS } else { 0 })?;
-        self.wire.ints.make_room(if dtype.kind() == Kind::Int64 { ROWS } else { 0 })?;
-        let rows = Rows {
-            records,
-            spans,
-            blanks: self.spec.is_optional().then_some((&mut self.blanks, self.cells)),
-        };
+        let blanks = self.spec.is_optional().then(|| self.blanks.make_room(ROWS)).transpose()?;
+        let rows = Rows { records, spans, blanks: blanks.map(|()| (&mut self.blanks, self.cells)) };
         let count = match dtype.kind() {
-            Kind::Float if dtype != DType::F16 => cpu::vectorized(
-                #[inline(always)]
-                || rows.floats(&mut self.wire.floats),
-            ),
-            Kind::Int64 => cpu::vectorized(
-                #[inline(always)]
-                || rows.ints(dtype.int_range(), &mut self.wire.ints),
-            ),
+            Kind::Float if dtype != DType::F16 => {
+                self.wire.floats.make_room(ROWS)?;
+                cpu::vectorized(
+                    #[inline(always)]
+                    || rows.floats(&mut self.wire.floats),
+                )
+            }
+            Kind::Int64 => {
+                self.wire.ints.make_room(ROWS)?;
+                cpu::vectorized(
+                    #[inline(always)]
+                    || rows.ints(dtype.int_range(), &mut self.wire.ints),
+                )
+            }
             _ => 0,
         };
         self.cells += count;
@@ -226,25 +229,29 @@ impl<'a> Builder<'a> {
         if !self.rows.is_empty() {
             self.rows.start_record(tile, row, self.spec.is_list())?;
         }
-        match (self.spec.place, tile.value(slot, row)?) {
-            (Place::Context, value) => return self.append_cell(value, filling),
+        let value = tile.value(slot, row)?;
+        match (self.spec.place, &value) {
+            (Place::Context, value) => return self.append_cell(value.as_ref(), filling),
             (Place::List { required: true }, None) => {
                 return Err("the record has no such feature list".to_owned().into());
             }
             (Place::List { .. }, None) => {}
-            (Place::List { .. }, Some(list)) => list.steps(|step| self.append_cell(Some(step), filling))?,
+            (Place::List { .. }, Some(list)) => list.steps(|step| self.append_cell(Some(&step), filling))?,
         }
         self.rows.end_record()?;
         Ok(self.steps.try_push(self.cells as i64)?)
     }
 
-    fn append_cell(&mut self, feature: Option<Parts<'a>>, filling: &mut Filling) -> Result<(), Flaw> {
+    fn append_cell(&mut self, feature: Option<&Parts<'a>>, filling: &mut Filling) -> Result<(), Flaw> {
         let (spec, kind) = (self.spec, self.spec.kind());
-        let list = feature.as_ref().map(Parts::list).transpose()?.filter(|list| list.kind.is_some());
         let start = self.wire.len(kind);
-        match &list {
-            Some(list) if list.kind == Some(kind) => list.decode(&mut self.wire)?,
-            Some(list) => return Err(self.wrong_kind(list.kind.unwrap_or(kind)).into()),
+        let found = match feature {
+            Some(feature) => feature.decode(Some(kind), &mut self.wire)?,
+            None => None,
+        };
+        match found {
+            Some(found) if found == kind => {}
+            Some(found) => return Err(self.wrong_kind(found).into()),
             None if spec.nullable && spec.extent == Extent::Many => self.blanks.try_push(self.cells)?,
             None if spec.is_optional() => {}
             None => return Err(self.absence(feature.is_some()).into()),
@@ -252,7 +259,7 @@ impl<'a> Builder<'a> {
         let mut count = self.wire.len(kind) - start;
         if spec.storage != Storage::List {
             count = self.unpack(start, filling)?;
-        } else if count == 0 && spec.extent == Extent::One && (list.is_none() || spec.nullable) {
+        } else if count == 0 && spec.extent == Extent::One && (found.is_none() || spec.nullable) {
             return Ok(self.append_blank()?);
         } else {
             self.check_values(start)?;

@@ -90,7 +90,17 @@ impl<'a> Tile<'a> {
         &self.spans[slot][..self.records.len()]
     }
 
+    /// Wide records have left the nearest cache by now, and their values would be waited for one by one.
     #[inline]
+    pub(super) fn prefetch(&self, slot: usize) {
+        for (record, span) in self.records.iter().zip(&self.spans[slot]) {
+            if let Some(first) = record.get(span.start as usize) {
+                cpu::prefetch_line(first);
+            }
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn value(&self, slot: usize, row: usize) -> Allocated<Option<Parts<'a>>> {
         Ok(match self.spans[slot][row] {
             Span::ABSENT => None,

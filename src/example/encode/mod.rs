@@ -157,16 +157,18 @@ impl Table {
     /// Encodes one row, unframed.
     pub(crate) fn record(&self, row: usize) -> Allocated<Vec<u8>> {
         let mut record = Record::default();
-        self.columns.iter().try_for_each(|(key, input)| Encoder::any(key, input).put(&mut record, row))?;
+        self.columns.iter().try_for_each(|(key, input)| Encoder::any(key, input).put(&mut record, row, 0))?;
         record.into_bytes()
     }
 
     /// Appends some rows as framed records.
     pub(crate) fn put_frames(&self, rows: Range<usize>, out: &mut Vec<u8>) -> Allocated {
         let encoders = memory::vector(self.columns.iter().map(|(key, input)| Encoder::fastest(key, input)))?;
+        let scalars = encoders.iter().filter(|encoder| !matches!(encoder, Encoder::Any(..))).count();
         let mut record = Record::default();
         for row in rows {
-            encoders.iter().try_for_each(|encoder| encoder.put(&mut record, row))?;
+            record.expect_scalars(scalars)?;
+            encoders.iter().try_for_each(|encoder| encoder.put(&mut record, row, scalars))?;
             out.make_room(record.len() + frame::OVERHEAD)?;
             frame::put_header(out, record.len() as u64);
             let start = out.len();
@@ -205,9 +207,10 @@ impl<'a> Encoder<'a> {
         scalar.unwrap_or(any)
     }
 
+    /// For speed a scalar does not ask for memory, so any other value leaves room for all the `scalars`.
     #[inline(always)]
     #[expect(clippy::cast_possible_truncation, reason = "a varint has at most ten bytes")]
-    fn put(&self, record: &mut Record, row: usize) -> Allocated {
+    fn put(&self, record: &mut Record, row: usize, scalars: usize) -> Allocated {
         match self {
             Self::Int(head, ints) => {
                 let (bytes, len) = proto::spread_varint(u64::from_ne_bytes(ints[row]));
@@ -216,8 +219,12 @@ impl<'a> Encoder<'a> {
             Self::Float(head, floats) => {
                 record.put_scalar(head, u128::from(u32::from_ne_bytes(floats[row])).to_le_bytes(), 4)
             }
-            Self::Any(key, input, all) => put_any(record, key, input, all, row),
+            Self::Any(key, input, all) => {
+                put_any(record, key, input, all, row)?;
+                record.expect_scalars(scalars)?;
+            }
         }
+        Ok(())
     }
 }
 

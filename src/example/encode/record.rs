@@ -59,18 +59,24 @@ impl Record {
     }
 
     /// The same bytes as [`Record::put_feature`] gives for one number, which is the first `len` of `value`.
+    ///
+    /// [`Record::expect_scalars`] should have made room for it.
     #[inline(always)]
-    pub(crate) fn put_scalar(&mut self, head: &ScalarHead, value: [u8; 16], len: u8) -> Allocated {
+    pub(crate) fn put_scalar(&mut self, head: &ScalarHead, value: [u8; 16], len: u8) {
         let start = self.context.len();
         // Copies of a fixed length need no call, and the surplus is cut off again.
-        self.context.try_extend_from_slice(&head.bytes)?;
+        self.context.extend_from_slice(&head.bytes);
         let entry = &mut self.context[start..];
         entry[head.len..head.len + 16].copy_from_slice(&value);
         for at in [1, head.len - 5, head.len - 3, head.len - 1] {
             entry[at] = head.bytes[at] + len;
         }
         self.context.truncate(start + head.len + usize::from(len));
-        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn expect_scalars(&mut self, count: usize) -> Allocated {
+        self.context.make_room(count * size_of::<ScalarHead>())
     }
 
     pub(crate) fn put_list<'a>(&mut self, key: &[u8], steps: impl Iterator<Item = Payload<'a>>) -> Allocated {

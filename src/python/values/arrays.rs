@@ -64,6 +64,7 @@ unsafe fn new_array<'py>(
 /// # Safety
 ///
 /// `data` must be null, or aligned and valid for the whole shape for as long as the array lives.
+#[inline(always)]
 unsafe fn array_of<'py>(
     descriptor: &Bound<'py, PyArrayDescr>,
     shape: &[usize],

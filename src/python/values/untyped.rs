@@ -9,7 +9,7 @@ use super::{arrays, builtins};
 use crate::example::Kind;
 use crate::example::dtype::DType;
 use crate::example::encode::LIST_PREFIX;
-use crate::example::untyped::{Cell, Untyped};
+use crate::example::untyped::{Cell, Untyped, WireValues};
 use crate::memory;
 
 /// Beyond this many keys, they are more likely data than names.
@@ -60,27 +60,16 @@ pub(in crate::python) fn untyped_dict<'py>(
     keys: &mut KeyCache,
 ) -> PyResult<Bound<'py, PyAny>> {
     let values = &records.values;
-    let feature = |cell: &Cell| match cell.clone() {
-        None => Ok(py.None().into_bound(py)),
-        Some((Kind::Bytes, range)) => {
-            builtins::list(py, values.strings[range].iter().map(|bytes| builtins::bytes(py, bytes)))
-        }
-        Some((Kind::Float, range)) => {
-            arrays::copied(py, DType::F32, &[range.len()], bytemuck::cast_slice(&values.floats[range]))
-        }
-        Some((Kind::Int64, range)) => {
-            arrays::copied(py, DType::I64, &[range.len()], bytemuck::cast_slice(&values.ints[range]))
-        }
-    };
     let (dict, entries) = (builtins::dict(py)?, records.entries(row));
     let mut guess = 0;
     for entry in entries.iter().filter(|entry| !entry.is_list) {
-        dict.set_item(keys.get(py, entry.key, &mut guess)?, feature(&records.cells(entry)[0])?)?;
+        dict.set_item(keys.get(py, entry.key, &mut guess)?, feature(py, values, &records.cells(entry)[0])?)?;
     }
     if entries.iter().any(|entry| entry.is_list) {
         let lists = builtins::dict(py)?;
         for entry in entries.iter().filter(|entry| entry.is_list) {
-            let steps = builtins::list(py, records.cells(entry).iter().map(feature))?;
+            let steps =
+                builtins::list(py, records.cells(entry).iter().map(|cell| feature(py, values, cell)))?;
             lists.set_item(keys.get(py, entry.key, &mut guess)?, steps)?;
         }
         for (mut name, steps) in lists {
@@ -91,4 +80,20 @@ pub(in crate::python) fn untyped_dict<'py>(
         }
     }
     Ok(dict.into_any())
+}
+
+#[inline(always)]
+fn feature<'py>(py: Python<'py>, values: &WireValues<'_>, cell: &Cell) -> PyResult<Bound<'py, PyAny>> {
+    match cell.clone() {
+        None => Ok(py.None().into_bound(py)),
+        Some((Kind::Bytes, range)) => {
+            builtins::list(py, values.strings[range].iter().map(|bytes| builtins::bytes(py, bytes)))
+        }
+        Some((Kind::Float, range)) => {
+            arrays::copied(py, DType::F32, &[range.len()], bytemuck::cast_slice(&values.floats[range]))
+        }
+        Some((Kind::Int64, range)) => {
+            arrays::copied(py, DType::I64, &[range.len()], bytemuck::cast_slice(&values.ints[range]))
+        }
+    }
 }
