@@ -49,6 +49,12 @@ def test_one_flip_loses_one_record_even_among_nested_frames(tmp_path, size):
             )
 
 
+def test_a_cut_record_whose_length_ends_at_a_nested_frame(tmp_path):
+    data = frame(bytes(39))[:40] + frame(b"abc" + frame(b"nested"))
+    _, losses = salvage(tmp_path / "f", data)
+    assert losses[0] == (0, 55, True)
+
+
 @st.composite
 def damaged_files(draw):
     """A file, the records written to it, and those that no damage touched."""

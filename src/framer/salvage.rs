@@ -216,7 +216,7 @@ impl Salvage {
         // A frame that covers this one's footer cannot be nested in its payload: the record was cut,
         // and what was appended happens to fill the gap.
         if ends_well && !self.holds_frame_ending_at(at + 1, end) {
-            return Verdict::Lost { error, end, guessed: false };
+            return Verdict::Lost { error, end, guessed: self.holds_frame_across(at + 1, end) };
         }
         if self.failed_checks.left(position.offset) == 0 {
             return Verdict::Lost { error, end, guessed: true };
@@ -232,6 +232,19 @@ impl Salvage {
             let length = (end - at - OVERHEAD) as u64;
             bytes[at..].starts_with(&length.to_le_bytes()) && frame::peek_length(&bytes[at..]).is_some()
         })
+    }
+
+    /// Whether a valid header in `from..end` declares a frame that goes on past `end`.
+    ///
+    /// The record before may then have been cut, and the header at `end` be nested in that frame.
+    fn holds_frame_across(&self, mut from: usize, end: usize) -> bool {
+        while end < self.window.len() && self.seek_header(&mut from, end) {
+            if self.rules.frame_len(&self.window[from..]).is_some_and(|len| len > end - from) {
+                return true;
+            }
+            from += 1;
+        }
+        false
     }
 
     fn search(&mut self, mut search: Search, at_end: bool, position: Position) -> Verdict {
