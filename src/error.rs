@@ -136,6 +136,14 @@ impl Error {
         matches!(self.kind(), ErrorKind::Io(_) | ErrorKind::OutOfMemory(_))
     }
 
+    /// Says what a shortage has cost, since one in decoding costs much less.
+    pub(crate) fn ending_file(mut self) -> Self {
+        if let ErrorKind::OutOfMemory(reason) = &mut self.0.kind {
+            reason.push_str(", so the rest of the file was not read");
+        }
+        self
+    }
+
     pub(crate) fn is_out_of_memory(&self) -> bool {
         matches!(self.kind(), ErrorKind::OutOfMemory(_))
     }

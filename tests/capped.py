@@ -4,6 +4,7 @@ Usage: capped.py ENTRY SEED RUNS, in a folder that `write_inputs` has filled. It
 """
 
 import contextlib
+import importlib
 import os
 import random
 import resource
@@ -15,7 +16,7 @@ import numpy as np
 
 import tfrecord_rs as tfr
 from tfrecord_rs import FeatureList, Raw, Tensor, VarLen, events
-from tfrecord_rs.cli import main
+from tfrecord_rs.cli import _table_files, main
 
 MIB = 1 << 20
 SPECS = {
@@ -27,6 +28,7 @@ SPECS = {
     "keys": {"k0": VarLen("int64")},
 }
 RECORDS = 3
+SCATTERED = np.arange(500_000) * 7919 % 2_000_000
 
 
 def varint(number):
@@ -44,6 +46,8 @@ def filled_tensor(count):
 
 def write_inputs(folder):
     """Small files that decode to much, each in its own way."""
+    import pyarrow.parquet
+
     records = {
         "zeros": tfr.encode_example({"x": np.zeros(2 * MIB, np.int8)}),
         "strings": tfr.encode_example({"x": [b"ab"] * 200_000}),
@@ -56,8 +60,11 @@ def write_inputs(folder):
         for suffix in ("", ".gz", ".zst"):
             with tfr.RecordWriter(folder / f"{name}{suffix}", index=True) as writer:
                 writer.write_many([record] * RECORDS)
-    with tfr.RecordWriter(folder / "many.gz", index=True) as writer:
-        writer.write_many([b""] * 2_000_000)
+    for name in ("many", "many.gz"):
+        with tfr.RecordWriter(folder / name, index=True) as writer:
+            writer.write_many([b""] * 2_000_000)
+    (folder / "in.csv").write_text("id,name\n" + "".join(f"{id},n{id}\n" for id in range(100_000)))
+    pyarrow.parquet.write_table(pyarrow.table({"x": [np.zeros(MIB, np.int64)] * 3}), folder / "in.parquet")
     summary = field(5, field(1, field(1, b"tag") + field(8, filled_tensor(4 * MIB))))
     with tfr.RecordWriter(folder / "events.out.tfevents.1") as writer:
         writer.write_many([summary] * RECORDS)
@@ -81,6 +88,14 @@ def first_record(path):
     return next(tfr.read_records(path, threads=1))
 
 
+def many(path, threads):
+    return tfr.Dataset("many.gz" if path.endswith(".gz") else "many", threads=threads)
+
+
+def first_batch(dataset, shuffle, **options):
+    return len(next(iter(tfr.Loader(dataset, batch_size=RECORDS, shuffle=shuffle, **options))))
+
+
 def written(write, threads):
     with tfr.RecordWriter("/dev/null", compression="zstd", threads=threads) as writer:
         return total(write(writer) for _ in range(RECORDS))
@@ -98,6 +113,11 @@ def command(*arguments):
     return RECORDS
 
 
+def to_table(path, output, threads):
+    """Twenty thousand columns would be slow."""
+    return command("convert", path.replace("keys", "zeros"), "-o", output, "--force", "--threads", threads)
+
+
 # Each takes a path, its specs and a number of threads, and gives the number of records that it has seen.
 ENTRIES = {
     "read_records": lambda path, _, n: total(tfr.read_records(path, threads=n)),
@@ -106,6 +126,7 @@ ENTRIES = {
     "read_examples": lambda path, specs, n: total(tfr.read_examples(path, specs, threads=n)),
     "untyped": lambda path, _, n: total(tfr.read_examples(path, threads=n)),
     "read_batches": lambda path, specs, n: rows(tfr.read_batches(path, specs, threads=n)),
+    "inferred": lambda path, _, n: rows(tfr.read_batches(path.replace("keys", "huge"), threads=n)),
     "read_arrow": lambda path, specs, n: sum(map(len, tfr.read_arrow(path, specs, threads=n))),
     "infer_features": lambda path, _, n: tfr.infer_features(path, threads=n) and RECORDS,
     "parse_example": lambda path, specs, _: tfr.parse_example(first_record(path), specs) and RECORDS,
@@ -114,6 +135,9 @@ ENTRIES = {
     "get_batch": lambda path, specs, n: rows([tfr.Dataset(path, specs, threads=n).get_batch([2, 0, 1])]),
     "Loader": lambda path, specs, n: rows(tfr.Loader(path, specs, batch_size=2, threads=n)),
     "load_index": lambda *_: len(tfr.Dataset(["many.gz"] * 4).get_batch([0, 1, -1])),
+    "get_many": lambda path, _, n: len(many(path, n).get_batch(SCATTERED)) - len(SCATTERED) + RECORDS,
+    "load_selection": lambda path, _, n: first_batch(many(path, n).select(SCATTERED), "blocks"),
+    "load_many": lambda path, _, n: first_batch(many(path, n), "blocks", shuffle_bytes=n * 64),
     "build_index": lambda path, _, n: len(tfr.build_index(["many.gz", path], "built", threads=n)) + 1,
     "write": lambda path, _, n: written(lambda writer: writer.write(first_record(path)), n),
     "write_example": lambda path, _, n: written(
@@ -131,6 +155,10 @@ ENTRIES = {
     "schema": lambda path, _, n: command("schema", path, "--threads", n),
     "report": lambda path, _, n: command("report", path, "-o", "out.html", "--force", "--threads", n),
     "repair": lambda path, _, n: command("repair", path, "-o", "out", "--force", "--threads", n),
+    "to_parquet": lambda path, _, n: to_table(path, "out.parquet", n),
+    "to_csv": lambda path, _, n: to_table(path, "out.csv", n),
+    "from_csv": lambda *_: command("convert", "in.csv", "-o", "out", "--force"),
+    "from_parquet": lambda *_: command("convert", "in.parquet", "-o", "out", "--force"),
     "convert": lambda path, _, n: command("convert", path, "-o", "out.gz", "--force", "--threads", n),
 }
 
@@ -162,10 +190,17 @@ def outcome(entry, arguments, more):
 
 if __name__ == "__main__":
     name, seed, runs = sys.argv[1:]
+    powers = (20, 28)
+    if name.startswith(("to_", "from_")):
+        powers = (26, 29)
+        # A library that cannot even be loaded is another matter.
+        _table_files.require_pyarrow()
+        for module in ("_from_tables", "_to_tables"):
+            importlib.import_module(f"tfrecord_rs.cli.{module}")
     rng = random.Random(f"{name} {seed}")
     for run in range(int(runs)):
         kind = list(SPECS)[run % len(SPECS)]
         arguments = kind + rng.choice(["", ".gz", ".zst"]), SPECS[kind], rng.choice([1, 3])
         # The first run has room enough, and the second next to none.
-        more = [4000 * MIB, MIB][run] if run < 2 else int(2 ** rng.uniform(20, 28))
+        more = [4000 * MIB, MIB][run] if run < 2 else int(2 ** rng.uniform(*powers))
         print(outcome(ENTRIES[name], arguments, more), arguments[::2], more, sep="\t", flush=True)

@@ -26,12 +26,9 @@ def through_json(state):
 
 
 def counted(batches):
-    for _ in range(batches.batches):
-        batch = batches.make_batch()
-        batches.progress.steps += 1
-        yield batch
-    with pytest.raises(StopIteration):
-        batches.make_batch()
+    yield from itertools.islice(batches, batches.batches)
+    assert batches.progress.steps == batches.batches
+    assert next(batches, None) is None
 
 
 def can_deal(records, ranks, batch_size):

@@ -1,4 +1,4 @@
-"""Running out of memory is a typed error that loses nothing, wherever it happens."""
+"""Running out of memory is a typed error wherever it happens, and a restart loses nothing."""
 
 import os
 import subprocess
@@ -46,6 +46,42 @@ def test_a_shortage_loses_no_record(tmp_path):
         print([id for batch in reader for id in batch["id"].tolist()])"""
     output = python(code, put_quickly(tmp_path / "f", records)).stdout
     assert output.splitlines() == ["[0, 1]", "True 2 []", "[2, 3, 4]"]
+
+
+@pytest.mark.parametrize("read", ["read_examples(*source, threads=1)", "read_batches(*source, **whole)"])
+def test_a_restart_after_a_shortage_loses_no_record(tmp_path, read):
+    records = [tfr.encode_example({"id": id, "x": np.zeros(8 * MIB * (id == 3), np.int8)}) for id in range(6)]
+    code = f"""
+        {ALLOW}
+        import numpy as np
+        source = sys.argv[1], {{"id": tfr.Fixed("int64"), "x": tfr.VarLen("int64")}}
+        whole, seen = dict(threads=1, batch_size=2, drop_remainder=True), []
+        reader, restarted = tfr.{read}, tfr.{read}
+        allow(45 * MIB)
+        try:
+            seen.extend(item["id"] for item in reader)
+        except MemoryError:
+            allow(1000 * MIB)
+            restarted.load_state_dict(reader.state_dict())
+        print(np.ravel(seen + [item["id"] for item in restarted]))
+        print(np.ravel([item["id"] for item in reader])[-2:])"""
+    output = python(code, put_quickly(tmp_path / "f", records)).stdout
+    assert output.splitlines() == ["[0 1 2 3 4 5]", "[4 5]" if "examples" in read else "[3 4]"]
+
+
+def test_a_batch_that_is_half_written_says_so(tmp_path):
+    code = f"""
+        {ALLOW}
+        import pyarrow as pa
+        batch = pa.record_batch({{"x": [b"small"] * 200_000 + [bytes(60 * MIB)]}})
+        with tfr.RecordWriter(sys.argv[1], threads=1) as writer:
+            allow(30 * MIB)
+            try:
+                writer.write_batch(batch)
+            except MemoryError as error:
+                print(*error.__notes__)"""
+    note = python(code, tmp_path / "f").stdout
+    assert note == f"the first {tfr.scan(tmp_path / 'f').records} rows of this batch were written\n"
 
 
 def put_quickly(path, records):

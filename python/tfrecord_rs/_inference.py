@@ -172,7 +172,8 @@ def _sample_file(
             except StopIteration:
                 return taken
             except TFRecordError as error:
-                if not lenient or isinstance(error, MemoryError):
+                # The reader reports other faults when it meets them, but by then memory may be back.
+                if not lenient or isinstance(error, MemoryError) or getattr(error, "_is_shortage", False):
                     raise
                 if (errors := errors + 1) == _MOST_ERRORS:
                     break

@@ -95,7 +95,7 @@ class _Writer(_native.Writer):
         try:
             for batch in batches_of(columns, self._schema):
                 written += self._write_columns(batch)
-        except ExampleEncodeError as error:
+        except (ExampleEncodeError, MemoryError) as error:
             if written:
                 error.add_note(
                     f"the {written} rows of earlier Arrow batches were written, and rows count from there"

@@ -12,11 +12,11 @@ use super::inputs::{OptionsArg, ShardArg, shards};
 use super::products::{Product, decode_one};
 use super::schema::Schema;
 use super::values::bytes;
+use crate::ReadOptions;
 use crate::example::decode::Padded;
 use crate::index::Offsets;
 use crate::read::{self, Gathering, Pipeline, Shape};
 use crate::shuffle::{self, Epoch, Leg, Shuffle, Steps, Stretches};
-use crate::{ReadOptions, memory};
 
 #[pyclass(frozen, module = "tfrecord_rs._native")]
 pub(super) struct Catalog {
@@ -92,9 +92,7 @@ impl Catalog {
             Ok(range) => (range.start()?.cast_unsigned() as u64..range.stop()?.cast_unsigned() as u64).into(),
             Err(_) => {
                 let array = records.extract::<PyReadonlyArray1<'_, i64>>()?;
-                // Each number may start a range of its own, in a vector that doubles.
-                memory::probe(array.len()?.saturating_mul(32))?;
-                Stretches::of(array.as_array().iter().map(|record| record.cast_unsigned()))
+                Stretches::of(array.as_array().iter().map(|record| record.cast_unsigned()))?
             }
         };
         records.ranges().try_for_each(|range| self.check(range.end - 1).map(drop))?;
@@ -112,7 +110,7 @@ impl Catalog {
         let window_bytes = epoch.as_ref().map_or(0, |epoch| epoch.shuffle_bytes);
         let share = match epoch.map(EpochArg::convert) {
             Some(epoch) => py.detach(|| epoch.share(&selection.records, &self.shards.outlines()))?,
-            None => shuffle::Share::listed((*selection.records).clone()),
+            None => shuffle::Share::listed(Arc::clone(&selection.records)),
         };
         let gathering = Gathering {
             catalog: Arc::clone(&self.shards),

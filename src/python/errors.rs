@@ -67,6 +67,7 @@ fn exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>>
             exception.setattr("feature", feature)?
         }
         ErrorKind::Conversion { feature, .. } => exception.setattr("feature", feature)?,
+        ErrorKind::RecordTooLarge { length, limit } => exception.setattr("_is_shortage", length <= limit)?,
         _ => {}
     }
     Ok(exception)

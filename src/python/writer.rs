@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use pyo3::exceptions::PyMemoryError;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -189,7 +190,7 @@ impl Writer {
     fn _write_columns(slf: &Bound<'_, Self>, columns: &Bound<'_, Columns>) -> PyResult<usize> {
         let table = Arc::new(columns.borrow_mut().finish()?);
         slf.get().warn_of_rounding(slf.py(), &table)?;
-        let mut row = 0;
+        let (mut row, mut written) = (0, 0);
         loop {
             let jobs = std::iter::from_fn(|| {
                 let (rows, table) = (row..table.span(row, JOB_BYTES), Arc::clone(&table));
@@ -197,7 +198,20 @@ impl Writer {
                 (!rows.is_empty())
                     .then(|| Box::new(move |out: &mut Vec<u8>| table.put_frames(rows, out)) as Encode)
             });
-            Self::work(slf, |engine| engine.write_encoded(jobs.take(JOBS_AT_ONCE)))?;
+            let outcome = Self::work(slf, |engine| {
+                let before = engine.counts().1;
+                let outcome = engine.write_encoded(jobs.take(JOBS_AT_ONCE));
+                written += engine.counts().1 - before;
+                outcome
+            });
+            // The writer stays usable, and trying the whole batch again would repeat these rows.
+            if let Err(error) = &outcome
+                && written > 0
+                && error.is_instance_of::<PyMemoryError>(slf.py())
+            {
+                error.add_note(slf.py(), format!("the first {written} rows of this batch were written"))?;
+            }
+            outcome?;
             if row == table.rows() {
                 return Ok(row);
             }

@@ -87,11 +87,9 @@ impl Catalog {
 
     /// The shards that hold any of `records`, in order.
     pub(crate) fn shards_of(&self, records: &Stretches) -> Vec<usize> {
-        let mut shards: Vec<_> =
-            records.ranges().flat_map(|range| self.split(range)).map(|(shard, _)| shard).collect();
-        shards.sort_unstable();
-        shards.dedup();
-        shards
+        let mut holds_any = vec![false; self.entries.len()];
+        records.ranges().flat_map(|range| self.split(range)).for_each(|(shard, _)| holds_any[shard] = true);
+        (0..holds_any.len()).filter(|shard| holds_any[*shard]).collect()
     }
 
     /// Reads one record on the caller's thread, if one read can give it.

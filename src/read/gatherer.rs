@@ -51,7 +51,7 @@ impl GatherTask {
     pub(super) fn run(self, context: &Context) -> Gathered {
         let run = match &self.supply {
             Supply::Files(catalog, share) => {
-                extents::read(catalog, &share.records(self.places), context.rules, &context.gathered)?
+                extents::read(catalog, &share.records(self.places)?, context.rules, &context.gathered)?
             }
             Supply::Window(window) => window.gather(self.places, &context.gathered)?,
         };

@@ -48,6 +48,8 @@ pub(crate) struct Pipeline<T: Send + 'static> {
     pub damage: VecDeque<(usize, Damage)>,
     /// Why the next batch is short, with its shard. It is reported once that batch has been delivered.
     shortage: Option<(usize, Damage)>,
+    /// The records that the last error has cost. They are passed only when the caller goes on.
+    lost: Option<usize>,
 }
 
 impl<T: Send + 'static> Pipeline<T> {
@@ -126,11 +128,13 @@ impl<T: Send + 'static> Pipeline<T> {
             consumed: 0,
             damage: VecDeque::new(),
             shortage: None,
+            lost: None,
         }
     }
 
     /// Works towards the next records for about `patience` at most. With none, it only looks.
     pub(crate) fn poll(&mut self, patience: Duration) -> Poll {
+        self.pass_lost();
         if let Some(poll) = self.settle() {
             return poll;
         }
@@ -222,14 +226,23 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Makes jobs of another shape from the next undelivered record on.
     pub(crate) fn reshape(&mut self, shape: &Shape<T>) {
         if !self.shape.is(shape) {
-            (self.shape, self.shortage) = (shape.clone(), None);
+            self.pass_lost();
+            self.shape = shape.clone();
             self.redo();
         }
     }
 
     /// Makes the current job again, when its output was taken but could not be delivered.
     pub(crate) fn redo(&mut self) {
+        self.shortage = None;
         self.recut(usize::MAX);
+    }
+
+    fn pass_lost(&mut self) {
+        if let Some(count) = self.lost.take() {
+            self.consume(count);
+            self.redo();
+        }
     }
 
     /// Gives back all that is undelivered, to be cut again with at most `first_limit` records in the first job.
@@ -276,9 +289,11 @@ impl<T: Send + 'static> Pipeline<T> {
             return Poll::Pending;
         }
         let (shard, damage) = self.blame(index, error);
-        self.shortage = None;
-        self.consume(index + usize::from(!is_shared_shortage));
-        self.recut(usize::MAX);
+        (self.lost, self.output) = (Some(index + usize::from(!is_shared_shortage)), None);
+        // A cursor saved now stays before a failure that may pass, so a restart loses nothing.
+        if !damage.error.may_pass() {
+            self.pass_lost();
+        }
         Poll::Failed(shard, damage)
     }
 

@@ -40,7 +40,7 @@ impl Sequencer {
 
     fn judge(&self, lane: usize, mut damage: Damage, resume: Option<Position>) -> Content {
         let lane = &self.lanes[lane];
-        damage.error = damage.error.in_file(&self.context.shards[lane.unit].name);
+        damage.error = damage.error.ending_file().in_file(&self.context.shards[lane.unit].name);
         let skips = self.options.skips(&damage, self.cursor.errors);
         if !skips || resume.is_none() {
             // The rest of the shard is lost.

@@ -10,6 +10,7 @@ use crate::codec::Codec;
 use crate::error::Result;
 use crate::frame::{OVERHEAD, Position};
 use crate::framer::{Found, Origin, Run};
+use crate::memory::{self, Allocated, TryVec};
 
 /// Longer stretches are cut, so that several threads can decompress one shard.
 const LONGEST: u64 = 8 << 20;
@@ -26,7 +27,7 @@ pub(super) struct Span {
 
 impl Span {
     /// Adds `records`, numbered through the catalog, to a list of spans.
-    pub(super) fn add(spans: &mut Vec<Self>, catalog: &Arc<Catalog>, records: Range<u64>) {
+    pub(super) fn add(spans: &mut Vec<Self>, catalog: &Arc<Catalog>, records: Range<u64>) -> Allocated {
         for (shard, mut records) in catalog.split(records) {
             let entry = &catalog.entries[shard];
             let most = if entry.is_seekable() { LONGEST.div_ceil(entry.record_len()) } else { u64::MAX };
@@ -34,11 +35,15 @@ impl Span {
                 let end = records.end.min(records.start.saturating_add(most));
                 let wanted = std::mem::replace(&mut records.start, end)..end;
                 match spans.last_mut().filter(|span| span.shard == shard && span.leads_to(wanted.start)) {
-                    Some(span) => span.wanted.push(wanted),
-                    None => spans.push(Self { catalog: Arc::clone(catalog), shard, wanted: vec![wanted] }),
+                    Some(span) => span.wanted.try_push(wanted)?,
+                    None => {
+                        memory::check()?;
+                        spans.try_push(Self { catalog: Arc::clone(catalog), shard, wanted: vec![wanted] })?;
+                    }
                 }
             }
         }
+        Ok(())
     }
 
     pub(super) fn entry(&self) -> &Entry {

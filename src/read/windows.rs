@@ -12,7 +12,7 @@ use super::span::Span;
 use crate::buffer::Spares;
 use crate::error::Error;
 use crate::framer::{Found, Run};
-use crate::memory::Allocated;
+use crate::memory::{self, Allocated, TryVec};
 use crate::shuffle::{Permutation, Share, Stretches};
 
 /// The most records that are sorted at once, which happens under the pool's lock.
@@ -60,21 +60,25 @@ impl Window {
     }
 
     /// The window for some places in any order, and its records in file order.
-    fn sorting(share: &Share, places: Range<u64>) -> (Self, Vec<Range<u64>>) {
-        let mut records: Vec<_> = share.records(places.clone()).into_iter().zip(0_u32..).collect();
+    fn sorting(share: &Share, places: Range<u64>) -> Allocated<(Self, Vec<Range<u64>>)> {
+        let count = u32::try_from(places.end - places.start).expect("few records are sorted at once");
+        let mut records = memory::vector(share.records(places.clone())?.into_iter().zip(0..count))?;
         let picks = if records.is_sorted_by(|a, b| a.0 < b.0) {
             Picks::InOrder
         } else {
             records.sort_unstable();
-            let mut picks = vec![0; records.len()];
+            let mut picks = Vec::new();
+            picks.try_pad(records.len(), 0)?;
             for (pick, same) in (0..).zip(records.chunk_by(|a, b| a.0 == b.0)) {
                 same.iter().for_each(|(_, place)| picks[*place as usize] = pick);
             }
             records.dedup_by_key(|(record, _)| *record);
             Picks::Listed(picks)
         };
-        let ranges = Stretches::of(records.iter().map(|(record, _)| *record)).ranges().collect();
-        (Self { places, picks, len: records.len() as u64, runs: Vec::new() }, ranges)
+        let mut ranges = Vec::new();
+        let stretches = Stretches::of(records.iter().map(|(record, _)| *record))?;
+        stretches.ranges().try_for_each(|range| ranges.try_push(range))?;
+        Ok((Self { places, picks, len: records.len() as u64, runs: Vec::new() }, ranges))
     }
 }
 
@@ -144,7 +148,9 @@ impl Windows {
     /// Moves records from the lanes into the next window, and keeps lanes open for what follows.
     pub(super) fn fill(&mut self) {
         while self.failure.is_none() {
-            self.open_lanes();
+            if let Err(shortage) = self.open_lanes() {
+                return self.fail(shortage.into());
+            }
             let Some(lane) = self.lanes.first_mut() else { return };
             let span = Arc::clone(lane.span.as_ref().expect("these lanes read spans"));
             // A span's end can be taken with no room for more, and must be for the next to get its turn.
@@ -156,7 +162,9 @@ impl Windows {
                 None => return,
                 Some(Found::Records(run)) => {
                     let (window, count) = (&mut self.waiting[0], run.len() as u64);
-                    window.runs.push((run, span.shard, window.filled() + count));
+                    if let Err(shortage) = window.runs.try_push((run, span.shard, window.filled() + count)) {
+                        return self.fail(shortage.into());
+                    }
                     self.taken += count;
                     continue;
                 }
@@ -168,18 +176,21 @@ impl Windows {
                 Some(Found::Fault(damage, _)) => damage.error,
             };
             // A fault in the index file already names that.
-            self.failure =
-                Some(if error.path().is_some() { error } else { error.in_file(&span.entry().shard.name) });
-            self.lanes.clear();
+            self.fail(if error.path().is_some() { error } else { error.in_file(&span.entry().shard.name) });
         }
     }
 
-    fn open_lanes(&mut self) {
+    fn fail(&mut self, error: Error) {
+        self.failure = Some(error);
+        self.lanes.clear();
+    }
+
+    fn open_lanes(&mut self) -> Allocated {
         loop {
             let is_fetched = |lane: &Lane| lane.access(&self.context) == &Access::Fetched;
             let most = if self.lanes.last().is_some_and(is_fetched) { FETCHED_AHEAD } else { 0 };
             if self.lanes.len() >= most.max(2 * self.threads) {
-                return;
+                return Ok(());
             }
             // Without seek points, the last span must take in all that it leads to before it is opened.
             let needs_more = match self.spans.len() {
@@ -188,18 +199,18 @@ impl Windows {
                 _ => false,
             };
             if needs_more && self.planned < self.share.len() {
-                self.plan_window();
+                self.plan_window()?;
                 continue;
             }
-            let Some(span) = self.spans.pop_front() else { return };
+            let Some(span) = self.spans.pop_front() else { return Ok(()) };
             self.lanes.push(Lane::spanning(self.next_unit, span));
             self.next_unit += 1;
         }
     }
 
-    fn plan_window(&mut self) {
+    fn plan_window(&mut self) -> Allocated {
         let start = self.planned;
-        let (window, records) = match self.share.window(start) {
+        let (window, records) = match self.share.window(start).transpose()? {
             Some(mixed) => {
                 let places = start..start + (mixed.wanted.end - mixed.wanted.start);
                 let len = mixed.records.iter().map(|range| range.end - range.start).sum();
@@ -209,12 +220,13 @@ impl Windows {
             // The first batch comes soon. Windows then double, so that more records share each read.
             None => {
                 let end = self.share.batch_end(start).max(start + start.min(self.most_records));
-                Window::sorting(&self.share, start..end.min(start + MOST_SORTED).min(self.share.len()))
+                Window::sorting(&self.share, start..end.min(start + MOST_SORTED).min(self.share.len()))?
             }
         };
         let mut spans = Vec::from(std::mem::take(&mut self.spans));
-        records.into_iter().for_each(|records| Span::add(&mut spans, &self.catalog, records));
+        records.into_iter().try_for_each(|records| Span::add(&mut spans, &self.catalog, records))?;
         (self.spans, self.planned) = (spans.into(), window.places.end);
         self.waiting.push_back(window);
+        Ok(())
     }
 }

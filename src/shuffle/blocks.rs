@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::permutation::{Permutation, derive};
 use super::stretches::Stretches;
+use crate::memory::{self, Allocated, TryVec};
 
 /// How many blocks a window should mix, and the least that a small dataset is cut into.
 const BLOCKS: u64 = 64;
@@ -44,8 +45,13 @@ pub(crate) struct Window {
 }
 
 impl Blocks {
-    pub(super) fn new(selection: &Stretches, shards: &[Outline], window_bytes: u64, key: u64) -> Self {
-        let records = selection.sorted();
+    pub(super) fn new(
+        selection: &Stretches,
+        shards: &[Outline],
+        window_bytes: u64,
+        key: u64,
+    ) -> Allocated<Self> {
+        let records = selection.sorted()?;
         let mut end = 0;
         let by_shard = shards.iter().map(|shard| {
             end += shard.records;
@@ -61,18 +67,19 @@ impl Blocks {
             let most = if shard.is_divisible { (block_bytes / shard.record_len).max(1) } else { u64::MAX };
             while !places.is_empty() {
                 let end = places.end.min(places.start.saturating_add(most));
-                blocks.push((std::mem::replace(&mut places.start, end)..end, shard.record_len));
+                blocks.try_push((std::mem::replace(&mut places.start, end)..end, shard.record_len))?;
             }
         }
         let permutation = Permutation::new(blocks.len() as u64, derive(key, 0));
-        let pick = |index| blocks[usize::try_from(permutation.get(index)).expect("an index")].clone();
-        let blocks: Vec<_> = (0..blocks.len() as u64).map(pick).collect();
-        let stream = blocks.iter().map(|(places, _)| places.clone()).collect();
-        Self { records, blocks, stream, window_bytes, bounds: Vec::new(), key: derive(key, 1) }
+        let pick =
+            |index: usize| blocks[usize::try_from(permutation.get(index as u64)).expect("an index")].clone();
+        let blocks = memory::vector((0..blocks.len()).map(pick))?;
+        let stream = Stretches::joining(blocks.iter().map(|(places, _)| places.clone()))?;
+        Ok(Self { records, blocks, stream, window_bytes, bounds: Vec::new(), key: derive(key, 1) })
     }
 
     /// Cuts the stream between the first and the last of `shares` into windows, none of which crosses one.
-    pub(super) fn cut_windows(&mut self, shares: &[u64]) {
+    pub(super) fn cut_windows(&mut self, shares: &[u64]) -> Allocated {
         let (mut place, mut room) = (shares[0], self.window_bytes);
         let (mut shares, mut block_end) = (&shares[1..], 0);
         self.bounds = vec![place];
@@ -82,22 +89,26 @@ impl Blocks {
                 let count = (block_end.min(*share_end) - place).min(room.div_ceil(record_len));
                 (place, room) = (place + count, room.saturating_sub(count * record_len));
                 if room == 0 || place == *share_end {
-                    self.bounds.push(place);
+                    self.bounds.try_push(place)?;
                     room = self.window_bytes;
                     shares = &shares[usize::from(place == *share_end)..];
                 }
             }
         }
+        Ok(())
     }
 
     /// The window in which `places` of the mixed stream begin.
-    pub(super) fn window(&self, places: Range<u64>) -> Window {
+    pub(super) fn window(&self, places: Range<u64>) -> Allocated<Window> {
         let index = self.bounds.partition_point(|bound| *bound <= places.start);
         let (start, end) = (self.bounds[index - 1], self.bounds[index]);
-        Window {
-            records: self.stream.slice(start..end).flat_map(|places| self.records.slice(places)).collect(),
+        let mut records = Vec::new();
+        let mut ranges = self.stream.slice(start..end).flat_map(|places| self.records.slice(places));
+        ranges.try_for_each(|range| records.try_push(range))?;
+        Ok(Window {
+            records,
             permutation: Permutation::new(end - start, derive(self.key, start)),
             wanted: places.start - start..places.end.min(end) - start,
-        }
+        })
     }
 }

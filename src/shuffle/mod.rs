@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
+use crate::memory::{self, Allocated};
 use blocks::Blocks;
 pub(crate) use blocks::{Outline, Window};
 pub(crate) use permutation::Permutation;
@@ -96,7 +97,7 @@ impl Epoch {
         let mut left = selection.len();
         let mut order = match self.shuffle {
             Shuffle::Blocks { window_bytes } => {
-                Order::Mixed(Blocks::new(selection, shards, window_bytes, key), (0..left).into())
+                Order::Mixed(Blocks::new(selection, shards, window_bytes, key)?, (0..left).into())
             }
             shuffle => Order::Stepped(Sequence {
                 selection: Arc::clone(selection),
@@ -112,7 +113,7 @@ impl Epoch {
             }
             let steps_for = |records| Steps::new(records, leg.ranks, leg.batch_size, leg.drop_remainder);
             if leg.workers > 1 && !std::mem::replace(&mut is_divided, true) {
-                left = order.divide(steps_for(left)?, self.worker, leg.workers);
+                left = order.divide(steps_for(left)?, self.worker, leg.workers)?;
             }
             let steps = steps_for(left)?;
             if leg.steps > steps.count {
@@ -126,13 +127,14 @@ impl Epoch {
                     let bounds = rank_bounds(&steps, leg.ranks, left);
                     if index == 0 {
                         let start = places.ranges().next().map_or(0, |range| range.start);
-                        blocks.cut_windows(&bounds.iter().map(|bound| start + bound).collect::<Vec<_>>());
+                        blocks.cut_windows(&bounds.iter().map(|bound| start + bound).collect::<Vec<_>>())?;
                     }
                     let rests =
                         (0..).zip(bounds.windows(2)).filter(|(rank, _)| !is_current || *rank == self.rank);
                     let had = |rank| if rank < leg.ranks { steps.had(leg.steps, rank) } else { 0 };
-                    *places =
-                        rests.flat_map(|(rank, pair)| places.slice(pair[0] + had(rank)..pair[1])).collect();
+                    *places = Stretches::joining(
+                        rests.flat_map(|(rank, pair)| places.slice(pair[0] + had(rank)..pair[1])),
+                    )?;
                 }
             }
             if is_current {
@@ -156,7 +158,7 @@ fn rank_bounds(steps: &Steps, ranks: u64, records: u64) -> Vec<u64> {
 
 impl Order {
     /// Keeps one worker's part of `steps`, and counts it.
-    fn divide(&mut self, steps: Steps, worker: u64, workers: u64) -> u64 {
+    fn divide(&mut self, steps: Steps, worker: u64, workers: u64) -> Allocated<u64> {
         let count = steps.worker_records(worker, workers);
         match self {
             Self::Stepped(sequence) => {
@@ -164,19 +166,19 @@ impl Order {
             }
             Self::Mixed(_, places) => {
                 let start = (0..worker).map(|other| steps.worker_records(other, workers)).sum::<u64>();
-                *places = places.slice(start..start + count).collect();
+                *places = Stretches::joining(places.slice(start..start + count))?;
             }
         }
-        count
+        Ok(count)
     }
 }
 
 impl Share {
     /// Some records in their own order, as one batch.
-    pub(crate) fn listed(selection: Stretches) -> Self {
+    pub(crate) fn listed(selection: Arc<Stretches>) -> Self {
         let steps = Steps::new(selection.len(), 1, selection.len().max(1), false)
             .expect("one rank can take anything");
-        let sequence = Sequence { selection: Arc::new(selection), permutation: None, turns: None, gone: 0 };
+        let sequence = Sequence { selection, permutation: None, turns: None, gone: 0 };
         Self { order: Order::Stepped(sequence), steps, rank: 0, had: 0, batches: steps.count }
     }
 
@@ -194,9 +196,10 @@ impl Share {
     }
 
     /// The records at some places. A share that is mixed gives them only by [window](Share::window).
-    pub(crate) fn records(&self, places: Range<u64>) -> Vec<u64> {
+    pub(crate) fn records(&self, places: Range<u64>) -> Allocated<Vec<u64>> {
         let Order::Stepped(sequence) = &self.order else { unreachable!("the share is mixed") };
-        let (mut records, mut had, end) = (Vec::new(), self.had + places.start, self.had + places.end);
+        let (mut had, end) = (self.had + places.start, self.had + places.end);
+        let mut records = memory::with_capacity(usize::try_from(end - had).unwrap_or(usize::MAX))?;
         while had < end {
             let step = self.steps.step_of(had, self.rank);
             let batch = self.steps.batch(step, self.rank);
@@ -205,11 +208,11 @@ impl Share {
             records.extend((start..start + count).map(|place| sequence.get(place)));
             had += count;
         }
-        records
+        Ok(records)
     }
 
     /// The window that gives the records from `place` on, if the share is mixed.
-    pub(crate) fn window(&self, place: u64) -> Option<Window> {
+    pub(crate) fn window(&self, place: u64) -> Option<Allocated<Window>> {
         let Order::Mixed(blocks, places) = &self.order else { return None };
         Some(blocks.window(places.slice(place..places.len()).next()?))
     }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-#[derive(Clone, Debug, Default)]
+use crate::memory::{self, Allocated, TryVec};
+
+#[derive(Debug, Default)]
 pub(crate) struct Stretches {
     /// For each range, the place in the sequence at which it ends, and the number at which it does.
     ends: Vec<(u64, u64)>,
@@ -33,13 +35,15 @@ impl Stretches {
     }
 
     /// The same numbers, none less than one before it.
-    pub(super) fn sorted(&self) -> Self {
-        let mut ranges: Vec<_> = self.ranges().collect();
+    pub(super) fn sorted(&self) -> Allocated<Self> {
+        let mut ranges = memory::with_capacity(self.ends.len())?;
+        ranges.extend(self.ranges());
         ranges.sort_unstable_by_key(|range| range.start);
         if ranges.windows(2).all(|pair| pair[0].end <= pair[1].start) {
-            return ranges.into_iter().collect();
+            return Self::joining(ranges);
         }
-        let mut numbers: Vec<_> = ranges.into_iter().flatten().collect();
+        let mut numbers = memory::with_capacity(usize::try_from(self.len()).unwrap_or(usize::MAX))?;
+        numbers.extend(ranges.into_iter().flatten());
         numbers.sort_unstable();
         Self::of(numbers)
     }
@@ -51,8 +55,18 @@ impl Stretches {
         self.ends.get(index).map_or(before, |(place, end)| place.saturating_sub(end - number).max(before))
     }
 
-    pub(crate) fn of(numbers: impl IntoIterator<Item = u64>) -> Self {
-        numbers.into_iter().map(|number| number..number + 1).collect()
+    pub(crate) fn of(numbers: impl IntoIterator<Item = u64>) -> Allocated<Self> {
+        Self::joining(numbers.into_iter().map(|number| number..number + 1))
+    }
+
+    pub(crate) fn joining(ranges: impl IntoIterator<Item = Range<u64>>) -> Allocated<Self> {
+        let mut all = Self::default();
+        for range in ranges.into_iter().filter(|range| !range.is_empty()) {
+            let place = all.len() + (range.end - range.start);
+            all.ends.pop_if(|(_, number)| *number == range.start);
+            all.ends.try_push((place, range.end))?;
+        }
+        Ok(all)
     }
 
     #[inline]
@@ -61,20 +75,8 @@ impl Stretches {
     }
 }
 
-impl FromIterator<Range<u64>> for Stretches {
-    fn from_iter<I: IntoIterator<Item = Range<u64>>>(ranges: I) -> Self {
-        let mut all = Self::default();
-        for range in ranges.into_iter().filter(|range| !range.is_empty()) {
-            let place = all.len() + (range.end - range.start);
-            all.ends.pop_if(|(_, number)| *number == range.start);
-            all.ends.push((place, range.end));
-        }
-        all
-    }
-}
-
 impl From<Range<u64>> for Stretches {
     fn from(range: Range<u64>) -> Self {
-        std::iter::once(range).collect()
+        Self { ends: (!range.is_empty()).then(|| (range.end - range.start, range.end)).into_iter().collect() }
     }
 }
