@@ -173,3 +173,35 @@ def test_another_librarys_used_stream_warns(tmp_path):
         writer.write_batch(table[:0])
         with pytest.warns(tfr.TFRecordWarning, match="only once"):
             writer.write_batch(stream)
+
+
+def test_an_empty_stream_is_not_a_used_one(tmp_path):
+    full, empty = write_ids(tmp_path, [5, 0])
+    assert [len(pa.table(stream)) for stream in (tfr.read_arrow(full).skip(9), tfr.read_arrow(empty))] == [
+        0,
+        0,
+    ]
+
+
+def test_interrupts_lose_no_batch(tmp_path):
+    code = """
+        import signal
+        def interrupt(*_):
+            global armed
+            if armed:
+                armed = False
+                raise KeyboardInterrupt
+        stream, batches, armed = tfr.read_arrow(sys.argv[1], batch_size=2, threads=1), [], False
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.0003, 0.0003)
+        for interrupts in range(10**6):
+            try:
+                armed = True
+                batches.extend(stream)
+                armed = False
+                break
+            except KeyboardInterrupt:
+                pass
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(len(batches), interrupts > 0)"""
+    assert python(code, *write_ids(tmp_path, [100_000])).stdout == "50000 True\n"

@@ -98,6 +98,12 @@ def test_the_padding_value(tf, tmp_path, values, fill):
         assert batch["x"].to_dense().tolist() == expected
 
 
+def test_a_padding_value_that_tensorflow_would_refuse(tf):
+    specs = {"x": tf.io.FixedLenSequenceFeature([2], tf.int64, True, [8, 9])}
+    with pytest.warns(tfr.TFRecordWarning, match="default_value"):
+        assert tfr.parse_example(example({"x": ints(1, 2)}), specs)["x"].tolist() == [[1, 2]]
+
+
 @pytest.mark.parametrize("spec", [tfr.Raw("int16", (2, -1, 3)), tfr.Tensor("int16", (-1, -1, 3))])
 def test_an_open_later_dimension(tmp_path, spec):
     arrays = [np.arange(6 * size, dtype=np.int16).reshape(2, size, 3) for size in (2, 2, 0, 1)]

@@ -40,6 +40,15 @@ def test_lengths_that_the_files_contradict(tmp_path, lengths, split):
         load(tmp_path, split)
 
 
+def test_a_split_that_lists_no_shards(tmp_path):
+    prepare(tmp_path, tensor("int64"), [])
+    (tmp_path / "dataset_info.json").write_text('{"name": "toy", "splits": [{"name": "train"}]}')
+    assert len(load(tmp_path, "train")) == 0
+    put(tmp_path / "toy-train.tfrecord-00000-of-00004", [b""])
+    with pytest.raises(tfr.InvalidIndex, match="has 1 records"):
+        load(tmp_path, "train")
+
+
 def test_empty_and_absent_shards_that_are_not_needed(tmp_path, cache):
     prepare(tmp_path, tensor("int64"), [[1], [], [], [2]])
     (tmp_path / "train-00002").unlink()

@@ -16,9 +16,11 @@ EXACT_UNTIL = 2**53
 def exact_array(value: Any) -> Array:
     """As `numpy.asanyarray`, except that a list's large integers are never rounded to floats."""
     array: Array = np.asanyarray(value)
-    if isinstance(value, list | tuple) and array.dtype.kind in "fc" and (np.abs(array) >= EXACT_UNTIL).any():
-        items = [np.asarray(item) for item in np.array(value, object).flat]
-        array = np.stack(with_one_dtype(items)).reshape(array.shape)
+    if isinstance(value, list | tuple) and array.dtype in (np.float64, np.complex128):
+        is_large = np.isfinite(array) & (np.abs(array) >= EXACT_UNTIL)
+        items = np.array(value, object) if is_large.any() else array
+        if any(np.asarray(item).dtype.kind in "iu" for item in items[is_large]):
+            array = np.stack(with_one_dtype(list(map(np.asarray, items.flat)))).reshape(array.shape)
     return array
 
 

@@ -31,8 +31,8 @@ class ArrowReader(Reader[ArrowBatch]):
     """What ended the C stream, which itself carries only the text."""
 
     _schema: _native.Schema
-    _readers: list[object]
-    """The first of these stands for whatever has begun to read the stream, and no other may."""
+    _first_reader: object = None
+    """Stands for whatever has begun to read the stream. No other may."""
 
     def __arrow_c_schema__(self) -> object:
         return _native.export_schema(self._schema)
@@ -42,19 +42,23 @@ class ArrowReader(Reader[ArrowBatch]):
         self._refuse_all_but(None)
         return _native.export_stream(self._schema, functools.partial(self._next_batch, object()))
 
-    def __next__(self) -> ArrowBatch:
-        try:
-            return super().__next__()
-        except StopIteration:
-            self._claim(object())
-            raise
+    def skip(self, n: int) -> Self:
+        is_unread = self._first_reader is None
+        super().skip(n)
+        # Skipping past the end leaves an empty stream, not a used one.
+        if is_unread:
+            self._unclaim()
+        return self
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        self._readers, self.error = [], None
+        self._unclaim()
+        self.error = None
 
     def _decoding(self, columns: ColumnSet, batch_size: int | None = None) -> Self:
-        self._schema, self._readers = columns.compile(), []
+        self._schema = columns.compile()
+        # Inference may have looked as far as the end.
+        self._unclaim()
         self._deliver_as(_native.Delivery.arrow(self._schema, batch_size))
         return self
 
@@ -67,14 +71,21 @@ class ArrowReader(Reader[ArrowBatch]):
             self.error = error
             raise
 
+    def _release(self) -> None:
+        """The end has been reached, so there is nothing left for a later reader."""
+        self._claim(object())
+        super()._release()
+
     def _claim(self, reader: object) -> None:
-        # Of two threads that both find it unclaimed, only one comes first in the list.
-        if not self._readers:
-            self._readers.append(reader)
+        # In one step, so that of two threads only one succeeds.
+        vars(self).setdefault("_first_reader", reader)
+
+    def _unclaim(self) -> None:
+        vars(self).pop("_first_reader", None)
 
     def _refuse_all_but(self, reader: object) -> None:
         """A second query, or the other side of a self-join, would see only some rows and say nothing."""
-        if self._readers and self._readers[0] is not reader:
+        if self._first_reader not in (None, reader):
             raise InvalidArgumentsError("this stream has already been read from; call read_arrow again")
 
 

@@ -28,7 +28,10 @@ def batches_of(source: Any, schema: _native.Schema | None) -> Iterator[_native.C
         yield columns
     # Another library's stream does not tell whether it is empty or used up.
     if is_empty and isinstance(source, Iterator) and not isinstance(source, ArrowReader):
-        warn("the Arrow stream gave no batches, so nothing was written; a stream can be read only once")
+        warn(
+            "the Arrow stream gave no rows, and the file is written without any from it; "
+            "unless it is really empty, it has been read before, and a stream can be read only once"
+        )
 
 
 def _is_table_of_columns(source: Any) -> bool:

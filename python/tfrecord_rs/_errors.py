@@ -57,6 +57,8 @@ class InvalidIndex(CorruptData):
 class RecordTooLarge(TFRecordError):
     """A record is longer than `max_record_size`, or than memory can hold."""
 
+    _is_shortage = False
+
 
 class OutOfMemory(TFRecordError, MemoryError):
     """Memory ran out, or a limit on it was reached. Callers catch it by either of its bases."""
@@ -87,7 +89,7 @@ class InvalidArgumentsError(TFRecordError, ValueError):
 class TFRecordWarning(RuntimeWarning):
     """Something was passed over, left behind or changed: damage, an unfinished file, a rounded number."""
 
-    _is_about_rounding = False
+    _rounded_feature: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,7 +155,7 @@ def warn_of_rounding(feature: str) -> None:
             'Raw("float64", shape) or Tensor("float64") keeps them, and Fixed("float32") accepts the rounding'
         )
     )
-    warning._is_about_rounding = True
+    warning._rounded_feature = feature
     warn(warning)
 
 

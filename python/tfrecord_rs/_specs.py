@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
-from ._errors import InvalidArgumentsError
+from ._errors import InvalidArgumentsError, warn
 
 _STRINGS = ("bytes", "str")
 _REALS = (
@@ -213,7 +213,10 @@ def _sequence_feature(spec: Any) -> FeatureList:
 def _padded(cell: _Cell, sequence_feature: Any) -> _Cell:
     """The default of a `FixedLenSequenceFeature` is what it pads with."""
     if sequence_feature.default_value is not None:
-        cell._set(_fill=_default(sequence_feature.default_value, cell.dtype, ()))
+        try:
+            cell._set(_fill=_default(sequence_feature.default_value, cell.dtype, ()))
+        except InvalidArgumentsError:
+            warn(f"default_value is not one {cell.dtype} value, so to_dense will not pad with it")
     return cell
 
 

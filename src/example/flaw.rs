@@ -26,7 +26,7 @@ impl Flaw {
             Self::Unfit(reason) => unfit(reason),
             Self::Overfilled => ErrorKind::OutOfMemory(format!(
                 "more than {} MiB of repeated values would have to be filled in, which is the limit for \
-                 one record or batch",
+                 one record or batch; smaller batches may fit",
                 MOST_FILL >> 20
             ))
             .into(),

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ._lending import Loan, lending
-from ._table_files import Dialect, Table, open_table
+from ._table_files import Dialect, Table, open_table, require_memory
 
 _BLOCK_BYTES = 16 << 20
 WHOLE = r"[+-]?(0|[1-9]\d*)"
@@ -32,6 +32,7 @@ def text_batches(table: Table, dialect: Dialect) -> contextlib.closing[Generator
 def _text_batches(table: Table, dialect: Dialect) -> Generator[Any, None, None]:
     if not (names := _header(table, dialect)):
         return
+    require_memory(3 * _BLOCK_BYTES)
     with lending(table.file, dialect.encoding) as loan:
         try:
             for batch in _open(loan, names, dialect.delimiter_for(table.shard.name)):

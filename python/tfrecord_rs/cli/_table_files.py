@@ -26,6 +26,8 @@ Writer: TypeAlias = tfr.RecordWriter | tfr.ShardedWriter
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "csv"}
 _FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
+# Enough for the stacks, heaps and first buffers of its threads.
+_PYARROW_BYTES = 128 << 20
 _FLOAT_ADVICE = "pass --float with that name to round it"
 
 
@@ -95,6 +97,13 @@ def refuse_rounding(name: str, number: int, more_advice: str = "") -> None:
 def require_pyarrow() -> None:
     if importlib.util.find_spec("pyarrow") is None:
         raise ImportError("Parquet and CSV need pyarrow: pip install 'tfrecord_rs[arrow]'")
+    # Its own allocator sets a gigabyte of addresses aside, which under a limit leaves none for the rest.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
+def require_memory(size: int) -> None:
+    """Raise `MemoryError` unless that much could be had. In places pyarrow would abort or hang instead."""
+    np.empty(size + _PYARROW_BYTES, np.uint8)
 
 
 def for_each_table(given: Input, label: str, action: Callable[[Table], None]) -> None:

@@ -68,12 +68,12 @@ class Group(click.Group):
 
 
 def _warning(warning: Warning | str) -> str:
-    advice = (
-        "; pass --float with that name to accept it here"
-        if getattr(warning, "_is_about_rounding", False)
-        else ""
+    if (feature := getattr(warning, "_rounded_feature", None)) is None:
+        return f"warning: {warning}"
+    return (
+        f'warning: float32 rounds some values of "{feature}" that are 2^24 or more, so different times or '
+        "ids may become equal; pass --float with that name to accept this, or for CSV --text to keep them"
     )
-    return f"warning: {warning}{advice}"
 
 
 def _message(error: Exception) -> str:

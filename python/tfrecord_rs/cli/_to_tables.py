@@ -17,7 +17,7 @@ import tfrecord_rs as tfr
 from .._options import batch_size_for
 from ._input import Input
 from ._schema import survey
-from ._table_files import Dialect
+from ._table_files import Dialect, require_memory
 
 _ROW_GROUP_BYTES, _CSV_BATCH_BYTES = 32 << 20, 4 << 20
 _CELL_BYTES = 8
@@ -29,6 +29,8 @@ def write_parquet(given: Input, file: IO[bytes], dialect: Dialect) -> None:
     schema, batches = _batches(given, _ROW_GROUP_BYTES, dialect.texts)
     with pa.parquet.ParquetWriter(file, schema) as writer:
         for batch in batches:
+            # Columns are written one at a time, each with its levels, its encoding and a compressed copy.
+            require_memory(3 * max((column.nbytes for column in batch.columns), default=0))
             writer.write_batch(batch)
 
 

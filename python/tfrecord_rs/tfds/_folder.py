@@ -49,7 +49,9 @@ class Folder:
             shards = self._shards(split)
             unlisted += [name for name, count in shards if not count]
             # Unless names hold the number of shards, nothing else shows that the list ends too soon.
-            if not re.search("X_OF_Y|NUM_SHARDS", split.get("filepathTemplate") or _TEMPLATE):
+            if not shards:
+                unlisted += self._any_first_shard(split)
+            elif not re.search("X_OF_Y|NUM_SHARDS", split.get("filepathTemplate") or _TEMPLATE):
                 unlisted += {self._namer(split, len(shards))(len(shards))} - {name for name, _ in shards}
         return list(filter(self._exists, unlisted))
 
@@ -89,6 +91,15 @@ class Folder:
         template = (split.get("filepathTemplate") or _TEMPLATE).replace("X_OF_Y}", "INDEX}-of-{NUM_SHARDS}")
         template = re.sub(r"{(?!SHARD_INDEX)(\w+)}", lambda field: fields[field[1]], template)
         return lambda number: self._path(template.replace("{SHARD_INDEX}", f"{number:0{digits}}"))
+
+    def _any_first_shard(self, split: Mapping[str, Any]) -> list[str]:
+        """The files that would be the split's first shard, for any number of shards."""
+        folder, _, name = self._namer(split, 0)(0).rpartition("/")
+        pattern = re.escape(name).replace(re.escape("-of-00000"), r"-of-\d+")
+        with contextlib.suppress(OSError):
+            entries = self._store.children(folder)
+            return [entry.name for entry in entries if re.fullmatch(pattern, base_name(entry.name))]
+        return []
 
     def _exists(self, path: str) -> bool:
         # A bucket that may not be listed answers "forbidden" for what is not there.
