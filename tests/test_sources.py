@@ -118,6 +118,8 @@ def test_sets_that_are_no_rivals(tmp_path):
     make(tmp_path, "a-0-of-1", "b-0-of-1", "c/a-0-of-2", "c/a-1-of-2")
     assert len(listed(tmp_path, "**/**/*")) == 4
     assert len(tfr.list_files([tmp_path / "a-0-of-1"] * 2)) == 2
+    make(tmp_path, "a-3-of-9")
+    assert len(tfr.list_files([tmp_path / "a-0-of-1", tmp_path / "a-3-of-9"])) == 2
 
 
 def test_the_home_folder(tmp_path, monkeypatch):

@@ -42,14 +42,6 @@ class ArrowReader(Reader[ArrowBatch]):
         self._refuse_all_but(None)
         return _native.export_stream(self._schema, functools.partial(self._next_batch, object()))
 
-    def skip(self, n: int) -> Self:
-        is_unread = self._first_reader is None
-        super().skip(n)
-        # Skipping past the end leaves an empty stream, not a used one.
-        if is_unread:
-            self._unclaim()
-        return self
-
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         self._unclaim()
@@ -70,6 +62,13 @@ class ArrowReader(Reader[ArrowBatch]):
         except BaseException as error:
             self.error = error
             raise
+
+    def _skip(self, count: int) -> None:
+        is_unread = self._first_reader is None
+        super()._skip(count)
+        # Skipping past the end leaves an empty stream, not a used one.
+        if is_unread:
+            self._unclaim()
 
     def _release(self) -> None:
         """The end has been reached, so there is nothing left for a later reader."""

@@ -52,10 +52,10 @@ def shard_sets(names: Iterable[str]) -> dict[ShardSet, set[int]]:
     }
 
 
-def rival_sets(names: Iterable[str]) -> list[ShardSet]:
+def rival_sets(sets: dict[ShardSet, set[int]]) -> list[ShardSet]:
     """Two sets of one prefix, if there are any. Most likely they are an older and a newer copy."""
     firsts: dict[str, tuple[ShardSet, set[int]]] = {}
-    for shard_set, numbers in shard_sets(names).items():
+    for shard_set, numbers in sets.items():
         first, taken = firsts.setdefault(shard_set.prefix, (shard_set, set()))
         # Some writers give each shard of one set a suffix of its own.
         if shard_set.count != first.count or not taken.isdisjoint(numbers):

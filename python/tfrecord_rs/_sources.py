@@ -105,9 +105,9 @@ def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
             )
         else:
             listing.shards.append(Shard(name_of(item), None, stream=Stream(item)))
-    # A shell, or Python's glob, may have made the list from a pattern.
-    if len(items) > 1:
-        _warn_of_rivals({shard.name for shard in listing.shards}.intersection(names))
+    # A shell may have made the list from a glob. Parts of sets, though, were most likely picked by hand.
+    named = shard_sets(sorted({shard.name for shard in listing.shards}.intersection(names)))
+    _warn_of_rivals({each: numbers for each, numbers in named.items() if len(numbers) == each.count})
     return listing
 
 
@@ -191,7 +191,7 @@ def _expand(store: Store, name: str, listing: Listing) -> list[Entry]:
         if not _has_wildcards(name):
             raise
         entries = _select(store, name, _matches(store, name), listing)
-        _warn_of_rivals(entry.name for entry in entries)
+        _warn_of_rivals(shard_sets(entry.name for entry in entries))
         return entries
     if not entry.is_folder:
         return [entry]
@@ -211,8 +211,8 @@ def _matches(store: Store, pattern: str) -> list[Entry]:
     return [entry for entry in store.matches(pattern) if not _is_hidden_from(pattern, entry.name)]
 
 
-def _warn_of_rivals(names: Iterable[str]) -> None:
-    if rivals := rival_sets(sorted(names)):
+def _warn_of_rivals(sets: dict[ShardSet, set[int]]) -> None:
+    if rivals := rival_sets(sets):
         warn(
             _native.printable(
                 f"both {rivals[0]} and {base_name(str(rivals[1]))} are read, so records may come twice; "

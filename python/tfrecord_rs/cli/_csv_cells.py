@@ -15,7 +15,7 @@ import pyarrow.csv
 from ._lending import Loan, lending
 from ._table_files import Dialect, Table, open_table, require_memory
 
-_BLOCK_BYTES = 16 << 20
+_BLOCK_BYTES, _THREAD_HEAP_BYTES = 16 << 20, 64 << 20
 WHOLE = r"[+-]?(0|[1-9]\d*)"
 NUMBER = rf"(({WHOLE}(\.\d*)?|[+-]?\.\d+)([eE][+-]?\d+)?|(?i:[+-]?(nan|inf|infinity)))"
 
@@ -32,7 +32,8 @@ def text_batches(table: Table, dialect: Dialect) -> contextlib.closing[Generator
 def _text_batches(table: Table, dialect: Dialect) -> Generator[Any, None, None]:
     if not (names := _header(table, dialect)):
         return
-    require_memory(3 * _BLOCK_BYTES)
+    _require_memory_to_start()
+    require_memory(2 * _BLOCK_BYTES)
     with lending(table.file, dialect.encoding) as loan:
         try:
             for batch in _open(loan, names, dialect.delimiter_for(table.shard.name)):
@@ -45,6 +46,12 @@ def _text_batches(table: Table, dialect: Dialect) -> Generator[Any, None, None]:
             raise ValueError(
                 f"{str(error)[:200]}; the first line must name every column, and --delimiter be right"
             ) from None
+
+
+@functools.cache
+def _require_memory_to_start() -> None:
+    """The reader hangs if its first thread starts, and takes a heap, and its second then cannot."""
+    require_memory(_THREAD_HEAP_BYTES + 2 * _BLOCK_BYTES)
 
 
 def _open(loan: Loan, names: list[str], delimiter: str) -> Any:

@@ -22,7 +22,7 @@ from .._inference import LIST_PREFIX
 from .._options import batch_size_for
 from ._csv_cells import NUMBER, WHOLE, check_quotes, matches, text_batches
 from ._input import Input
-from ._table_files import Dialect, Table, Writer, for_each_table, refuse_rounding, require_memory
+from ._table_files import Dialect, Table, Writer, for_each_table, refuse_rounding
 from ._terminal import tell
 
 _BATCH_BYTES = 16 << 20
@@ -41,7 +41,6 @@ _PATTERNS = {
 
 def from_parquet(given: Input, dialect: Dialect, writer: Writer) -> None:
     def convert(table: Table) -> None:
-        require_memory(0)
         file = pa.parquet.ParquetFile(table.file, buffer_size=1 << 20, pre_buffer=False)
         size = sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
         rows = batch_size_for(_BATCH_BYTES, file.metadata.num_rows, size, 16384)

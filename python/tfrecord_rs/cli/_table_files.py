@@ -26,8 +26,8 @@ Writer: TypeAlias = tfr.RecordWriter | tfr.ShardedWriter
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "csv"}
 _FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
-# Enough for the stacks, heaps and first buffers of its threads.
-_PYARROW_BYTES = 128 << 20
+# Enough for pyarrow's small buffers, and for the stack of a thread.
+_PYARROW_BYTES = 32 << 20
 _FLOAT_ADVICE = "pass --float with that name to round it"
 
 
@@ -103,7 +103,10 @@ def require_pyarrow() -> None:
 
 def require_memory(size: int) -> None:
     """Raise `MemoryError` unless that much could be had. In places pyarrow would abort or hang instead."""
-    np.empty(size + _PYARROW_BYTES, np.uint8)
+    try:
+        np.empty(size + _PYARROW_BYTES, np.uint8)
+    except MemoryError:
+        raise MemoryError(f"pyarrow needs about {(size + _PYARROW_BYTES) >> 20} MiB more") from None
 
 
 def for_each_table(given: Input, label: str, action: Callable[[Table], None]) -> None:
