@@ -344,3 +344,9 @@ def test_a_glob_of_folders(tmp_path):
         assert sorted(read_scalars(f"{tmp_path}/{glob}")["run"]) == ["lr1", "lr1/eval", "lr2/train"]
     with pytest.raises(FileNotFoundError):
         read_scalars(tmp_path / "none*")
+
+
+def test_a_glob_of_numbered_files_still_warns_of_a_hole(tmp_path):
+    put(tmp_path / "log-0-of-2", [simple(1)])
+    with pytest.warns(tfr.TFRecordWarning, match="missing"):
+        assert read_scalars(tmp_path / "log-*")["step"].tolist() == [1]

@@ -67,7 +67,10 @@ def _is_folder(name: str, store: RemoteStore | None) -> bool:
 
 
 def _search_glob(pattern: str, store: RemoteStore | None) -> list[tuple[str, Shard]]:
-    """The logs that a glob matches, and those in the folders that it matches, each with its root."""
+    """The logs that a glob matches, and those in the folders that it matches, each with its root.
+
+    There are none if it can be read as any other source, which is also checked for missing shards.
+    """
     matches = glob_matches(searcher := store or LocalStore(), pattern)
     files = [entry for entry in matches if not entry.is_folder and not is_sidecar(searcher, entry)]
     found = {shard.name: (_folder_of(shard), shard) for shard in _without_strays(files, store)}
@@ -75,7 +78,7 @@ def _search_glob(pattern: str, store: RemoteStore | None) -> list[tuple[str, Sha
     for folder in (entry.name for entry in matches if entry.is_folder):
         for shard in _walk(folder, store, seen):
             found.setdefault(shard.name, (_path(folder, store), shard))
-    return list(found.values())
+    return [] if found.keys() == {file.name for file in files} else list(found.values())
 
 
 def _walk(folder: str, store: RemoteStore | None, seen: set[str]) -> Iterator[Shard]:
