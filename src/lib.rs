@@ -20,7 +20,6 @@
 #[cfg(target_endian = "big")]
 compile_error!("arrays are copied to and from the little-endian wire as they are");
 
-mod buffer;
 mod checksum;
 mod codec;
 mod cpu;
@@ -29,7 +28,6 @@ mod error;
 pub mod event;
 pub mod example;
 mod file;
-mod foreign;
 pub mod frame;
 mod framer;
 #[cfg(feature = "fuzzing")]

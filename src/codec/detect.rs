@@ -5,7 +5,7 @@
 
 use super::decode::{Failure, Progress, decoder};
 use super::{Codec, snappy};
-use crate::foreign::HEAD_LEN;
+use crate::codec::foreign::HEAD_LEN;
 use crate::frame::{HEADER_LEN, peek_length};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,8 +9,8 @@ use std::io::Write;
 use zlib_rs::{Deflate, DeflateConfig, DeflateFlush};
 
 use super::{Codec, snappy};
-use crate::buffer::Buffer;
 use crate::error::{Error, Result};
+use crate::memory::buffer::Buffer;
 use crate::memory::{self, Allocated, NoMemory};
 
 /// An empty deflate block that is marked as the last.

@@ -3,6 +3,7 @@
 mod decode;
 mod detect;
 mod encode;
+pub(crate) mod foreign;
 mod inflate;
 mod snappy;
 mod stream;

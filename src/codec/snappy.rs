@@ -5,9 +5,9 @@
 
 use super::Codec;
 use super::decode::{Decoder, Failure, Progress};
-use crate::buffer::grow;
 use crate::frame::HEADER_LEN;
 use crate::memory::TryVec;
+use crate::memory::buffer::grow;
 use crate::proto;
 
 pub(super) struct Snappy {

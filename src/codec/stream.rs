@@ -7,8 +7,8 @@ use super::Codec;
 use super::decode::{Decoder, Failure, decoder};
 use super::detect::{Detected, detect};
 use super::inflate::{Entrance, Inflate};
+use crate::codec::foreign;
 use crate::error::{Error, ErrorKind, Result};
-use crate::foreign;
 use crate::memory::{NoMemory, TryVec};
 
 /// How a [`Stream`] stands after a call.

@@ -4,8 +4,8 @@
 
 use std::fmt;
 
+use crate::codec::foreign;
 use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::foreign;
 use crate::memory::{self, Allocated, TryVec};
 use crate::proto::{self, Malformed, Parsed, Unparsed, Value};
 

@@ -12,11 +12,15 @@
 //! # Ok::<(), tfrecord_rs::Error>(())
 //! ```
 
+#[cfg(feature = "python")]
+pub(crate) mod arrow;
 pub(crate) mod decode;
 pub(crate) mod dtype;
 pub(crate) mod encode;
 pub(crate) mod filling;
 pub(crate) mod flaw;
+#[cfg(feature = "python")]
+pub(crate) mod json_lines;
 mod message;
 mod owned;
 pub(crate) mod partition;

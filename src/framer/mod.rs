@@ -8,10 +8,10 @@ mod salvage;
 
 use std::mem;
 
-use crate::buffer::{Buffer, Spares, grow};
 use crate::codec::Flow;
 use crate::error::{Damage, Error, ErrorKind};
 use crate::frame::{self, HEADER_LEN, OVERHEAD, Position};
+use crate::memory::buffer::{Buffer, Spares, grow};
 use crate::memory::{self, Allocated, NoMemory, TryVec};
 pub(crate) use run::{Origin, Run};
 use salvage::{Outcome, Salvage};

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::buffer::{Buffer, Spares};
 use crate::checksum;
 use crate::cpu;
 use crate::error::Error;
 use crate::frame::{self, FOOTER_LEN, HEADER_LEN, Position};
 use crate::memory::Allocated;
+use crate::memory::buffer::{Buffer, Spares};
 
 /// Whole frames whose headers are valid, back to back in one buffer.
 struct Block {

@@ -6,11 +6,11 @@
 //!   in a payload, so the damage is marked as guessed.
 
 use super::{Found, Rules, Run};
-use crate::buffer::{Buffer, grow};
 use crate::checksum::{MaskedCrc, RunningCrc};
+use crate::codec::foreign;
 use crate::error::{Damage, Error, ErrorKind};
-use crate::foreign;
 use crate::frame::{self, FOOTER_LEN, HEADER_LEN, OVERHEAD, Position};
+use crate::memory::buffer::{Buffer, grow};
 use crate::memory::{self, Allocated, TryVec};
 
 /// How far past an intact frame a search looks for a confirmed boundary.

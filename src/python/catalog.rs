@@ -7,15 +7,15 @@ use pyo3::exceptions::{PyIndexError, PyRuntimeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyRange, PyRangeMethods};
 
+use super::delivery::decode_one;
 use super::index::Index;
 use super::inputs::{OptionsArg, ShardArg, shards};
-use super::products::{Product, decode_one};
 use super::schema::Schema;
 use super::values::bytes;
 use crate::ReadOptions;
 use crate::example::decode::Padded;
 use crate::index::Offsets;
-use crate::read::{self, Gathering, Pipeline, Shape};
+use crate::read::{self, Gathering, Pipeline, Product, Shape};
 use crate::shuffle::{self, Epoch, Leg, Shuffle, Steps, Stretches};
 
 #[pyclass(frozen, module = "tfrecord_rs._native")]

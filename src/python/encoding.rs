@@ -6,11 +6,12 @@ use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyMapping};
 
-use super::arrow::{ForeignArray, columns_of};
+use super::arrow::ForeignArray;
 use super::errors::warn_of_rounding;
 use super::schema::Schema;
 use super::values::{ArrayView, bytes, gather};
 use crate::error::{Error, ErrorKind};
+use crate::example::arrow::columns_of;
 use crate::example::encode::{Bounds, Input, LIST_PREFIX, Leaves, Level, Table, TableBuilder, refuse};
 use crate::example::spec::Spec;
 use crate::memory;

@@ -1,12 +1,32 @@
-//! What the command says about bytes that come with no description.
+//! What the command shows of records that come with no description.
 
 use imagesize::ImageType;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 
+use super::values::bytes;
+use crate::example::json_lines;
 use crate::proto::{self, Value};
 
 type Field<'py> = (u64, Bound<'py, PyAny>);
+
+#[pyclass(module = "tfrecord_rs._native")]
+pub(super) struct JsonLines(json_lines::JsonLines);
+
+#[pymethods]
+impl JsonLines {
+    #[new]
+    fn new() -> Self {
+        Self(json_lines::JsonLines::default())
+    }
+
+    fn encode<'py>(&mut self, py: Python<'py>, records: Vec<PyBackedBytes>) -> PyResult<Bound<'py, PyAny>> {
+        let mut out = String::new();
+        py.detach(|| records.iter().try_for_each(|record| self.0.put_line(&mut out, record)))?;
+        bytes(py, out.as_bytes())
+    }
+}
 
 /// Returns an image file's format, width and height.
 #[pyfunction]
@@ -40,7 +60,7 @@ pub(super) fn message_fields<'py>(
             Ok((number, Value::Varint(int))) => (number, int.cast_signed().into_bound_py_any(py)),
             Ok((number, Value::Fixed32(bits))) => (number, f32::from_le_bytes(*bits).into_bound_py_any(py)),
             Ok((number, Value::Fixed64(bits))) => (number, f64::from_le_bytes(*bits).into_bound_py_any(py)),
-            Ok((number, Value::Bytes(bytes))) => (number, super::values::bytes(py, bytes)),
+            Ok((number, Value::Bytes(content))) => (number, bytes(py, content)),
         };
         fields.push((number, value?));
     }

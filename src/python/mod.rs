@@ -2,6 +2,7 @@
 
 mod arrow;
 mod catalog;
+mod delivery;
 mod encoding;
 mod errors;
 mod events;
@@ -10,12 +11,9 @@ mod guard;
 mod index;
 mod inputs;
 mod inspect;
-mod json_lines;
-mod products;
 mod reader;
 mod scan;
 mod schema;
-mod sinks;
 mod values;
 mod writer;
 
@@ -37,14 +35,13 @@ mod _native {
     use super::{
         arrow::{ArrowBatch, ForeignArray, ForeignStream, export_schema, export_stream},
         catalog::{Catalog, Selection, Share, count_cores, count_steps},
+        delivery::{Delivery, parse_batch, parse_example},
         encoding::{Columns, encode_example},
         events::{decode_event, encode_event, encode_png, read_scalars, start_event_file},
         framing::{codec_name, decode_records, detect_codec, encode_record, masked_crc32c, printable},
         guard::note_fork,
         index::{FileLock, Index},
-        inspect::{image_info, message_fields},
-        json_lines::JsonLines,
-        products::{Delivery, parse_batch, parse_example},
+        inspect::{JsonLines, image_info, message_fields},
         reader::Reader,
         scan::{build_indexes, scan},
         schema::Schema,

@@ -9,13 +9,13 @@ use pyo3::types::{PyDict, PyTuple};
 
 use super::PATIENCE;
 use super::catalog::Share;
+use super::delivery::Delivery;
 use super::errors::damage_fields;
 use super::guard::Guarded;
 use super::inputs::{OptionsArg, ShardArg, fetch, shards};
-use super::products::{Delivery, Product};
 use super::values::bytes;
 use crate::frame::Position;
-use crate::read::{Pipeline, Poll, Request, Shape};
+use crate::read::{Pipeline, Poll, Product, Request, Shape};
 use crate::{Cursor, Damage, Error};
 
 /// Slots as (file, record, offset), the turn, the next file, and the errors skipped.

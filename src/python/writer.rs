@@ -16,12 +16,12 @@ use super::errors::warn_of_rounding;
 use super::framing::as_bytes;
 use super::guard::Guarded;
 use super::schema::Schema;
-use super::sinks::{AnySink, FileSink, Outbox, reopen};
 use super::values::bytes;
 use crate::Codec;
 use crate::codec::{Container, Encoding};
 use crate::example::encode::Table;
 use crate::pool::thread_count;
+use crate::write::sinks::{AnySink, FileSink, Outbox, reopen};
 use crate::write::{Encode, Engine, Sharding};
 
 /// The package's subclass names the files, and provides `_deliver` to empty the outbox.

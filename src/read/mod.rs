@@ -1,29 +1,22 @@
 //! Reading: files, threads and positions. `docs/architecture.md` has the whole picture.
 
-mod catalog;
-mod context;
-mod cursor;
-mod extents;
-mod feed;
-mod gatherer;
-mod jobs;
-mod lane;
+mod batch;
+mod gather;
 mod options;
+mod order;
 mod parallel;
 mod pipeline;
 mod plan;
 mod reader;
 mod scan;
-mod sequencer;
-mod source;
-mod span;
-mod turns;
-mod windows;
+mod shard;
+mod stream;
 
-pub(crate) use catalog::Catalog;
-pub use cursor::Cursor;
-pub(crate) use gatherer::Gathering;
-pub(crate) use jobs::{Cut, Shape, Step, Stepped};
+#[cfg(feature = "python")]
+pub(crate) use batch::decode::{Product, Work};
+pub(crate) use batch::jobs::{Cut, Shape, Step, Stepped};
+pub(crate) use gather::catalog::Catalog;
+pub(crate) use gather::gatherer::Gathering;
 pub use options::{OnError, ReadOptions};
 pub use parallel::ParallelReader;
 pub(crate) use pipeline::{Pipeline, Poll};
@@ -31,4 +24,5 @@ pub(crate) use plan::Request;
 pub use reader::Reader;
 pub(crate) use scan::Scanner;
 pub use scan::{FileReport, scan};
-pub(crate) use source::Shard;
+pub(crate) use shard::source::Shard;
+pub use stream::cursor::Cursor;

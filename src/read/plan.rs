@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::context::Context;
-use super::feed::Feed;
-use super::gatherer::{GatherTask, Gathered};
-use super::jobs::{Jobs, StepTask, Stepped};
-use super::lane::{self, Lane};
-use super::source::Access;
+use super::batch::jobs::{Jobs, StepTask, Stepped};
+use super::gather::gatherer::{GatherTask, Gathered};
+use super::order::Feed;
+use super::shard::context::Context;
+use super::shard::lane::{self, Lane};
+use super::shard::source::Access;
 use crate::pool::{Plan, Ticket};
 
 /// The memory that the lanes may share. Those in use get as much again as those read ahead.

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 
 use super::ReadOptions;
-use crate::buffer::Spares;
 use crate::codec::{Flow, Stream};
 use crate::error::{Damage, Result};
 use crate::frame::Position;
 use crate::framer::{Found, Framer};
 use crate::memory;
+use crate::memory::buffer::Spares;
 
 /// Reads records from any [`Read`]. It does its own buffering and starts no thread.
 ///

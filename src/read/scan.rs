@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::context::Keep;
+use super::shard::context::Keep;
 use super::{Pipeline, Poll, ReadOptions, Shape, Shard};
 use crate::codec::Codec;
 use crate::error::{Damage, Result};

@@ -3,9 +3,9 @@
 //! Everything here is a pure function of record counts, sizes and settings. Saved states rely on it,
 //! so its results must never change.
 
+mod batching;
 mod blocks;
 mod permutation;
-mod steps;
 mod stretches;
 
 use std::ops::Range;
@@ -13,11 +13,11 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::memory::{self, Allocated};
+pub(crate) use batching::Steps;
 use blocks::Blocks;
 pub(crate) use blocks::{Outline, Window};
 pub(crate) use permutation::Permutation;
 use permutation::derive;
-pub(crate) use steps::Steps;
 pub(crate) use stretches::Stretches;
 
 #[derive(Clone, Copy)]

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::plan::{Address, Encode, Output, Sink, Then, WritePlan};
-use crate::buffer::{Buffer, Spares};
 use crate::checksum::MaskedCrc;
 use crate::codec::{Container, Encoding};
 use crate::error::{Error, Result};
 use crate::frame::{self, OVERHEAD};
 use crate::memory::TryVec;
+use crate::memory::buffer::{Buffer, Spares};
 use crate::pool::Pool;
 
 /// The memory for unfinished blocks, and as much again for those under way.

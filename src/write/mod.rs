@@ -3,9 +3,10 @@
 mod engine;
 mod parallel;
 mod plan;
+pub(crate) mod sinks;
 mod writer;
 
 pub(crate) use engine::{Engine, Sharding};
 pub use parallel::{ParallelWriter, WriteOptions};
-pub(crate) use plan::{Encode, Sink};
+pub(crate) use plan::Encode;
 pub use writer::Writer;

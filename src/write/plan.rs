@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::io;
 
-use crate::buffer::Buffer;
 use crate::codec::{Container, Encoding, Packed};
 use crate::memory::Allocated;
+use crate::memory::buffer::Buffer;
 use crate::pool::{InOrder, Plan, Ticket};
 
 /// Where one shard's bytes go. It is used by one thread at a time, but not always the same one.

@@ -10,6 +10,7 @@ use pyo3::types::PyCapsule;
 
 use super::callback::Callback;
 use crate::error::{Error, ErrorKind, Printable};
+use crate::example::arrow::schema_of;
 use crate::python::schema::Schema;
 
 pub(super) fn failed(error: ArrowError) -> PyErr {
@@ -55,7 +56,7 @@ pub(in crate::python) fn export_schema<'py>(
     py: Python<'py>,
     schema: &Schema,
 ) -> PyResult<Bound<'py, PyCapsule>> {
-    schema_capsule(py, &super::schema_of(&schema.compiled)?)
+    schema_capsule(py, &schema_of(&schema.compiled)?)
 }
 
 /// A C stream of the batches that `next_batch` returns until it returns `None`.
@@ -74,9 +75,7 @@ pub(in crate::python) fn export_stream<'py>(
         // A NUL in the text would abort the process.
         next.map_err(|text| ArrowError::ExternalError(Printable(&text).to_string().into())).transpose()
     });
-    let stream = FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(
-        batches,
-        super::schema_of(&schema.compiled)?,
-    )));
+    let stream =
+        FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(batches, schema_of(&schema.compiled)?)));
     PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
 }

@@ -2,12 +2,12 @@
 
 mod arrays;
 mod builtins;
-mod gather;
+mod objects;
 mod typed;
 mod untyped;
 
 pub(super) use arrays::{ArrayView, copied, load_numpy, objects};
 pub(super) use builtins::{bytes, list, text};
-pub(super) use gather::gather;
+pub(super) use objects::gather;
 pub(super) use typed::{batch_dict, record_dict};
 pub(super) use untyped::{KeyCache, untyped_dict};

@@ -9,22 +9,22 @@ use std::time::Duration;
 const FAST_READS: usize = 16;
 
 #[derive(Default)]
-pub(super) struct Turns {
+pub(crate) struct Turns {
     running: usize,
     /// How many more reads must run one at a time.
     left: usize,
 }
 
 impl Turns {
-    pub(super) fn admits(&self) -> bool {
+    pub(crate) fn admits(&self) -> bool {
         self.left == 0 || self.running == 0
     }
 
-    pub(super) fn start(&mut self) {
+    pub(crate) fn start(&mut self) {
         self.running += 1;
     }
 
-    pub(super) fn finish(&mut self, len: usize, took: Duration) {
+    pub(crate) fn finish(&mut self, len: usize, took: Duration) {
         // The page cache gives far more than two bytes a nanosecond.
         let was_slow = took > Duration::from_nanos(100_000 + len as u64 / 2);
         self.running -= 1;

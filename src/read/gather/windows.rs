@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::catalog::Catalog;
-use super::context::Context;
-use super::lane::Lane;
-use super::source::Access;
 use super::span::Span;
-use crate::buffer::Spares;
 use crate::error::Error;
 use crate::framer::{Found, Run};
+use crate::memory::buffer::Spares;
 use crate::memory::{self, Allocated, TryVec};
+use crate::read::shard::context::Context;
+use crate::read::shard::lane::Lane;
+use crate::read::shard::source::Access;
 use crate::shuffle::{Permutation, Share, Stretches};
 
 /// The most records that are sorted at once, which happens under the pool's lock.
@@ -21,7 +21,7 @@ const MOST_SORTED: u64 = 1 << 17;
 const FETCHED_AHEAD: usize = 96;
 
 /// Some records in the order in which they are read, and the order in which the share wants them.
-pub(super) struct Window {
+pub(crate) struct Window {
     /// The share's places that it serves.
     pub places: Range<u64>,
     picks: Picks,
@@ -40,7 +40,7 @@ enum Picks {
 
 impl Window {
     /// Copies out the records for some of its places.
-    pub(super) fn gather(&self, places: Range<u64>, spares: &Spares) -> Allocated<Run> {
+    pub(crate) fn gather(&self, places: Range<u64>, spares: &Spares) -> Allocated<Run> {
         let frames = places.map(|place| {
             let place = place - self.places.start;
             let pick = match &self.picks {
@@ -82,7 +82,7 @@ impl Window {
     }
 }
 
-pub(super) struct Windows {
+pub(crate) struct Windows {
     context: Arc<Context>,
     catalog: Arc<Catalog>,
     share: Arc<Share>,
@@ -103,7 +103,7 @@ pub(super) struct Windows {
 }
 
 impl Windows {
-    pub(super) fn new(
+    pub(crate) fn new(
         context: Arc<Context>,
         catalog: Arc<Catalog>,
         share: Arc<Share>,
@@ -127,26 +127,26 @@ impl Windows {
     }
 
     /// Whether every span has been read to its end.
-    pub(super) fn is_finished(&self) -> bool {
+    pub(crate) fn is_finished(&self) -> bool {
         self.lanes.is_empty() && self.spans.is_empty() && self.planned == self.share.len()
     }
 
-    pub(super) fn active(&self) -> usize {
+    pub(crate) fn active(&self) -> usize {
         self.lanes.len().min(self.threads)
     }
 
     /// How far the next window has filled, from 0 to 1.
-    pub(super) fn progress(&self) -> f64 {
+    pub(crate) fn progress(&self) -> f64 {
         self.waiting.front().map_or(1.0, |window| window.filled() as f64 / window.len as f64)
     }
 
-    pub(super) fn pop_full(&mut self) -> Option<Window> {
+    pub(crate) fn pop_full(&mut self) -> Option<Window> {
         self.waiting.front().filter(|window| window.filled() == window.len)?;
         self.waiting.pop_front()
     }
 
     /// Moves records from the lanes into the next window, and keeps lanes open for what follows.
-    pub(super) fn fill(&mut self) {
+    pub(crate) fn fill(&mut self) {
         while self.failure.is_none() {
             if let Err(shortage) = self.open_lanes() {
                 return self.fail(shortage.into());

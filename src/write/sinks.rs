@@ -6,13 +6,13 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::plan::Sink;
 use crate::codec::{Container, Encoding};
 use crate::descriptors::Permit;
 use crate::error::{Error, Result};
-use crate::write::Sink;
 use crate::{memory, sys};
 
-pub(super) enum AnySink {
+pub(crate) enum AnySink {
     File(FileSink),
     Caller(usize, Outbox),
 }
@@ -45,7 +45,7 @@ impl Sink for AnySink {
 }
 
 /// Appends to a file, which stays open only if descriptors are plentiful.
-pub(super) struct FileSink {
+pub(crate) struct FileSink {
     path: PathBuf,
     sync: bool,
     /// Once the file exists, its disappearance is an error.
@@ -54,7 +54,7 @@ pub(super) struct FileSink {
 }
 
 impl FileSink {
-    pub(super) fn new(path: PathBuf, sync: bool) -> Self {
+    pub(crate) fn new(path: PathBuf, sync: bool) -> Self {
         Self { path, sync, exists: false, kept: None }
     }
 
@@ -74,7 +74,7 @@ impl FileSink {
 }
 
 /// Readies a whole file of this encoding for more records.
-pub(super) fn reopen(path: &Path, encoding: Encoding) -> Result<Container> {
+pub(crate) fn reopen(path: &Path, encoding: Encoding) -> Result<Container> {
     let reopen = || -> Result<Container> {
         let mut file = OpenOptions::new().read(true).write(true).open(path)?;
         let size = file.metadata()?.len();
@@ -91,14 +91,14 @@ pub(super) fn reopen(path: &Path, encoding: Encoding) -> Result<Container> {
 }
 
 /// A shard's next bytes, or `None` for its end.
-pub(super) type Parcel = (usize, Option<Vec<u8>>);
+pub(crate) type Parcel = (usize, Option<Vec<u8>>);
 
 /// Output that waits for the caller to pass it to a Python file object, which our threads never call.
 #[derive(Clone, Default)]
-pub(super) struct Outbox(Arc<Mutex<VecDeque<Parcel>>>);
+pub(crate) struct Outbox(Arc<Mutex<VecDeque<Parcel>>>);
 
 impl Outbox {
-    pub(super) fn parcels(&self) -> MutexGuard<'_, VecDeque<Parcel>> {
+    pub(crate) fn parcels(&self) -> MutexGuard<'_, VecDeque<Parcel>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::catalog::{Catalog, Entry};
-use crate::buffer::Spares;
 use crate::error::{ErrorKind, Result};
 use crate::frame::{self, OVERHEAD, Position};
 use crate::framer::{Origin, Rules, Run};
+use crate::memory::buffer::Spares;
 
 /// A read from the page cache takes about a microsecond, and one from a disk a hundred or more.
 const SLOW_READ: Duration = Duration::from_micros(60);
@@ -15,7 +15,7 @@ const SLOW_READ: Duration = Duration::from_micros(60);
 const READS_TIMED: usize = 4;
 
 /// Reads and verifies `records`, whose shards must be [direct](Entry::is_direct).
-pub(super) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Spares) -> Result<Run> {
+pub(crate) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Spares) -> Result<Run> {
     let (mut origins, mut bounds) =
         (Vec::with_capacity(records.len()), Vec::with_capacity(records.len() + 1));
     let mut end = 0;

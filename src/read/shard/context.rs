@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::options::{CHUNK_LEN, ReadOptions};
 use super::source::Shard;
-use crate::buffer::Spares;
 use crate::codec::Codec;
 use crate::framer::Rules;
 use crate::index::PackedWindow;
+use crate::memory::buffer::Spares;
+use crate::read::options::{CHUNK_LEN, ReadOptions};
 
-pub(super) struct Context {
+pub(crate) struct Context {
     /// Empty if the units are spans, which know their own shards.
     pub shards: Vec<Shard>,
     pub compression: Option<Codec>,
@@ -26,7 +26,7 @@ pub(super) struct Context {
 
 /// What is kept of verified records. Without payloads, a chunk's buffer is reused while still in cache.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Keep {
+pub(crate) enum Keep {
     Payloads,
     Counts,
     /// What an index needs: tags and seek points.
@@ -35,13 +35,13 @@ pub(super) enum Keep {
 
 /// What a scan learns about shards besides their records, by shard and in order.
 #[derive(Default)]
-pub(super) struct Notes {
+pub(crate) struct Notes {
     pub codecs: Vec<(usize, Codec)>,
     pub windows: Vec<(usize, PackedWindow)>,
 }
 
 impl Context {
-    pub(super) fn new(
+    pub(crate) fn new(
         keep: Keep,
         chunk_len: usize,
         threads: usize,
@@ -63,7 +63,7 @@ impl Context {
         })
     }
 
-    pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
+    pub(crate) fn notes(&self) -> MutexGuard<'_, Notes> {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::context::Context;
 use super::cursor::{Content, Cursor, Piece};
-use super::feed::Feed;
-use super::lane::Lane;
-use super::options::ReadOptions;
 use crate::error::Damage;
 use crate::frame::Position;
 use crate::framer::Found;
+use crate::read::options::ReadOptions;
+use crate::read::order::Feed;
+use crate::read::shard::context::Context;
+use crate::read::shard::lane::Lane;
 
-pub(super) struct Sequencer {
+pub(crate) struct Sequencer {
     context: Arc<Context>,
     starts: Arc<[Position]>,
     options: ReadOptions,
@@ -23,7 +23,7 @@ pub(super) struct Sequencer {
 }
 
 impl Sequencer {
-    pub(super) fn new(
+    pub(crate) fn new(
         context: Arc<Context>,
         starts: Arc<[Position]>,
         cursor: Cursor,

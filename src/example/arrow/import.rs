@@ -15,7 +15,7 @@ use crate::example::spec::Spec;
 use crate::memory::{self, Allocated};
 
 /// Calls `add` with each column in an array: itself, or for a struct each field, as `outer/inner`.
-pub(in crate::python) fn columns_of<'a>(
+pub(crate) fn columns_of<'a>(
     name: Option<&str>,
     field: &Field,
     array: &ArrayRef,

@@ -5,10 +5,7 @@ use std::fmt::Write;
 
 use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
-use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
 
-use super::values::bytes;
 use crate::error::{Result, steers_terminal};
 use crate::example::encode::LIST_PREFIX;
 use crate::example::{Example, Feature};
@@ -18,29 +15,14 @@ use crate::proto;
 /// Larger integers change in programs that hold every number as a double.
 const SAFE_INTEGER: u64 = 1 << 53;
 
-#[pyclass(module = "tfrecord_rs._native")]
 #[derive(Default)]
-pub(super) struct JsonLines {
+pub(crate) struct JsonLines {
     /// The kind of each name's bare lists. A reader takes those to be all of one kind, so others say theirs.
     bare: HashMap<String, &'static str>,
 }
 
-#[pymethods]
 impl JsonLines {
-    #[new]
-    fn new() -> Self {
-        Self::default()
-    }
-
-    fn encode<'py>(&mut self, py: Python<'py>, records: Vec<PyBackedBytes>) -> PyResult<Bound<'py, PyAny>> {
-        let mut out = String::new();
-        py.detach(|| records.iter().try_for_each(|record| self.put_line(&mut out, record)))?;
-        bytes(py, out.as_bytes())
-    }
-}
-
-impl JsonLines {
-    fn put_line(&mut self, out: &mut String, record: &[u8]) -> Result<()> {
+    pub(crate) fn put_line(&mut self, out: &mut String, record: &[u8]) -> Result<()> {
         make_room(out, 0)?;
         out.push('{');
         match (as_example(record)?, str::from_utf8(record)) {

@@ -4,15 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::catalog::Catalog;
-use super::context::Context;
-use super::cursor::{Content, Piece};
-use super::extents;
-use super::feed::Feed;
-use super::lane::Lane;
+use super::point_reads;
 use super::windows::{Window, Windows};
 use crate::error::{Damage, Error, Result};
 use crate::framer::Run;
 use crate::pool::{InOrder, Ticket};
+use crate::read::order::Feed;
+use crate::read::shard::context::Context;
+use crate::read::shard::lane::Lane;
+use crate::read::stream::cursor::{Content, Piece};
 use crate::shuffle::Share;
 
 /// What one task gathers: little enough that threads share a batch, and that it stays in cache.
@@ -31,7 +31,7 @@ pub(crate) struct Gathering {
     pub window_bytes: u64,
 }
 
-pub(super) struct GatherTask {
+pub(crate) struct GatherTask {
     supply: Supply,
     places: Range<u64>,
     ends_batch: bool,
@@ -45,13 +45,13 @@ enum Supply {
 }
 
 /// Records, and whether a batch ends with them.
-pub(super) type Gathered = Result<(Run, bool)>;
+pub(crate) type Gathered = Result<(Run, bool)>;
 
 impl GatherTask {
-    pub(super) fn run(self, context: &Context) -> Gathered {
+    pub(crate) fn run(self, context: &Context) -> Gathered {
         let run = match &self.supply {
             Supply::Files(catalog, share) => {
-                extents::read(catalog, &share.records(self.places)?, context.rules, &context.gathered)?
+                point_reads::read(catalog, &share.records(self.places)?, context.rules, &context.gathered)?
             }
             Supply::Window(window) => window.gather(self.places, &context.gathered)?,
         };
@@ -59,7 +59,7 @@ impl GatherTask {
     }
 }
 
-pub(super) struct Gatherer {
+pub(crate) struct Gatherer {
     catalog: Arc<Catalog>,
     share: Arc<Share>,
     /// `None` if each record is read by itself, when its turn comes.
@@ -75,7 +75,7 @@ pub(super) struct Gatherer {
 }
 
 impl Gatherer {
-    pub(super) fn new(context: &Arc<Context>, gathering: Gathering, threads: usize) -> Self {
+    pub(crate) fn new(context: &Arc<Context>, gathering: Gathering, threads: usize) -> Self {
         let Gathering { catalog, share, shards, window_bytes } = gathering;
         let entries = || shards.iter().map(|shard| &catalog.entries[*shard]);
         let record_len = entries().map(|entry| entry.record_len()).max().unwrap_or(1);

@@ -1,8 +1,8 @@
 //! What puts a reader's records in order: the files' own, or that of a [`Share`](crate::shuffle::Share).
 
-use super::cursor::Piece;
-use super::gatherer::{GatherTask, Gathered};
-use super::lane::Lane;
+use super::gather::gatherer::{GatherTask, Gathered};
+use super::shard::lane::Lane;
+use super::stream::cursor::Piece;
 use crate::pool::Ticket;
 
 pub(super) trait Feed: Send {

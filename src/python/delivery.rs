@@ -1,143 +1,23 @@
-//! What each kind of reader makes of a job, on the workers, and then of that, with the GIL.
+//! What each kind of reader delivers, and the Python values that decoded jobs become.
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
 use pyo3::prelude::*;
-use self_cell::self_cell;
 
-use super::arrow::{self, ArrowBatch};
+use super::arrow::ArrowBatch;
 use super::framing::as_bytes;
 use super::schema::Schema;
 use super::values::{KeyCache, batch_dict, bytes, list, record_dict, text, untyped_dict};
-use crate::example::decode::{self, Column, Padded};
-use crate::example::survey::{Seen, survey};
+use crate::example::decode::Padded;
+use crate::example::survey::Seen;
 use crate::example::untyped::Untyped;
 use crate::framer::Run;
-use crate::memory::{self, NoMemory};
-use crate::read::{Cut, Shape, Step, Stepped};
+use crate::memory;
+use crate::read::{Cut, Product, Shape, Work};
 use crate::sys::keep_freed_memory;
 
 /// Enough records that a query engine's cost for each batch is small, however large they are.
 const BATCH_BYTES: usize = 4 << 20;
-
-type Columns<'a> = Vec<Column<'a>>;
-
-self_cell!(
-    /// Columns, with the records that their strings point into.
-    pub(super) struct Decoded {
-        owner: (Arc<decode::Schema>, Vec<Run>),
-        #[covariant]
-        dependent: Columns,
-    }
-);
-
-self_cell!(
-    pub(super) struct DecodedUntyped {
-        owner: Vec<Run>,
-        #[covariant]
-        dependent: Untyped,
-    }
-);
-
-/// A step's output.
-pub(super) enum Product {
-    Batch(Decoded),
-    Arrow(RecordBatch),
-    Survey {
-        records: usize,
-        bytes: usize,
-        keys: Vec<Seen>,
-    },
-    /// A list of payloads, or of one dict a record.
-    Payloads(Vec<Run>),
-    Rows(Decoded),
-    /// These two are delivered one record at a time.
-    Records(Arc<Decoded>),
-    Untyped(Arc<DecodedUntyped>),
-}
-
-enum Work {
-    Batch(Arc<decode::Schema>),
-    Arrow(Arc<decode::Schema>, SchemaRef),
-    Survey,
-    Payloads,
-    Rows(Arc<decode::Schema>),
-    Records(Arc<decode::Schema>),
-    Untyped,
-}
-
-impl Work {
-    fn arrow(schema: &Schema) -> crate::Result<Self> {
-        Ok(Self::Arrow(Arc::clone(&schema.compiled), arrow::schema_of(&schema.compiled)?))
-    }
-}
-
-fn padded(runs: &[Run]) -> impl Iterator<Item = Padded<'_>> + Clone {
-    runs.iter().flat_map(Run::padded_payloads).map(|(bytes, len)| Padded { bytes, len })
-}
-
-fn untyped(runs: &[Run]) -> Stepped<Untyped<'_>> {
-    Untyped::decode(padded(runs).map(|record| &record.bytes[..record.len]))
-}
-
-impl Step<Product> for Work {
-    fn run(&self, runs: Vec<Run>) -> Stepped<Product> {
-        let rows: usize = runs.iter().map(Run::len).sum();
-        // No one record is at fault, so half of them are tried next.
-        let halve = |shortage: NoMemory| (rows / 2, shortage.into());
-        let decoded = |schema, runs| {
-            Decoded::try_new((Arc::clone(schema), runs), |(schema, runs)| schema.decode(padded(runs), rows))
-        };
-        Ok(match self {
-            Self::Batch(schema) => Product::Batch(decoded(schema, runs)?),
-            Self::Payloads => Product::Payloads(runs),
-            Self::Rows(schema) => Product::Rows(decoded(schema, runs)?),
-            Self::Records(schema) => Product::Records(Arc::new(decoded(schema, runs)?)),
-            Self::Untyped => Product::Untyped(Arc::new(DecodedUntyped::try_new(runs, |runs| untyped(runs))?)),
-            Self::Arrow(schema, arrow_schema) => Product::Arrow(
-                arrow::record_batch(arrow_schema, &schema.specs, schema.decode(padded(&runs), rows)?, rows)
-                    .map_err(halve)?,
-            ),
-            Self::Survey => Product::Survey {
-                records: rows,
-                bytes: runs.iter().map(Run::framed_len).sum(),
-                keys: survey(&untyped(&runs)?).map_err(halve)?,
-            },
-        })
-    }
-
-    fn weight(&self, product: &Product) -> usize {
-        let of_columns = |decoded: &Decoded| decoded.borrow_dependent().iter().map(Column::weight).sum();
-        match product {
-            Product::Batch(decoded) | Product::Rows(decoded) => of_columns(decoded),
-            Product::Records(decoded) => of_columns(decoded),
-            Product::Untyped(decoded) => decoded.borrow_dependent().weight(),
-            Product::Arrow(batch) => batch.get_array_memory_size(),
-            Product::Survey { keys, .. } => size_of_val(&**keys),
-            Product::Payloads(_) => 0,
-        }
-    }
-
-    fn least_record_weight(&self) -> usize {
-        match self {
-            Self::Arrow(schema, _) | Self::Records(schema) => schema.least_record_weight,
-            _ => 0,
-        }
-    }
-}
-
-impl Product {
-    /// Another handle on a product that is delivered one record at a time.
-    pub(super) fn share(&self) -> Option<Self> {
-        match self {
-            Self::Records(decoded) => Some(Self::Records(Arc::clone(decoded))),
-            Self::Untyped(decoded) => Some(Self::Untyped(Arc::clone(decoded))),
-            _ => None,
-        }
-    }
-}
 
 /// What a reader delivers.
 #[pyclass(frozen, module = "tfrecord_rs._native")]
@@ -228,7 +108,7 @@ impl Delivery {
     #[staticmethod]
     fn arrow(schema: Py<Schema>, size: Option<usize>) -> PyResult<Self> {
         let cut = size.map_or(Cut::Bytes(BATCH_BYTES), |size| Cut::Batch { size, drop_remainder: false });
-        Ok(Self::new(cut, Work::arrow(schema.get())?, Some(schema)))
+        Ok(Self::new(cut, Work::arrow(&schema.get().compiled)?, Some(schema)))
     }
 
     /// Lists of payloads, of about `BATCH_BYTES`.
@@ -242,7 +122,7 @@ impl Delivery {
     fn gathered(schema: Option<Py<Schema>>, form: &str) -> PyResult<Self> {
         let work = match (schema.as_ref().map(Py::get), form) {
             (None, _) => Work::Payloads,
-            (Some(schema), "arrow") => Work::arrow(schema)?,
+            (Some(schema), "arrow") => Work::arrow(&schema.compiled)?,
             (Some(schema), "rows") => Work::Rows(Arc::clone(&schema.compiled)),
             (Some(schema), _) => Work::Batch(Arc::clone(&schema.compiled)),
         };

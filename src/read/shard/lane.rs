@@ -9,10 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::context::{Context, Keep};
-use super::options::CHUNK_LEN;
 use super::source::{self, Access, Chunk, Sequential, Source};
-use super::span::Span;
-use super::turns::Turns;
+use super::throttle::Turns;
 use crate::codec::{Codec, Flow};
 use crate::error::Result;
 use crate::file::LocalFile;
@@ -21,8 +19,10 @@ use crate::framer::{Found, Framer};
 use crate::index::PackedWindow;
 use crate::memory::TryVec;
 use crate::pool::{InOrder, Ticket};
+use crate::read::gather::span::Span;
+use crate::read::options::CHUNK_LEN;
 
-pub(super) enum Task {
+pub(crate) enum Task {
     Open { path: PathBuf, start: u64 },
     OpenSpan(Arc<Span>),
     ReadPlain { file: Arc<LocalFile>, offset: u64, len: usize, left: u64, ticket: Ticket },
@@ -31,7 +31,7 @@ pub(super) enum Task {
     Check(Vec<Found>, Option<Arc<Span>>, Ticket),
 }
 
-pub(super) enum Done {
+pub(crate) enum Done {
     Opened(Result<Source>),
     ReadPlain(Chunk, Duration, Ticket),
     ReadSequential(Box<Sequential>, Chunk),
@@ -41,7 +41,7 @@ pub(super) enum Done {
 
 impl Task {
     /// Roughly the bytes that it shows there are to read.
-    pub(super) fn effort(&self, context: &Context) -> usize {
+    pub(crate) fn effort(&self, context: &Context) -> usize {
         match self {
             // All of a plain file can be read in parallel, so a large one starts the threads at once.
             Self::ReadPlain { left, .. } => usize::try_from(*left).unwrap_or(usize::MAX),
@@ -52,7 +52,7 @@ impl Task {
         }
     }
 
-    pub(super) fn run(self, context: &Context, unit: usize) -> Done {
+    pub(crate) fn run(self, context: &Context, unit: usize) -> Done {
         match self {
             Self::Open { path, start } => {
                 Done::Opened(Source::open(&path, context.compression, start, context.chunk_len))
@@ -102,7 +102,7 @@ enum Fetching {
     Over,
 }
 
-pub(super) struct Lane {
+pub(crate) struct Lane {
     /// The shard's number, or the span's.
     pub unit: usize,
     pub span: Option<Arc<Span>>,
@@ -128,7 +128,7 @@ pub(super) struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(context: &Context, shard: usize, start: Position) -> Self {
+    pub(crate) fn new(context: &Context, shard: usize, start: Position) -> Self {
         let mut lane = Self::idle(shard, start);
         match &context.shards[shard].access {
             Access::Local(path) => {
@@ -139,7 +139,7 @@ impl Lane {
         lane
     }
 
-    pub(super) fn spanning(unit: usize, span: Span) -> Self {
+    pub(crate) fn spanning(unit: usize, span: Span) -> Self {
         let (lane, span) = (Self::idle(unit, span.start()), Arc::new(span));
         Self { fetching: Fetching::Unopened(Task::OpenSpan(Arc::clone(&span))), span: Some(span), ..lane }
     }
@@ -165,7 +165,7 @@ impl Lane {
         }
     }
 
-    pub(super) fn access<'a>(&'a self, context: &'a Context) -> &'a Access {
+    pub(crate) fn access<'a>(&'a self, context: &'a Context) -> &'a Access {
         self.span
             .as_ref()
             .map_or_else(|| &context.shards[self.unit].access, |span| &span.entry().shard.access)
@@ -173,35 +173,35 @@ impl Lane {
 
     /// A record that straddles two chunks is copied. Longer chunks halve that, which gains a tenth on
     /// batches of images. Short records lose more than that by falling out of the cache.
-    pub(super) fn chunk_len(&self, context: &Context) -> usize {
+    pub(crate) fn chunk_len(&self, context: &Context) -> usize {
         context.chunk_len << u32::from(self.reads_double)
     }
 
     /// The memory taken by chunks under way and by records that nobody has taken yet.
-    pub(super) fn backlog(&self, context: &Context) -> usize {
+    pub(crate) fn backlog(&self, context: &Context) -> usize {
         self.under_way * self.chunk_len(context) + self.ready_weight
     }
 
     /// The memory taken by a record that is not yet whole.
-    pub(super) fn partial(&self) -> usize {
+    pub(crate) fn partial(&self) -> usize {
         self.framer.as_ref().map_or(0, |framer| framer.held())
     }
 
-    pub(super) fn can_fetch(&self) -> bool {
+    pub(crate) fn can_fetch(&self) -> bool {
         matches!(self.fetching, Fetching::Unopened(_) | Fetching::Ready(_)) && self.turns.admits()
     }
 
     /// Whether only one thread at a time can fetch, which makes fetching the bottleneck.
-    pub(super) fn is_sequential(&self) -> bool {
+    pub(crate) fn is_sequential(&self) -> bool {
         matches!(self.fetching, Fetching::Ready(Source::Sequential(_)))
     }
 
     /// The stored offset from which the caller must supply bytes, if the lane waits for that.
-    pub(super) fn hunger(&self) -> Option<u64> {
+    pub(crate) fn hunger(&self) -> Option<u64> {
         matches!(self.fetching, Fetching::Starved(_)).then_some(self.stored_offset)
     }
 
-    pub(super) fn supply(&mut self, bytes: std::io::Result<Vec<u8>>) {
+    pub(crate) fn supply(&mut self, bytes: std::io::Result<Vec<u8>>) {
         self.fetching = match std::mem::replace(&mut self.fetching, Fetching::Away) {
             Fetching::Starved(mut source) => {
                 source.supply(bytes);
@@ -212,7 +212,7 @@ impl Lane {
     }
 
     /// A task that brings in more bytes. The lane must be able to fetch.
-    pub(super) fn fetch_task(&mut self, context: &Context) -> Task {
+    pub(crate) fn fetch_task(&mut self, context: &Context) -> Task {
         self.under_way += 1;
         match std::mem::replace(&mut self.fetching, Fetching::Away) {
             Fetching::Ready(Source::Plain { file, unread }) => {
@@ -238,7 +238,7 @@ impl Lane {
     }
 
     /// A task that moves fetched bytes along.
-    pub(super) fn refine_task(&mut self) -> Option<Task> {
+    pub(crate) fn refine_task(&mut self) -> Option<Task> {
         self.unchecked.pop().or_else(|| {
             self.framer.as_ref()?;
             let chunk = self.fetched.pop()?;
@@ -246,7 +246,7 @@ impl Lane {
         })
     }
 
-    pub(super) fn finish(&mut self, context: &Context, done: Done) {
+    pub(crate) fn finish(&mut self, context: &Context, done: Done) {
         match done {
             Done::Opened(opened) => {
                 self.under_way -= 1;
@@ -296,16 +296,16 @@ impl Lane {
         }
     }
 
-    pub(super) fn has_ready(&self) -> bool {
+    pub(crate) fn has_ready(&self) -> bool {
         !self.ready.is_empty()
     }
 
-    pub(super) fn has_records(&self) -> bool {
+    pub(crate) fn has_records(&self) -> bool {
         matches!(self.ready.front(), Some(Found::Records(_)))
     }
 
     /// What comes next in the file, with no more than `most` records.
-    pub(super) fn take(&mut self, most: usize) -> Option<Found> {
+    pub(crate) fn take(&mut self, most: usize) -> Option<Found> {
         let found = match self.ready.front_mut()? {
             Found::Records(run) if run.len() > most => Found::Records(run.split_to(most)),
             _ => self.ready.pop_front()?,

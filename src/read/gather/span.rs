@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::catalog::{Catalog, Entry};
-use super::source::{Access, Source};
-use crate::buffer::Spares;
 use crate::codec::Codec;
 use crate::error::Result;
 use crate::frame::{OVERHEAD, Position};
 use crate::framer::{Found, Origin, Run};
+use crate::memory::buffer::Spares;
 use crate::memory::{self, Allocated, TryVec};
+use crate::read::shard::source::{Access, Source};
 
 /// Longer stretches are cut, so that several threads can decompress one shard.
 const LONGEST: u64 = 8 << 20;
@@ -18,7 +18,7 @@ const LONGEST: u64 = 8 << 20;
 const LOCAL_GAP: u64 = 16 << 10;
 const REMOTE_GAP: u64 = 256 << 10;
 
-pub(super) struct Span {
+pub(crate) struct Span {
     catalog: Arc<Catalog>,
     pub shard: usize,
     /// Record numbers in the shard, ascending. There is at least one.
@@ -27,7 +27,7 @@ pub(super) struct Span {
 
 impl Span {
     /// Adds `records`, numbered through the catalog, to a list of spans.
-    pub(super) fn add(spans: &mut Vec<Self>, catalog: &Arc<Catalog>, records: Range<u64>) -> Allocated {
+    pub(crate) fn add(spans: &mut Vec<Self>, catalog: &Arc<Catalog>, records: Range<u64>) -> Allocated {
         for (shard, mut records) in catalog.split(records) {
             let entry = &catalog.entries[shard];
             let most = if entry.is_seekable() { LONGEST.div_ceil(entry.record_len()) } else { u64::MAX };
@@ -46,12 +46,12 @@ impl Span {
         Ok(())
     }
 
-    pub(super) fn entry(&self) -> &Entry {
+    pub(crate) fn entry(&self) -> &Entry {
         &self.catalog.entries[self.shard]
     }
 
     /// Where framing begins.
-    pub(super) fn start(&self) -> Position {
+    pub(crate) fn start(&self) -> Position {
         let record = self.wanted[0].start;
         self.entry()
             .offsets()
@@ -59,7 +59,7 @@ impl Span {
     }
 
     /// The stored bytes that it may need.
-    pub(super) fn stored(&self) -> Range<u64> {
+    pub(crate) fn stored(&self) -> Range<u64> {
         let (entry, start, end) = (self.entry(), self.start().offset, self.end_offset());
         match entry.offsets() {
             Some(offsets) if offsets.codec == Codec::None => start..end.unwrap_or(entry.size),
@@ -74,7 +74,7 @@ impl Span {
     }
 
     /// Opens the shard at [`Span::start`]. `named` counts only where no index gives the codec.
-    pub(super) fn open(&self, named: Option<Codec>, chunk_len: usize) -> Result<Source> {
+    pub(crate) fn open(&self, named: Option<Codec>, chunk_len: usize) -> Result<Source> {
         let (entry, start) = (self.entry(), self.start().offset);
         let entrance =
             entry.offsets().map(|offsets| offsets.seek_points.entrance(start)).transpose()?.flatten();
@@ -88,7 +88,7 @@ impl Span {
     }
 
     /// Keeps only the wanted records, confirmed against the index, and ends `found` after the last.
-    pub(super) fn sift(&self, found: &mut Vec<Found>) {
+    pub(crate) fn sift(&self, found: &mut Vec<Found>) {
         for item in std::mem::take(found) {
             let Found::Records(run) = item else {
                 found.push(item);
@@ -104,7 +104,7 @@ impl Span {
     }
 
     /// How many records it gives.
-    pub(super) fn len(&self) -> u64 {
+    pub(crate) fn len(&self) -> u64 {
         self.wanted.iter().map(|range| range.end - range.start).sum()
     }
 

@@ -24,7 +24,7 @@ impl From<NoMemory> for ArrowError {
 }
 
 /// The Arrow schema, found by converting a batch of no records.
-pub(in crate::python) fn schema_of(schema: &decode::Schema) -> Result<SchemaRef> {
+pub(crate) fn schema_of(schema: &decode::Schema) -> Result<SchemaRef> {
     let columns = schema.decode(std::iter::empty(), 0).map_err(|(_, error)| error)?;
     let field = |(spec, column): (&Spec, Column<'_>)| {
         let refuse = |why: &dyn std::fmt::Display| {
@@ -49,7 +49,7 @@ pub(in crate::python) fn schema_of(schema: &decode::Schema) -> Result<SchemaRef>
     Ok(Arc::new(Schema::new(schema.specs.iter().zip(columns).map(field).collect::<Result<Vec<_>>>()?)))
 }
 
-pub(in crate::python) fn record_batch(
+pub(crate) fn record_batch(
     schema: &SchemaRef,
     specs: &[Spec],
     columns: Vec<Column<'_>>,

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::cursor::{Content, Piece};
-use super::feed::Feed;
 use crate::error::Error;
 use crate::framer::Run;
 use crate::pool::{InOrder, Ticket};
+use crate::read::order::Feed;
+use crate::read::stream::cursor::{Content, Piece};
 
 /// With large batches, the most that may wait for the caller beyond the first. It holds once for
 /// their records and once for their outputs, since a few bytes can decode to many.
@@ -55,13 +55,13 @@ impl<T> Shape<T> {
     /// Records as they are.
     pub(crate) const RAW: Self = Self { cut: Cut::Loose, step: None };
 
-    pub(super) fn is(&self, other: &Self) -> bool {
+    pub(crate) fn is(&self, other: &Self) -> bool {
         self.cut == other.cut
             && self.step.as_ref().map(Arc::as_ptr).map(<*const _>::addr)
                 == other.step.as_ref().map(Arc::as_ptr).map(<*const _>::addr)
     }
 
-    pub(super) fn drops_remainder(&self) -> bool {
+    pub(crate) fn drops_remainder(&self) -> bool {
         matches!(self.cut, Cut::Batch { drop_remainder: true, .. } | Cut::Breaks)
     }
 }
@@ -73,7 +73,7 @@ impl<T> Clone for Shape<T> {
 }
 
 #[derive(Default)]
-pub(super) struct Job {
+pub(crate) struct Job {
     pub pieces: VecDeque<Piece>,
     pub records: usize,
     /// Whether it is a short batch that the caller does not want.
@@ -82,13 +82,13 @@ pub(super) struct Job {
     weight: usize,
 }
 
-pub(super) struct StepTask<T> {
+pub(crate) struct StepTask<T> {
     pub step: Arc<dyn Step<T>>,
     pub runs: Vec<Run>,
     pub ticket: Ticket,
 }
 
-pub(super) struct Jobs<T> {
+pub(crate) struct Jobs<T> {
     shape: Shape<T>,
     /// A lower limit on the next job's records.
     next_limit: usize,
@@ -106,7 +106,7 @@ pub(super) struct Jobs<T> {
 }
 
 impl<T> Jobs<T> {
-    pub(super) fn new(shape: Shape<T>, chunk_len: usize, threads: usize) -> Self {
+    pub(crate) fn new(shape: Shape<T>, chunk_len: usize, threads: usize) -> Self {
         Self {
             shape,
             next_limit: usize::MAX,
@@ -123,7 +123,7 @@ impl<T> Jobs<T> {
     }
 
     /// Takes in what the feed has ready, as far as there is room.
-    pub(super) fn fill(&mut self, feed: &mut dyn Feed) {
+    pub(crate) fn fill(&mut self, feed: &mut dyn Feed) {
         let is_loose = self.shape.cut == Cut::Loose;
         let least_weight = self.shape.step.as_ref().map_or(0, |step| step.least_record_weight());
         let affordable = (MOST_WEIGHT / least_weight.max(1)).max(1);
@@ -162,11 +162,11 @@ impl<T> Jobs<T> {
     }
 
     /// Tasks start in order, so none that is held back here comes before an output that is waiting.
-    pub(super) fn next_task(&mut self) -> Option<StepTask<T>> {
+    pub(crate) fn next_task(&mut self) -> Option<StepTask<T>> {
         if self.output_weight < MOST_WEIGHT { self.tasks.pop_front() } else { None }
     }
 
-    pub(super) fn finish(&mut self, ticket: Ticket, output: Stepped<T>) {
+    pub(crate) fn finish(&mut self, ticket: Ticket, output: Stepped<T>) {
         if self.outputs.is_valid(ticket) {
             let weight = self.shape.step.as_ref().zip(output.as_ref().ok());
             let weight = weight.map_or(0, |(step, output)| step.weight(output));
@@ -175,12 +175,12 @@ impl<T> Jobs<T> {
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.sealed.is_empty() && self.returned.is_empty()
     }
 
     /// The oldest job, once its step has run.
-    pub(super) fn pop(&mut self) -> Option<(Job, Option<Stepped<T>>)> {
+    pub(crate) fn pop(&mut self) -> Option<(Job, Option<Stepped<T>>)> {
         let (output, weight) = self.outputs.pop()?;
         self.output_weight -= weight;
         let job = self.sealed.pop_front()?;
@@ -190,7 +190,7 @@ impl<T> Jobs<T> {
 
     /// Undoes every cut, and takes back `undelivered` pieces that came before. Later jobs have `shape`,
     /// and the first of them at most `next_limit` records.
-    pub(super) fn reset(&mut self, mut undelivered: VecDeque<Piece>, shape: Shape<T>, next_limit: usize) {
+    pub(crate) fn reset(&mut self, mut undelivered: VecDeque<Piece>, shape: Shape<T>, next_limit: usize) {
         (self.shape, self.next_limit, self.sealed_weight, self.output_weight) = (shape, next_limit, 0, 0);
         self.outputs.clear();
         self.tasks.clear();

@@ -5,13 +5,13 @@ use crate::frame::Position;
 use crate::framer::Run;
 
 /// The next thing in the ordered stream, and the slot and shard that it comes from.
-pub(super) struct Piece {
+pub(crate) struct Piece {
     pub slot: usize,
     pub shard: usize,
     pub content: Content,
 }
 
-pub(super) enum Content {
+pub(crate) enum Content {
     Records(Run),
     /// Damage that is passed over, until it is reported, and where the shard goes on, if it does.
     Skipped(Option<Damage>, Option<Position>),
@@ -23,7 +23,7 @@ pub(super) enum Content {
 }
 
 impl Piece {
-    pub(super) fn run(&self) -> Option<&Run> {
+    pub(crate) fn run(&self) -> Option<&Run> {
         match &self.content {
             Content::Records(run) => Some(run),
             _ => None,
@@ -46,12 +46,12 @@ pub struct Cursor {
 
 impl Cursor {
     /// The start of files that begin at `starts`, read `width` at a time.
-    pub(super) fn start(starts: &[Position], width: usize) -> Self {
+    pub(crate) fn start(starts: &[Position], width: usize) -> Self {
         let slots: Vec<_> = starts.iter().copied().enumerate().take(width).collect();
         Self { next_file: slots.len(), slots, turn: 0, errors: 0 }
     }
 
-    pub(super) fn validate(&self, files: usize, width: usize) -> Result<()> {
+    pub(crate) fn validate(&self, files: usize, width: usize) -> Result<()> {
         let mut open: Vec<_> = self.slots.iter().map(|(file, _)| *file).collect();
         open.sort_unstable();
         let is_sound = self.next_file <= files
@@ -66,7 +66,7 @@ impl Cursor {
 
     /// Moves past a piece. As in TensorFlow, a visit that finds its file at an end gives nothing,
     /// and puts the next file in that slot.
-    pub(super) fn advance(&mut self, piece: &Piece, starts: &[Position]) {
+    pub(crate) fn advance(&mut self, piece: &Piece, starts: &[Position]) {
         let slot = piece.slot;
         self.errors += u64::from(matches!(piece.content, Content::Skipped(..)));
         self.turn = match &piece.content {

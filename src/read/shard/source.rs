@@ -6,23 +6,23 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::buffer::{Buffer, Spares};
 use crate::codec::{Codec, Entrance, Flow, Stream};
 use crate::error::Result;
 use crate::file::LocalFile;
 use crate::frame::{self, HEADER_LEN};
 use crate::memory::NoMemory;
+use crate::memory::buffer::{Buffer, Spares};
 
 /// One file to read.
 #[derive(Clone, Debug)]
 pub(crate) struct Shard {
     /// What errors call it.
-    pub(super) name: PathBuf,
-    pub(super) access: Access,
+    pub(crate) name: PathBuf,
+    pub(crate) access: Access,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Access {
+pub(crate) enum Access {
     Local(PathBuf),
     /// The caller supplies the bytes, which are there to be had.
     Fetched,
@@ -45,19 +45,19 @@ impl Shard {
 }
 
 /// Some uncompressed bytes, and how the shard stands after them.
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     pub bytes: Buffer,
     pub flow: Flow,
 }
 
 impl Chunk {
     /// Ends the shard because memory has run out.
-    pub(super) fn shortage() -> Self {
+    pub(crate) fn shortage() -> Self {
         Self { bytes: Buffer::default(), flow: Flow::Failed(NoMemory.into()) }
     }
 }
 
-pub(super) enum Source {
+pub(crate) enum Source {
     /// An uncompressed file, whose chunks can be read in parallel.
     Plain {
         file: Arc<LocalFile>,
@@ -68,7 +68,7 @@ pub(super) enum Source {
 
 impl Source {
     /// Opens a local shard, to be read from an uncompressed offset.
-    pub(super) fn open(path: &Path, named: Option<Codec>, start: u64, chunk_len: usize) -> Result<Self> {
+    pub(crate) fn open(path: &Path, named: Option<Codec>, start: u64, chunk_len: usize) -> Result<Self> {
         let file = File::open(path)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() {
@@ -87,13 +87,13 @@ impl Source {
         Ok(Self::sequential(Input::File(file), named, start, read_len))
     }
 
-    pub(super) fn supplied(named: Option<Codec>, start: u64, chunk_len: usize) -> Self {
+    pub(crate) fn supplied(named: Option<Codec>, start: u64, chunk_len: usize) -> Self {
         Self::sequential(Input::Supplied(None), named, start, chunk_len)
     }
 
     /// A part of a shard's uncompressed stream, reached from a seek point if there is one before it.
     /// With no file, the caller supplies the bytes.
-    pub(super) fn part(
+    pub(crate) fn part(
         file: Option<Arc<LocalFile>>,
         codec: Option<Codec>,
         entrance: Option<Entrance>,
@@ -126,7 +126,7 @@ impl Source {
 }
 
 /// Reads one chunk of a plain file.
-pub(super) fn read_plain(file: &LocalFile, offset: u64, len: usize, is_last: bool, spares: &Spares) -> Chunk {
+pub(crate) fn read_plain(file: &LocalFile, offset: u64, len: usize, is_last: bool, spares: &Spares) -> Chunk {
     let Ok(mut bytes) = spares.scratch(len) else { return Chunk::shortage() };
     let (filled, failure) = file.fill(&mut bytes, offset);
     let flow = failure.map_or(if is_last { Flow::End } else { Flow::More }, Flow::Failed);
@@ -134,7 +134,7 @@ pub(super) fn read_plain(file: &LocalFile, offset: u64, len: usize, is_last: boo
 }
 
 /// A shard that can only be read from front to back.
-pub(super) struct Sequential {
+pub(crate) struct Sequential {
     stream: Stream<Counted>,
     /// Uncompressed bytes that lie before the starting offset.
     to_discard: u64,
@@ -143,7 +143,7 @@ pub(super) struct Sequential {
 }
 
 impl Sequential {
-    pub(super) fn read(&mut self, len: usize, spares: &Spares) -> Chunk {
+    pub(crate) fn read(&mut self, len: usize, spares: &Spares) -> Chunk {
         if self.to_discard > 0
             && self.stream.is_transparent()
             && self.stream.input_mut().skip(self.to_discard)
@@ -164,25 +164,25 @@ impl Sequential {
         Chunk { bytes: bytes.cut_to(filled), flow }
     }
 
-    pub(super) fn note_seek_points(&mut self) {
+    pub(crate) fn note_seek_points(&mut self) {
         self.stream.notes_seek_points = true;
     }
 
-    pub(super) fn take_entrances(&mut self) -> Vec<Entrance> {
+    pub(crate) fn take_entrances(&mut self) -> Vec<Entrance> {
         self.stream.take_entrances()
     }
 
-    pub(super) fn codec(&self) -> Option<Codec> {
+    pub(crate) fn codec(&self) -> Option<Codec> {
         self.stream.codec()
     }
 
     /// How far into the stored, perhaps compressed, bytes it has got.
-    pub(super) fn stored_offset(&self) -> u64 {
+    pub(crate) fn stored_offset(&self) -> u64 {
         self.stream.input().offset
     }
 
     /// Takes the stored bytes that follow [`Sequential::stored_offset`]. No bytes mean the end.
-    pub(super) fn supply(&mut self, bytes: io::Result<Vec<u8>>) {
+    pub(crate) fn supply(&mut self, bytes: io::Result<Vec<u8>>) {
         self.stream.input_mut().input = Input::Supplied(Some(bytes.map(io::Cursor::new)));
     }
 }

@@ -1,0 +1,132 @@
+//! The step that decodes a job of Examples, in each form that a reader can deliver.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use self_cell::self_cell;
+
+use super::jobs::{Step, Stepped};
+use crate::example::arrow;
+use crate::example::decode::{self, Column, Padded};
+use crate::example::survey::{Seen, survey};
+use crate::example::untyped::Untyped;
+use crate::framer::Run;
+use crate::memory::NoMemory;
+
+type Columns<'a> = Vec<Column<'a>>;
+
+self_cell!(
+    /// Columns, with the records that their strings point into.
+    pub(crate) struct Decoded {
+        owner: (Arc<decode::Schema>, Vec<Run>),
+        #[covariant]
+        dependent: Columns,
+    }
+);
+
+self_cell!(
+    pub(crate) struct DecodedUntyped {
+        owner: Vec<Run>,
+        #[covariant]
+        dependent: Untyped,
+    }
+);
+
+/// A step's output.
+pub(crate) enum Product {
+    Batch(Decoded),
+    Arrow(RecordBatch),
+    Survey {
+        records: usize,
+        bytes: usize,
+        keys: Vec<Seen>,
+    },
+    /// A list of payloads, or of one dict a record.
+    Payloads(Vec<Run>),
+    Rows(Decoded),
+    /// These two are delivered one record at a time.
+    Records(Arc<Decoded>),
+    Untyped(Arc<DecodedUntyped>),
+}
+
+pub(crate) enum Work {
+    Batch(Arc<decode::Schema>),
+    Arrow(Arc<decode::Schema>, SchemaRef),
+    Survey,
+    Payloads,
+    Rows(Arc<decode::Schema>),
+    Records(Arc<decode::Schema>),
+    Untyped,
+}
+
+impl Work {
+    pub(crate) fn arrow(schema: &Arc<decode::Schema>) -> crate::Result<Self> {
+        Ok(Self::Arrow(Arc::clone(schema), arrow::schema_of(schema)?))
+    }
+}
+
+fn padded(runs: &[Run]) -> impl Iterator<Item = Padded<'_>> + Clone {
+    runs.iter().flat_map(Run::padded_payloads).map(|(bytes, len)| Padded { bytes, len })
+}
+
+fn untyped(runs: &[Run]) -> Stepped<Untyped<'_>> {
+    Untyped::decode(padded(runs).map(|record| &record.bytes[..record.len]))
+}
+
+impl Step<Product> for Work {
+    fn run(&self, runs: Vec<Run>) -> Stepped<Product> {
+        let rows: usize = runs.iter().map(Run::len).sum();
+        // No one record is at fault, so half of them are tried next.
+        let halve = |shortage: NoMemory| (rows / 2, shortage.into());
+        let decoded = |schema, runs| {
+            Decoded::try_new((Arc::clone(schema), runs), |(schema, runs)| schema.decode(padded(runs), rows))
+        };
+        Ok(match self {
+            Self::Batch(schema) => Product::Batch(decoded(schema, runs)?),
+            Self::Payloads => Product::Payloads(runs),
+            Self::Rows(schema) => Product::Rows(decoded(schema, runs)?),
+            Self::Records(schema) => Product::Records(Arc::new(decoded(schema, runs)?)),
+            Self::Untyped => Product::Untyped(Arc::new(DecodedUntyped::try_new(runs, |runs| untyped(runs))?)),
+            Self::Arrow(schema, arrow_schema) => Product::Arrow(
+                arrow::record_batch(arrow_schema, &schema.specs, schema.decode(padded(&runs), rows)?, rows)
+                    .map_err(halve)?,
+            ),
+            Self::Survey => Product::Survey {
+                records: rows,
+                bytes: runs.iter().map(Run::framed_len).sum(),
+                keys: survey(&untyped(&runs)?).map_err(halve)?,
+            },
+        })
+    }
+
+    fn weight(&self, product: &Product) -> usize {
+        let of_columns = |decoded: &Decoded| decoded.borrow_dependent().iter().map(Column::weight).sum();
+        match product {
+            Product::Batch(decoded) | Product::Rows(decoded) => of_columns(decoded),
+            Product::Records(decoded) => of_columns(decoded),
+            Product::Untyped(decoded) => decoded.borrow_dependent().weight(),
+            Product::Arrow(batch) => batch.get_array_memory_size(),
+            Product::Survey { keys, .. } => size_of_val(&**keys),
+            Product::Payloads(_) => 0,
+        }
+    }
+
+    fn least_record_weight(&self) -> usize {
+        match self {
+            Self::Arrow(schema, _) | Self::Records(schema) => schema.least_record_weight,
+            _ => 0,
+        }
+    }
+}
+
+impl Product {
+    /// Another handle on a product that is delivered one record at a time.
+    pub(crate) fn share(&self) -> Option<Self> {
+        match self {
+            Self::Records(decoded) => Some(Self::Records(Arc::clone(decoded))),
+            Self::Untyped(decoded) => Some(Self::Untyped(Arc::clone(decoded))),
+            _ => None,
+        }
+    }
+}

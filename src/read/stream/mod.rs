@@ -1,0 +1,4 @@
+//! Records in the order of their files.
+
+pub(super) mod cursor;
+pub(super) mod sequencer;
