@@ -20,7 +20,7 @@ SHUFFLE_BYTES = 256 << 20
 class Epoch:
     """Which batches to gather, as the native module takes it."""
 
-    legs: Sequence[tuple[int, int, int, bool, int]]
+    parts: Sequence[tuple[int, int, int, bool, int]]
     """Ranks, workers, batch size, whether the remainder is dropped, and steps."""
     shuffle: str = "none"
     shuffle_bytes: int = SHUFFLE_BYTES
@@ -89,7 +89,7 @@ class Catalog:
         """Batches of a selection: those of an epoch, or else just one."""
         options = self.options if threads is None else self.options.but(threads=threads)
         return Gathering(
-            self.native.share(selection, epoch, options), delivery, SpanSupplier(self.shards, options)
+            self.native.assignment(selection, epoch, options), delivery, SpanSupplier(self.shards, options)
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -116,7 +116,7 @@ class Catalog:
 class Gathering(Supplied):
     """The native reader, over one share."""
 
-    def __init__(self, share: _native.Share, delivery: _native.Delivery, supplier: SpanSupplier) -> None:
+    def __init__(self, share: _native.Assignment, delivery: _native.Delivery, supplier: SpanSupplier) -> None:
         self._supplier = supplier
         self.batches = share.batches
         self._gather(share, delivery)

@@ -129,7 +129,7 @@ class Plan:
         """The batches that follow a place that is `seated`."""
         self._require_indexes()
         epoch = Epoch(
-            legs=place.legs,
+            parts=place.legs,
             shuffle=self._shuffle,
             shuffle_bytes=self._shuffle_bytes,
             seed=self._seed,

@@ -5,7 +5,7 @@ use std::mem::take;
 use super::{Audio, Data, Event, Histogram, Image, Plugin, Value, What};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{self, TryVec};
-use crate::proto::Value::{Bytes, Fixed32, Fixed64, Varint};
+use crate::proto::FieldValue::{Bytes, Fixed32, Fixed64, Varint};
 use crate::proto::{self, Malformed, Parsed, Unparsed};
 
 impl<'a> Event<'a> {
@@ -42,7 +42,7 @@ pub(super) fn unparsed(cause: Unparsed) -> Error {
 }
 
 #[inline(always)]
-fn fields<'a>(message: &'a [u8], visit: impl FnMut(u64, proto::Value<'a>) -> Parsed<()>) -> Parsed<()> {
+fn fields<'a>(message: &'a [u8], visit: impl FnMut(u64, proto::FieldValue<'a>) -> Parsed<()>) -> Parsed<()> {
     proto::fields(message, visit)
 }
 

@@ -29,7 +29,7 @@ mod writer;
 use std::borrow::Cow;
 
 use crate::error::{Error, Result};
-pub(crate) use tensor::Values;
+pub(crate) use tensor::TensorValues;
 pub use tensor::{Element, Tensor};
 pub use writer::EventWriter;
 pub(crate) use writer::FILE_VERSION;

@@ -58,7 +58,7 @@ impl Points {
 }
 
 #[derive(Default)]
-pub(crate) struct Table {
+pub(crate) struct ScalarColumns {
     pub tag_names: Names,
     /// Whether the first plugin that a run named for a tag was `scalars`.
     first_plugins: HashMap<(u32, u32), bool>,
@@ -69,7 +69,7 @@ pub(crate) struct Table {
     pub values: Vec<f64>,
 }
 
-impl Table {
+impl ScalarColumns {
     pub(crate) fn add(&mut self, run: u32, Points { tags, points }: Points) -> Allocated {
         let tags = memory::collect(tags.names.iter().map(|name| self.tag_names.number(name)))?;
         self.first_plugins.try_reserve(tags.len())?;

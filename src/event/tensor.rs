@@ -14,7 +14,7 @@ use crate::memory::{self, Allocated, TryVec};
 pub struct Tensor<'a>(Cow<'a, [u8]>);
 
 /// A tensor's values.
-pub(crate) enum Values<'a> {
+pub(crate) enum TensorValues<'a> {
     Numbers(DType, Numbers),
     Strings(Vec<&'a [u8]>),
 }
@@ -72,21 +72,21 @@ impl Tensor<'_> {
     /// Its values, if they are of this type.
     pub fn numbers<T: Element>(&self) -> Result<Vec<T>> {
         match self.values_of(T::DTYPE.parse()?, &mut Filling::default())? {
-            Values::Numbers(_, numbers) => Ok(memory::copy(bytemuck::cast_slice(numbers.bytes()))?),
-            Values::Strings(_) => unreachable!("the dtype was checked"),
+            TensorValues::Numbers(_, numbers) => Ok(memory::copy(bytemuck::cast_slice(numbers.bytes()))?),
+            TensorValues::Strings(_) => unreachable!("the dtype was checked"),
         }
     }
 
     /// Its values, if they are strings.
     pub fn strings(&self) -> Result<Vec<&[u8]>> {
         match self.values_of(DType::Bytes, &mut Filling::default())? {
-            Values::Strings(strings) => Ok(strings),
-            Values::Numbers(..) => unreachable!("the dtype was checked"),
+            TensorValues::Strings(strings) => Ok(strings),
+            TensorValues::Numbers(..) => unreachable!("the dtype was checked"),
         }
     }
 
     /// `None` for the types that NumPy lacks.
-    pub(crate) fn values(&self, filling: &mut Filling) -> Result<Option<Values<'_>>> {
+    pub(crate) fn values(&self, filling: &mut Filling) -> Result<Option<TensorValues<'_>>> {
         self.parse()?.dtype().map(|dtype| self.values_of(dtype, filling)).transpose()
     }
 
@@ -100,7 +100,7 @@ impl Tensor<'_> {
     }
 
     pub(super) fn as_scalar(&self) -> Option<f64> {
-        let tensor = tensor::Tensor::parse(&self.0).ok().filter(|tensor| tensor.len() == 1)?;
+        let tensor = tensor::TensorProto::parse(&self.0).ok().filter(|tensor| tensor.len() == 1)?;
         let dtype = tensor.dtype().filter(|dtype| dtype.size() > 0 && !dtype.is_complex())?;
         let mut numbers = Numbers::new(dtype);
         tensor.numbers(dtype, &mut numbers, &mut Filling::default()).ok()?;
@@ -119,17 +119,17 @@ impl Tensor<'_> {
         })
     }
 
-    fn parse(&self) -> Result<tensor::Tensor<'_>> {
-        tensor::Tensor::parse(&self.0).map_err(unparsed)
+    fn parse(&self) -> Result<tensor::TensorProto<'_>> {
+        tensor::TensorProto::parse(&self.0).map_err(unparsed)
     }
 
-    fn values_of(&self, dtype: DType, filling: &mut Filling) -> Result<Values<'_>> {
+    fn values_of(&self, dtype: DType, filling: &mut Filling) -> Result<TensorValues<'_>> {
         let tensor = self.parse()?;
         tensor.check_dtype(dtype).map_err(Error::invalid)?;
         let (mut numbers, mut strings) = (Numbers::new(dtype), Vec::new());
         let decoded = match dtype {
-            DType::Bytes => tensor.strings(&mut strings, filling).map(|()| Values::Strings(strings)),
-            _ => tensor.numbers(dtype, &mut numbers, filling).map(|()| Values::Numbers(dtype, numbers)),
+            DType::Bytes => tensor.strings(&mut strings, filling).map(|()| TensorValues::Strings(strings)),
+            _ => tensor.numbers(dtype, &mut numbers, filling).map(|()| TensorValues::Numbers(dtype, numbers)),
         };
         decoded.map_err(|flaw| {
             flaw.into_error(unparsed, |reason| ErrorKind::ExampleDecode { feature: None, reason }.into())

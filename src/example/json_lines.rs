@@ -113,7 +113,7 @@ impl JsonLines {
 /// Another message can pass for an Example and lose its further fields, so those rule it out.
 fn as_example(record: &[u8]) -> Result<Option<Example>> {
     let is_known = |number, value| {
-        if matches!((number, value), (1 | 2, proto::Value::Bytes(_))) {
+        if matches!((number, value), (1 | 2, proto::FieldValue::Bytes(_))) {
             Ok(())
         } else {
             Err(proto::Malformed(""))

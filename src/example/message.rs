@@ -7,7 +7,7 @@ use std::fmt;
 use crate::codec::foreign;
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::memory::{self, Allocated, TryVec};
-use crate::proto::{self, Malformed, Parsed, Unparsed, Value};
+use crate::proto::{self, FieldValue, Malformed, Parsed, Unparsed};
 
 /// What a Feature holds, as its field number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +82,7 @@ impl<'a> Parts<'a> {
     #[inline(always)]
     fn fields<E: From<Unparsed>>(
         &self,
-        mut visit: impl FnMut(u64, Value<'a>) -> std::result::Result<(), E>,
+        mut visit: impl FnMut(u64, FieldValue<'a>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let (mut part, mut more) = (self.first, self.more.iter());
         while let Some(bytes) = part {
@@ -98,7 +98,7 @@ impl<'a> Parts<'a> {
         mut visit: impl FnMut(Parts<'a>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         self.fields(|number, value| match (number, value) {
-            (1, Value::Bytes(step)) => visit(Parts::one(step)),
+            (1, FieldValue::Bytes(step)) => visit(Parts::one(step)),
             _ => Ok(()),
         })
     }
@@ -109,7 +109,7 @@ impl<'a> Parts<'a> {
         let is_wanted = |kind| wanted.is_none() || wanted == kind;
         // Nearly every Feature is one list, which needs no `List` in memory.
         if let Some(mut rest) = self.whole()
-            && let Ok((number, Value::Bytes(body))) = proto::field(&mut rest)
+            && let Ok((number, FieldValue::Bytes(body))) = proto::field(&mut rest)
             && let (kind @ Some(_), []) = (Kind::of_field(number), rest)
             && is_wanted(kind)
         {
@@ -126,7 +126,9 @@ impl<'a> Parts<'a> {
     pub(super) fn list(&self) -> Parsed<List<'a>> {
         let mut list = List { kind: None, parts: Parts::default() };
         self.fields(|number, value| {
-            let (Some(kind), Value::Bytes(body)) = (Kind::of_field(number), value) else { return Ok(()) };
+            let (Some(kind), FieldValue::Bytes(body)) = (Kind::of_field(number), value) else {
+                return Ok(());
+            };
             if list.kind.replace(kind) != Some(kind) {
                 list.parts = Parts::default();
             }
@@ -168,17 +170,17 @@ impl<'a> WireValues<'a> {
 
     /// Appends the values in one field of a list, packed or not.
     #[inline(always)]
-    fn add(&mut self, kind: Option<Kind>, number: u64, value: Value<'a>) -> Parsed<()> {
+    fn add(&mut self, kind: Option<Kind>, number: u64, value: FieldValue<'a>) -> Parsed<()> {
         match (number, kind, value) {
-            (1, Some(Kind::Int64), Value::Bytes(packed)) => proto::varints(packed, &mut self.ints)?,
-            (1, Some(Kind::Int64), Value::Varint(value)) => self.ints.try_push(value)?,
-            (1, Some(Kind::Float), Value::Bytes(packed)) => self
+            (1, Some(Kind::Int64), FieldValue::Bytes(packed)) => proto::varints(packed, &mut self.ints)?,
+            (1, Some(Kind::Int64), FieldValue::Varint(value)) => self.ints.try_push(value)?,
+            (1, Some(Kind::Float), FieldValue::Bytes(packed)) => self
                 .floats
                 .try_extend(proto::packed_fixed(packed)?.iter().map(|bits| u32::from_le_bytes(*bits)))?,
-            (1, Some(Kind::Float), Value::Fixed32(bits)) => {
+            (1, Some(Kind::Float), FieldValue::Fixed32(bits)) => {
                 self.floats.try_push(u32::from_le_bytes(*bits))?
             }
-            (1, Some(Kind::Bytes), Value::Bytes(bytes)) => self.strings.try_push(bytes)?,
+            (1, Some(Kind::Bytes), FieldValue::Bytes(bytes)) => self.strings.try_push(bytes)?,
             _ => {}
         }
         Ok(())
@@ -222,7 +224,7 @@ impl From<Unparsed> for Stop {
 pub(super) fn walk<'a>(record: &'a [u8], visitor: &mut impl Visitor<'a>) -> Result<()> {
     let (mut has_entries, mut has_unknown) = (false, false);
     let walked = proto::fields(record, |number, value| {
-        let (1 | 2, Value::Bytes(map)) = (number, value) else {
+        let (1 | 2, FieldValue::Bytes(map)) = (number, value) else {
             has_unknown = true;
             return Ok(());
         };
@@ -261,15 +263,15 @@ fn walk_map<'a>(
         if map.is_empty() {
             return Ok(has_entries);
         }
-        let (1, Value::Bytes(entry)) = proto::field(&mut map)? else {
+        let (1, FieldValue::Bytes(entry)) = proto::field(&mut map)? else {
             *has_unknown = true;
             continue;
         };
         let (mut key, mut value, mut is_foreign) = (None, Parts::default(), false);
         proto::fields(entry, |number, field| {
             match (number, field) {
-                (1, Value::Bytes(bytes)) => key = Some(bytes),
-                (2, Value::Bytes(bytes)) => value.push(bytes)?,
+                (1, FieldValue::Bytes(bytes)) => key = Some(bytes),
+                (2, FieldValue::Bytes(bytes)) => value.push(bytes)?,
                 _ => is_foreign = true,
             }
             Ok::<_, Unparsed>(())

@@ -62,7 +62,7 @@ impl Partition {
         filling: &mut Filling,
     ) -> Result<usize, Flaw> {
         let first = *offsets.last().expect("offsets start with zero");
-        let mut rows = Rows { partition: self, offsets, first, items: items as u64, end: 0, count: 0 };
+        let mut rows = RowsSoFar { partition: self, offsets, first, items: items as u64, end: 0, count: 0 };
         match (self, ints) {
             (Self::Uniform(len), _) => {
                 (1..=items / len).try_for_each(|row| rows.end_at((row * len) as u64))?
@@ -90,7 +90,7 @@ impl Partition {
 }
 
 /// One Feature's rows so far.
-struct Rows<'a> {
+struct RowsSoFar<'a> {
     partition: &'a Partition,
     offsets: &'a mut Vec<i64>,
     /// The items of earlier Features.
@@ -100,7 +100,7 @@ struct Rows<'a> {
     count: usize,
 }
 
-impl Rows<'_> {
+impl RowsSoFar<'_> {
     /// Adds a row. A negative integer comes as a very large one, and so is refused too.
     fn end_at(&mut self, end: u64) -> Result<(), Flaw> {
         if !(self.end..=self.items).contains(&end) {

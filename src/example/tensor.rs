@@ -4,7 +4,7 @@ use super::dtype::{DType, Numbers};
 use super::filling::{Filling, MOST_FILL};
 use super::flaw::Flaw;
 use crate::memory::{self, Allocated, TryVec};
-use crate::proto::{self, Malformed, Parsed, Unparsed, Value};
+use crate::proto::{self, FieldValue, Malformed, Parsed, Unparsed};
 
 const MOST_DIMENSIONS: usize = 32;
 const IMPOSSIBLE_SHAPE: Unparsed = Malformed("a tensor has an impossible shape");
@@ -35,21 +35,21 @@ fn codes(dtype: DType) -> (u64, u64) {
 }
 
 /// A TensorProto whose values are not yet decoded.
-pub(crate) struct Tensor<'a> {
+pub(crate) struct TensorProto<'a> {
     message: &'a [u8],
     code: u64,
     pub shape: Vec<usize>,
     content: &'a [u8],
 }
 
-impl<'a> Tensor<'a> {
+impl<'a> TensorProto<'a> {
     pub(crate) fn parse(message: &'a [u8]) -> Parsed<Self> {
         let mut tensor = Self { message, code: 0, shape: Vec::new(), content: &[] };
         proto::fields(message, |number, value| {
             match (number, value) {
-                (1, Value::Varint(code)) => tensor.code = code,
-                (2, Value::Bytes(shape)) => parse_shape(shape, &mut tensor.shape)?,
-                (4, Value::Bytes(content)) => tensor.content = content,
+                (1, FieldValue::Varint(code)) => tensor.code = code,
+                (2, FieldValue::Bytes(shape)) => parse_shape(shape, &mut tensor.shape)?,
+                (4, FieldValue::Bytes(content)) => tensor.content = content,
                 _ => {}
             }
             Ok::<_, Unparsed>(())
@@ -124,7 +124,7 @@ impl<'a> Tensor<'a> {
                 .ok_or(Malformed("a tensor's content does not match its shape").into());
         }
         proto::fields(self.message, |number, value| {
-            if let (8, Value::Bytes(string)) = (number, value) {
+            if let (8, FieldValue::Bytes(string)) = (number, value) {
                 out.try_push(string)?;
             }
             Ok::<_, Unparsed>(())
@@ -143,14 +143,14 @@ impl<'a> Tensor<'a> {
         let mut ints = Vec::new();
         proto::fields(self.message, |number, value| {
             match (number == field, is_fixed, value) {
-                (true, true, Value::Bytes(packed)) if !packed.len().is_multiple_of(width) => {
+                (true, true, FieldValue::Bytes(packed)) if !packed.len().is_multiple_of(width) => {
                     return Err(Malformed("a packed list ends inside a number"));
                 }
-                (true, true, Value::Bytes(packed)) => out.extend_le(packed)?,
-                (true, true, Value::Fixed32(bits)) if width == 4 => out.extend_le(bits)?,
-                (true, true, Value::Fixed64(bits)) if width == 8 => out.extend_le(bits)?,
-                (true, false, Value::Bytes(packed)) => proto::varints(packed, &mut ints)?,
-                (true, false, Value::Varint(int)) => ints.try_push(int)?,
+                (true, true, FieldValue::Bytes(packed)) => out.extend_le(packed)?,
+                (true, true, FieldValue::Fixed32(bits)) if width == 4 => out.extend_le(bits)?,
+                (true, true, FieldValue::Fixed64(bits)) if width == 8 => out.extend_le(bits)?,
+                (true, false, FieldValue::Bytes(packed)) => proto::varints(packed, &mut ints)?,
+                (true, false, FieldValue::Varint(int)) => ints.try_push(int)?,
                 _ => {}
             }
             Ok(())
@@ -192,11 +192,11 @@ pub(super) fn extend_raw(dtype: DType, bytes: &[u8], out: &mut Numbers) -> Resul
 fn parse_shape(message: &[u8], shape: &mut Vec<usize>) -> Parsed<()> {
     const UNKNOWN: Unparsed = Malformed("a tensor's shape is not fully known");
     proto::fields(message, |number, value| match (number, value) {
-        (2, Value::Bytes(_)) if shape.len() == MOST_DIMENSIONS => Err(IMPOSSIBLE_SHAPE),
-        (2, Value::Bytes(dimension)) => {
+        (2, FieldValue::Bytes(_)) if shape.len() == MOST_DIMENSIONS => Err(IMPOSSIBLE_SHAPE),
+        (2, FieldValue::Bytes(dimension)) => {
             let mut size = 0;
             proto::fields(dimension, |number, value| {
-                if let (1, Value::Varint(value)) = (number, value) {
+                if let (1, FieldValue::Varint(value)) = (number, value) {
                     size = value.cast_signed();
                 }
                 Ok::<_, Unparsed>(())
@@ -204,7 +204,7 @@ fn parse_shape(message: &[u8], shape: &mut Vec<usize>) -> Parsed<()> {
             shape.push(usize::try_from(size).map_err(|_| UNKNOWN)?);
             Ok(())
         }
-        (3, Value::Varint(1..)) => Err(UNKNOWN),
+        (3, FieldValue::Varint(1..)) => Err(UNKNOWN),
         _ => Ok(()),
     })
 }

@@ -105,11 +105,11 @@ pub(crate) struct Framer {
     position: Position,
     /// The stream's size, if known, which exposes a lying length before any of it is gathered.
     size: Option<u64>,
-    state: State,
+    phase: Phase,
     spares: Spares,
 }
 
-enum State {
+enum Phase {
     /// Holds the start of a frame that runs on into the next chunk, or nothing.
     Framing(Buffer),
     Salvaging(Box<Salvage>),
@@ -118,20 +118,20 @@ enum State {
 
 impl Framer {
     pub(crate) fn new(rules: Rules, start: Position, size: Option<u64>, spares: Spares) -> Self {
-        Self { rules, position: start, size, state: State::Framing(Buffer::default()), spares }
+        Self { rules, position: start, size, phase: Phase::Framing(Buffer::default()), spares }
     }
 
     /// Whether the file has ended, cleanly or not. Further input is ignored.
     pub(crate) fn is_done(&self) -> bool {
-        matches!(self.state, State::Done)
+        matches!(self.phase, Phase::Done)
     }
 
     /// How many bytes wait inside for more input.
     pub(crate) fn held(&self) -> usize {
-        match &self.state {
-            State::Framing(carry) => carry.len(),
-            State::Salvaging(salvage) => salvage.held(),
-            State::Done => 0,
+        match &self.phase {
+            Phase::Framing(carry) => carry.len(),
+            Phase::Salvaging(salvage) => salvage.held(),
+            Phase::Done => 0,
         }
     }
 
@@ -148,19 +148,19 @@ impl Framer {
     }
 
     fn push(&mut self, chunk: Buffer, out: &mut Vec<Found>) {
-        match mem::replace(&mut self.state, State::Done) {
-            State::Framing(carry) => self.frame(carry, chunk, out),
-            State::Salvaging(salvage) => self.salvage(salvage, &chunk, false, out),
-            State::Done => {}
+        match mem::replace(&mut self.phase, Phase::Done) {
+            Phase::Framing(carry) => self.frame(carry, chunk, out),
+            Phase::Salvaging(salvage) => self.salvage(salvage, &chunk, false, out),
+            Phase::Done => {}
         }
     }
 
     /// Takes the stream's end, or the failure that cut it short.
     fn finish(&mut self, failure: Option<Error>, out: &mut Vec<Found>) {
-        let salvage = match mem::replace(&mut self.state, State::Done) {
-            State::Framing(carry) => self.start_salvage(carry),
-            State::Salvaging(salvage) => salvage,
-            State::Done => return,
+        let salvage = match mem::replace(&mut self.phase, Phase::Done) {
+            Phase::Framing(carry) => self.start_salvage(carry),
+            Phase::Salvaging(salvage) => salvage,
+            Phase::Done => return,
         };
         let Some(failure) = failure else {
             return self.salvage(salvage, &[], true, out);
@@ -188,7 +188,7 @@ impl Framer {
             carry.extend_from_slice(header);
             rest = after;
             if carry.len() < HEADER_LEN {
-                self.state = State::Framing(carry);
+                self.phase = Phase::Framing(carry);
                 return;
             }
             let Some(len) = self.plausible_frame_len(&carry) else {
@@ -200,7 +200,7 @@ impl Framer {
             }
             rest = after;
             if carry.len() < len {
-                self.state = State::Framing(carry);
+                self.phase = Phase::Framing(carry);
                 return;
             }
             if self.rules.checks_while_framing() && frame::check_payload(&carry).is_err() {
@@ -216,7 +216,7 @@ impl Framer {
         let Ok(bounds) = walked else { return out.push(self.shortage()) };
         self.emit(chunk, bounds, out);
         if tail.len() < HEADER_LEN || self.plausible_frame_len(&tail).is_some_and(|len| len > tail.len()) {
-            self.state = State::Framing(tail);
+            self.phase = Phase::Framing(tail);
         } else {
             self.salvage(self.start_salvage(tail), &[], false, out);
         }
@@ -242,13 +242,13 @@ impl Framer {
     }
 
     fn salvage(&mut self, mut salvage: Box<Salvage>, more: &[u8], at_end: bool, out: &mut Vec<Found>) {
-        self.state = match salvage.advance(more, at_end, &mut self.position, out) {
-            Ok(Outcome::Waiting) => State::Salvaging(salvage),
-            Ok(Outcome::Recovered(carry)) => State::Framing(carry),
-            Ok(Outcome::Done) => State::Done,
+        self.phase = match salvage.advance(more, at_end, &mut self.position, out) {
+            Ok(Outcome::Waiting) => Phase::Salvaging(salvage),
+            Ok(Outcome::Recovered(carry)) => Phase::Framing(carry),
+            Ok(Outcome::Done) => Phase::Done,
             Err(NoMemory) => {
                 out.push(self.shortage());
-                State::Done
+                Phase::Done
             }
         };
     }

@@ -3,7 +3,7 @@
 mod dali;
 mod format;
 mod offsets;
-mod table;
+mod sharing;
 
 use std::fs::File;
 use std::io::Read;

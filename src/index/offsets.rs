@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::table::Table;
+use super::sharing::SharedTable;
 use super::{Index, SeekPoints};
 use crate::checksum::MaskedCrc;
 use crate::codec::Codec;
@@ -20,7 +20,7 @@ pub(crate) struct Offsets {
     /// The shard's uncompressed size.
     pub bytes: u64,
     pub seek_points: Arc<SeekPoints>,
-    table: Arc<Table>,
+    table: Arc<SharedTable>,
     /// This shard's part of the table.
     rows: Range<usize>,
     /// Each record at whose end the high half of the offset changes, with that half.
@@ -37,9 +37,10 @@ impl Offsets {
         let sections = indexes.iter().flat_map(|index| [&index.entries.lengths, &index.entries.tags]);
         let digests: Vec<u8> = sections.flat_map(|section| MaskedCrc::of(section).to_bytes()).collect();
         let name = format!("tfrecord-index-{:08x}", MaskedCrc::of(&digests).get());
-        let table = Arc::new(Table::new(&name, counts.clone().sum::<usize>() * ROW_LEN, shared, |out| {
-            indexes.iter().try_for_each(|index| write_rows(index, out))
-        })?);
+        let table =
+            Arc::new(SharedTable::new(&name, counts.clone().sum::<usize>() * ROW_LEN, shared, |out| {
+                indexes.iter().try_for_each(|index| write_rows(index, out))
+            })?);
         let mut end = 0;
         let expanded = indexes.iter().zip(counts).map(|(index, count)| {
             end += count * ROW_LEN;

@@ -42,7 +42,7 @@ pub(crate) const LONGEST_VARINT: usize = 10;
 const DEEPEST_GROUP: usize = 100;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Value<'a> {
+pub(crate) enum FieldValue<'a> {
     Varint(u64),
     Fixed64(&'a [u8; 8]),
     Bytes(&'a [u8]),
@@ -66,19 +66,19 @@ pub(crate) fn varint(input: &mut &[u8]) -> Parsed<u64> {
 
 /// Takes one field, as its number and value, off the front of a message.
 #[inline(always)]
-pub(crate) fn field<'a>(input: &mut &'a [u8]) -> Parsed<(u64, Value<'a>)> {
+pub(crate) fn field<'a>(input: &mut &'a [u8]) -> Parsed<(u64, FieldValue<'a>)> {
     // Nearly every field of the messages read here is a short run of bytes with a small number.
     if let [tag @ 8..0x80, len @ ..0x80, rest @ ..] = *input
         && tag & 7 == 2
         && let Some((bytes, rest)) = rest.split_at_checked(usize::from(*len))
     {
         *input = rest;
-        return Ok((u64::from(tag >> 3), Value::Bytes(bytes)));
+        return Ok((u64::from(tag >> 3), FieldValue::Bytes(bytes)));
     }
     any_field(input, 0)
 }
 
-fn any_field<'a>(input: &mut &'a [u8], depth: usize) -> Parsed<(u64, Value<'a>)> {
+fn any_field<'a>(input: &mut &'a [u8], depth: usize) -> Parsed<(u64, FieldValue<'a>)> {
     fn array<'a, const N: usize>(input: &mut &'a [u8]) -> Parsed<&'a [u8; N]> {
         let (array, rest) = input.split_first_chunk().ok_or(CUT)?;
         *input = rest;
@@ -89,21 +89,21 @@ fn any_field<'a>(input: &mut &'a [u8], depth: usize) -> Parsed<(u64, Value<'a>)>
         return Err(Malformed("a field has an impossible number"));
     }
     let value = match tag & 7 {
-        0 => Value::Varint(varint(input)?),
-        1 => Value::Fixed64(array(input)?),
+        0 => FieldValue::Varint(varint(input)?),
+        1 => FieldValue::Fixed64(array(input)?),
         2 => {
             let len = usize::try_from(varint(input)?).map_err(|_| CUT)?;
-            Value::Bytes(input.split_off(..len).ok_or(CUT)?)
+            FieldValue::Bytes(input.split_off(..len).ok_or(CUT)?)
         }
         3 if depth < DEEPEST_GROUP => loop {
             let mut after = *input;
             if varint(&mut after)? == tag + 1 {
                 *input = after;
-                break Value::Group;
+                break FieldValue::Group;
             }
             any_field(input, depth + 1)?;
         },
-        5 => Value::Fixed32(array(input)?),
+        5 => FieldValue::Fixed32(array(input)?),
         _ => return Err(Malformed("a field has an impossible wire type")),
     };
     Ok((tag >> 3, value))
@@ -113,7 +113,7 @@ fn any_field<'a>(input: &mut &'a [u8], depth: usize) -> Parsed<(u64, Value<'a>)>
 #[inline(always)]
 pub(crate) fn fields<'a, E: From<Unparsed>>(
     mut message: &'a [u8],
-    mut visit: impl FnMut(u64, Value<'a>) -> Result<(), E>,
+    mut visit: impl FnMut(u64, FieldValue<'a>) -> Result<(), E>,
 ) -> Result<(), E> {
     while !message.is_empty() {
         let (number, value) = field(&mut message)?;

@@ -1,4 +1,4 @@
-//! Random access: a dataset's shards, a choice of their records, and one worker's share of those.
+//! Random access: a dataset's shards, a choice of their records, and one worker's assignment of those.
 
 use std::sync::Arc;
 
@@ -15,8 +15,8 @@ use super::values::bytes;
 use crate::ReadOptions;
 use crate::example::decode::Padded;
 use crate::index::Offsets;
-use crate::read::{self, Gathering, Pipeline, Product, Shape};
-use crate::shuffle::{self, Epoch, Leg, Shuffle, Steps, Stretches};
+use crate::read::{self, Decoded, Gathering, JobSpec, Pipeline};
+use crate::shuffle::{self, Batching, Epoch, EpochPart, Shuffle, Stretches};
 
 #[pyclass(frozen, module = "tfrecord_rs._native")]
 pub(super) struct Catalog {
@@ -100,25 +100,28 @@ impl Catalog {
     }
 
     /// A selection as one batch, or with an epoch one worker's batches of it.
-    fn share(
+    fn assignment(
         &self,
         py: Python<'_>,
         selection: &Selection,
         epoch: Option<EpochArg>,
         options: OptionsArg,
-    ) -> PyResult<Share> {
+    ) -> PyResult<Assignment> {
         let window_bytes = epoch.as_ref().map_or(0, |epoch| epoch.shuffle_bytes);
-        let share = match epoch.map(EpochArg::convert) {
-            Some(epoch) => py.detach(|| epoch.share(&selection.records, &self.shards.outlines()))?,
-            None => shuffle::Share::listed(Arc::clone(&selection.records)),
+        let assignment = match epoch.map(EpochArg::convert) {
+            Some(epoch) => py.detach(|| epoch.assignment(&selection.records, &self.shards.outlines()))?,
+            None => shuffle::Assignment::listed(Arc::clone(&selection.records)),
         };
         let gathering = Gathering {
             catalog: Arc::clone(&self.shards),
-            share,
+            assignment,
             shards: selection.shards.clone(),
             window_bytes,
         };
-        Ok(Share { batches: gathering.share.batches, gathering: Some((gathering, options.convert()?)) })
+        Ok(Assignment {
+            batches: gathering.assignment.batches,
+            gathering: Some((gathering, options.convert()?)),
+        })
     }
 }
 
@@ -141,14 +144,14 @@ pub(super) struct EpochArg {
     shuffle_bytes: u64,
     seed: u64,
     number: u64,
-    legs: Vec<(u64, u64, u64, bool, u64)>,
+    parts: Vec<(u64, u64, u64, bool, u64)>,
     rank: u64,
     worker: u64,
 }
 
 impl EpochArg {
     fn convert(self) -> Epoch {
-        let leg = |(ranks, workers, batch_size, drop_remainder, steps)| Leg {
+        let part = |(ranks, workers, batch_size, drop_remainder, steps)| EpochPart {
             ranks,
             workers,
             batch_size,
@@ -163,7 +166,7 @@ impl EpochArg {
             },
             seed: self.seed,
             number: self.number,
-            legs: self.legs.into_iter().map(leg).collect(),
+            parts: self.parts.into_iter().map(part).collect(),
             rank: self.rank,
             worker: self.worker,
         }
@@ -172,24 +175,24 @@ impl EpochArg {
 
 /// What a reader is to gather, until one does.
 #[pyclass(module = "tfrecord_rs._native")]
-pub(super) struct Share {
+pub(super) struct Assignment {
     gathering: Option<(Gathering, ReadOptions)>,
     #[pyo3(get)]
     batches: u64,
 }
 
-impl Share {
-    pub(super) fn pipeline(&mut self, shape: Shape<Product>) -> PyResult<Pipeline<Product>> {
+impl Assignment {
+    pub(super) fn pipeline(&mut self, spec: JobSpec<Decoded>) -> PyResult<Pipeline<Decoded>> {
         let (gathering, options) =
-            self.gathering.take().ok_or_else(|| PyRuntimeError::new_err("the share is used up"))?;
-        Ok(Pipeline::gathering(gathering, &options, shape))
+            self.gathering.take().ok_or_else(|| PyRuntimeError::new_err("the assignment is used up"))?;
+        Ok(Pipeline::gathering(gathering, &options, spec))
     }
 }
 
 /// The batches that each rank gets in a whole epoch.
 #[pyfunction]
 pub(super) fn count_steps(records: u64, ranks: u64, batch_size: u64, drop_remainder: bool) -> PyResult<u64> {
-    Ok(Steps::new(records, ranks, batch_size, drop_remainder)?.count)
+    Ok(Batching::new(records, ranks, batch_size, drop_remainder)?.count)
 }
 
 /// The cores that this process may use.

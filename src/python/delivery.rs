@@ -13,7 +13,7 @@ use crate::example::survey::Seen;
 use crate::example::untyped::Untyped;
 use crate::framer::Run;
 use crate::memory;
-use crate::read::{Cut, Product, Shape, Work};
+use crate::read::{Cut, DecodeStep, Decoded, JobSpec};
 use crate::sys::keep_freed_memory;
 
 /// Enough records that a query engine's cost for each batch is small, however large they are.
@@ -22,26 +22,26 @@ const BATCH_BYTES: usize = 4 << 20;
 /// What a reader delivers.
 #[pyclass(frozen, module = "tfrecord_rs._native")]
 pub(super) struct Delivery {
-    pub shape: Shape<Product>,
+    pub spec: JobSpec<Decoded>,
     schema: Option<Py<Schema>>,
     keys: Mutex<KeyCache>,
 }
 
 impl Delivery {
-    fn new(cut: Cut, work: Work, schema: Option<Py<Schema>>) -> Self {
-        Self { shape: Shape { cut, step: Some(Arc::new(work)) }, schema, keys: Mutex::default() }
+    fn new(cut: Cut, work: DecodeStep, schema: Option<Py<Schema>>) -> Self {
+        Self { spec: JobSpec { cut, step: Some(Arc::new(work)) }, schema, keys: Mutex::default() }
     }
 
-    /// Makes the Python value of a product, or of record `row` of it.
+    /// Makes the Python value of a decoded, or of record `row` of it.
     pub(super) fn convert<'py>(
         &self,
         py: Python<'py>,
-        product: Product,
+        decoded: Decoded,
         row: usize,
     ) -> PyResult<Bound<'py, PyAny>> {
         let schema = || self.schema.as_ref().expect("typed products come from a schema").get();
-        match product {
-            Product::Batch(mut decoded) => decoded.with_dependent_mut(|_, columns| {
+        match decoded {
+            Decoded::Batch(mut decoded) => decoded.with_dependent_mut(|_, columns| {
                 batch_dict(
                     py,
                     schema(),
@@ -49,17 +49,17 @@ impl Delivery {
                     &Arc::downgrade(&schema().compiled.recycler),
                 )
             }),
-            Product::Payloads(runs) => {
+            Decoded::Payloads(runs) => {
                 keep_freed_memory(runs.iter().map(Run::framed_len).sum());
                 let payloads = |mut run: Run| std::iter::from_fn(move || Some(bytes(py, run.pop()?)));
                 list(py, runs.into_iter().flat_map(payloads))
             }
-            Product::Rows(decoded) => {
+            Decoded::Rows(decoded) => {
                 let rows = 0..decoded.borrow_owner().1.iter().map(Run::len).sum();
                 list(py, rows.map(|row| record_dict(py, schema(), decoded.borrow_dependent(), row)))
             }
-            Product::Records(decoded) => record_dict(py, schema(), decoded.borrow_dependent(), row),
-            Product::Untyped(decoded) => {
+            Decoded::Records(decoded) => record_dict(py, schema(), decoded.borrow_dependent(), row),
+            Decoded::Untyped(decoded) => {
                 // The cache is out of its lock while Python runs, in case that switches threads.
                 let lock = || self.keys.lock().unwrap_or_else(PoisonError::into_inner);
                 let mut keys = std::mem::take(&mut *lock());
@@ -67,8 +67,8 @@ impl Delivery {
                 *lock() = keys;
                 dict
             }
-            Product::Arrow(batch) => Bound::new(py, ArrowBatch(batch)).map(Bound::into_any),
-            Product::Survey { records, bytes, keys } => {
+            Decoded::Arrow(batch) => Bound::new(py, ArrowBatch(batch)).map(Bound::into_any),
+            Decoded::Survey { records, bytes, keys } => {
                 let fields = |seen: Seen| {
                     Ok((
                         text(py, &seen.key)?,
@@ -93,14 +93,15 @@ impl Delivery {
     /// Each record as a dict.
     #[staticmethod]
     fn examples(schema: Option<Py<Schema>>) -> Self {
-        let work =
-            schema.as_ref().map_or(Work::Untyped, |schema| Work::Records(Arc::clone(&schema.get().compiled)));
+        let work = schema
+            .as_ref()
+            .map_or(DecodeStep::Untyped, |schema| DecodeStep::Records(Arc::clone(&schema.get().compiled)));
         Self::new(Cut::Loose, work, schema)
     }
 
     #[staticmethod]
     fn batches(schema: Py<Schema>, size: usize, drop_remainder: bool) -> Self {
-        let work = Work::Batch(Arc::clone(&schema.get().compiled));
+        let work = DecodeStep::Batch(Arc::clone(&schema.get().compiled));
         Self::new(Cut::Batch { size, drop_remainder }, work, Some(schema))
     }
 
@@ -108,23 +109,23 @@ impl Delivery {
     #[staticmethod]
     fn arrow(schema: Py<Schema>, size: Option<usize>) -> PyResult<Self> {
         let cut = size.map_or(Cut::Bytes(BATCH_BYTES), |size| Cut::Batch { size, drop_remainder: false });
-        Ok(Self::new(cut, Work::arrow(&schema.get().compiled)?, Some(schema)))
+        Ok(Self::new(cut, DecodeStep::arrow(&schema.get().compiled)?, Some(schema)))
     }
 
     /// Lists of payloads, of about `BATCH_BYTES`.
     #[staticmethod]
     fn payloads() -> Self {
-        Self::new(Cut::Bytes(BATCH_BYTES), Work::Payloads, None)
+        Self::new(Cut::Bytes(BATCH_BYTES), DecodeStep::Payloads, None)
     }
 
     /// A share's batches: as `"columns"`, `"rows"` or `"arrow"`, or with no schema as lists of payloads.
     #[staticmethod]
     fn gathered(schema: Option<Py<Schema>>, form: &str) -> PyResult<Self> {
         let work = match (schema.as_ref().map(Py::get), form) {
-            (None, _) => Work::Payloads,
-            (Some(schema), "arrow") => Work::arrow(&schema.compiled)?,
-            (Some(schema), "rows") => Work::Rows(Arc::clone(&schema.compiled)),
-            (Some(schema), _) => Work::Batch(Arc::clone(&schema.compiled)),
+            (None, _) => DecodeStep::Payloads,
+            (Some(schema), "arrow") => DecodeStep::arrow(&schema.compiled)?,
+            (Some(schema), "rows") => DecodeStep::Rows(Arc::clone(&schema.compiled)),
+            (Some(schema), _) => DecodeStep::Batch(Arc::clone(&schema.compiled)),
         };
         Ok(Self::new(Cut::Breaks, work, schema))
     }
@@ -132,7 +133,7 @@ impl Delivery {
     /// What each stretch of about `bytes` holds, or with `None` each that is ready, within one file.
     #[staticmethod]
     fn surveys(bytes: Option<usize>) -> Self {
-        Self::new(bytes.map_or(Cut::Loose, Cut::Bytes), Work::Survey, None)
+        Self::new(bytes.map_or(Cut::Loose, Cut::Bytes), DecodeStep::Survey, None)
     }
 }
 

@@ -9,7 +9,7 @@ use pyo3::types::{PyDict, PyList, PyMapping};
 use super::arrow::ForeignArray;
 use super::errors::warn_of_rounding;
 use super::schema::Schema;
-use super::values::{ArrayView, bytes, gather};
+use super::values::{ArrayView, bytes, column_of};
 use crate::error::{Error, ErrorKind};
 use crate::example::arrow::columns_of;
 use crate::example::encode::{Bounds, Input, LIST_PREFIX, Leaves, Level, Table, TableBuilder, refuse};
@@ -72,7 +72,7 @@ impl OneExample<'_> {
             let spec_of = |name: &str| self.schema?.spec(name).filter(|spec| !are_lists || spec.is_list());
             let spec =
                 spec_of(&name).or_else(|| spec_of(&are_lists.then(|| format!("{LIST_PREFIX}{name}"))?));
-            let input = gather(&self.table, &name, &[value], spec, are_lists.then_some(true))?;
+            let input = column_of(&self.table, &name, &[value], spec, are_lists.then_some(true))?;
             self.table.add(&name, input, spec)?;
         }
         Ok(())
@@ -156,7 +156,7 @@ impl Columns {
     ) -> PyResult<()> {
         let name = feature_name(name)?;
         let spec = spec_of(self.schema.as_ref(), &name);
-        let input = gather(&self.table, &name, &memory::vector(rows.iter())?, spec, is_list)?;
+        let input = column_of(&self.table, &name, &memory::vector(rows.iter())?, spec, is_list)?;
         Ok(self.table.add(&name, input, spec)?)
     }
 

@@ -13,14 +13,15 @@ use super::PATIENCE;
 use super::errors::damage_fields;
 use super::inputs::{OptionsArg, ShardArg, fetch, shards};
 use super::values::{bytes, copied, list, objects, text};
-use crate::event::scalars::{Points, Table};
+use crate::event::scalars::{Points, ScalarColumns};
 use crate::event::{
-    Audio, Data, Event, EventWriter, FILE_VERSION, Histogram, Image, Plugin, Tensor, Value, Values, What,
+    Audio, Data, Event, EventWriter, FILE_VERSION, Histogram, Image, Plugin, Tensor, TensorValues, Value,
+    What,
 };
 use crate::example::filling::Filling;
 use crate::framer::Run;
 use crate::memory;
-use crate::read::{Cut, Pipeline, Poll, Shape, Step, Stepped};
+use crate::read::{Cut, JobSpec, Pipeline, Poll, Step, Stepped};
 
 struct DecodeScalars(Option<HashSet<String>>);
 
@@ -44,9 +45,9 @@ pub(super) fn read_scalars<'py>(
     judge: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = supplier.py();
-    let shape = Shape { cut: Cut::Loose, step: Some(Arc::new(DecodeScalars(tags))) };
+    let shape = JobSpec { cut: Cut::Loose, step: Some(Arc::new(DecodeScalars(tags))) };
     let (mut pipeline, mut table) =
-        (Pipeline::new(shards(files), &options.convert()?, shape, None)?, Table::default());
+        (Pipeline::new(shards(files), &options.convert()?, shape, None)?, ScalarColumns::default());
     loop {
         let poll = py.detach(|| {
             let poll = pipeline.poll(PATIENCE);
@@ -68,7 +69,7 @@ pub(super) fn read_scalars<'py>(
         }
         py.check_signals()?;
     }
-    let Table { tag_names, runs, tags, steps, wall_times, values, .. } = table;
+    let ScalarColumns { tag_names, runs, tags, steps, wall_times, values, .. } = table;
     let (runs, tags, steps) =
         (PyArray1::from_vec(py, runs), PyArray1::from_vec(py, tags), PyArray1::from_vec(py, steps));
     let tag_names = list(py, tag_names.names.iter().map(|name| text(py, name)))?;
@@ -120,10 +121,10 @@ fn data_fields<'py>(
         }
         Data::Tensor(tensor) => match tensor.values(filling)? {
             None => other(),
-            Some(Values::Numbers(dtype, numbers)) => {
+            Some(TensorValues::Numbers(dtype, numbers)) => {
                 ("tensor", copied(py, dtype, &tensor.shape()?, numbers.bytes())?)
             }
-            Some(Values::Strings(strings)) => (
+            Some(TensorValues::Strings(strings)) => (
                 "tensor",
                 objects(py, &tensor.shape()?, strings.into_iter().map(|string| bytes(py, string)))?,
             ),

@@ -7,7 +7,7 @@ use pyo3::pybacked::PyBackedBytes;
 
 use super::values::bytes;
 use crate::example::json_lines;
-use crate::proto::{self, Value};
+use crate::proto::{self, FieldValue};
 
 type Field<'py> = (u64, Bound<'py, PyAny>);
 
@@ -55,12 +55,16 @@ pub(super) fn message_fields<'py>(
     let mut fields = Vec::new();
     while !message.is_empty() {
         let (number, value) = match proto::field(&mut message) {
-            Ok((_, Value::Group)) | Err(_) => return Ok(None),
+            Ok((_, FieldValue::Group)) | Err(_) => return Ok(None),
             Ok(_) if fields.len() == most => continue,
-            Ok((number, Value::Varint(int))) => (number, int.cast_signed().into_bound_py_any(py)),
-            Ok((number, Value::Fixed32(bits))) => (number, f32::from_le_bytes(*bits).into_bound_py_any(py)),
-            Ok((number, Value::Fixed64(bits))) => (number, f64::from_le_bytes(*bits).into_bound_py_any(py)),
-            Ok((number, Value::Bytes(content))) => (number, bytes(py, content)),
+            Ok((number, FieldValue::Varint(int))) => (number, int.cast_signed().into_bound_py_any(py)),
+            Ok((number, FieldValue::Fixed32(bits))) => {
+                (number, f32::from_le_bytes(*bits).into_bound_py_any(py))
+            }
+            Ok((number, FieldValue::Fixed64(bits))) => {
+                (number, f64::from_le_bytes(*bits).into_bound_py_any(py))
+            }
+            Ok((number, FieldValue::Bytes(content))) => (number, bytes(py, content)),
         };
         fields.push((number, value?));
     }

@@ -34,7 +34,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         arrow::{ArrowBatch, ForeignArray, ForeignStream, export_schema, export_stream},
-        catalog::{Catalog, Selection, Share, count_cores, count_steps},
+        catalog::{Assignment, Catalog, Selection, count_cores, count_steps},
         delivery::{Delivery, parse_batch, parse_example},
         encoding::{Columns, encode_example},
         events::{decode_event, encode_event, encode_png, read_scalars, start_event_file},

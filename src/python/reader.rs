@@ -8,14 +8,14 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::PATIENCE;
-use super::catalog::Share;
+use super::catalog::Assignment;
 use super::delivery::Delivery;
 use super::errors::damage_fields;
 use super::guard::Guarded;
 use super::inputs::{OptionsArg, ShardArg, fetch, shards};
 use super::values::bytes;
 use crate::frame::Position;
-use crate::read::{Pipeline, Poll, Product, Request, Shape};
+use crate::read::{Decoded, JobSpec, Pipeline, Poll, Request};
 use crate::{Cursor, Damage, Error};
 
 /// Slots as (file, record, offset), the turn, the next file, and the errors skipped.
@@ -23,12 +23,12 @@ type CursorFields = (Vec<(usize, u64, u64)>, usize, usize, u64);
 
 /// The package's subclass provides `_supplier`, `_note_damage` and `_release`.
 #[pyclass(frozen, subclass, module = "tfrecord_rs._native")]
-pub(super) struct Reader(Guarded<State>);
+pub(super) struct Reader(Guarded<ReaderState>);
 
 #[derive(Default)]
-struct State {
+struct ReaderState {
     /// `None` at the end and once closed, when no thread or buffer is left.
-    pipeline: Option<Box<Pipeline<Product>>>,
+    pipeline: Option<Box<Pipeline<Decoded>>>,
     /// `None` if records are delivered as they are.
     delivery: Option<Py<Delivery>>,
     /// Where the reader stood when its pipeline went.
@@ -49,10 +49,10 @@ enum Goal<'a> {
 }
 
 /// What to do next, once the lock is let go.
-enum Turn<'py> {
+enum Action<'py> {
     Give(Bound<'py, PyAny>),
-    /// A product, the row of it, and how many records that delivers.
-    Convert(Py<Delivery>, Product, usize, usize),
+    /// A decoded, the row of it, and how many records that delivers.
+    Convert(Py<Delivery>, Decoded, usize, usize),
     Fetch(Request),
     Report(Damage),
     Raise(PyResult<Error>),
@@ -61,37 +61,37 @@ enum Turn<'py> {
     End,
 }
 
-impl State {
+impl ReaderState {
     fn stop(&mut self) {
         if let Some(pipeline) = self.pipeline.take() {
             self.last_cursor = Some(pipeline.cursor());
         }
     }
 
-    fn turn<'py>(&mut self, py: Python<'py>, goal: &mut Goal<'_>) -> Turn<'py> {
+    fn turn<'py>(&mut self, py: Python<'py>, goal: &mut Goal<'_>) -> Action<'py> {
         match self.away {
-            _ if self.is_closed => return Turn::Raise(Err(PyValueError::new_err("the reader is closed"))),
+            _ if self.is_closed => return Action::Raise(Err(PyValueError::new_err("the reader is closed"))),
             Some(away) if away == thread::current().id() => {
-                return Turn::Raise(Err(PyRuntimeError::new_err(
+                return Action::Raise(Err(PyRuntimeError::new_err(
                     "the reader was advanced from inside its own call",
                 )));
             }
-            Some(_) => return Turn::Yield,
+            Some(_) => return Action::Yield,
             None => {}
         }
-        let Some(pipeline) = &mut self.pipeline else { return Turn::End };
+        let Some(pipeline) = &mut self.pipeline else { return Action::End };
         if let Some((_, damage)) = pipeline.damage.pop_front() {
-            return Turn::Report(damage);
+            return Action::Report(damage);
         }
         if let Some(error) = self.error.take() {
-            return Turn::Raise(Ok(error));
+            return Action::Raise(Ok(error));
         }
         let delivery = match goal {
             Goal::Next => self.delivery.as_ref(),
             Goal::Skip(_) => None,
             Goal::Peek(delivery) => Some(*delivery),
         };
-        pipeline.reshape(delivery.map_or(&Shape::RAW, |delivery| &delivery.get().shape));
+        pipeline.set_spec(delivery.map_or(&JobSpec::RAW, |delivery| &delivery.get().spec));
         let turn = take(py, pipeline, goal, delivery).unwrap_or_else(|| {
             // Getting the GIL back can take milliseconds, so keep it if the next job is ready.
             let poll = match pipeline.poll(Duration::ZERO) {
@@ -101,24 +101,24 @@ impl State {
             match poll {
                 Poll::Ready | Poll::Pending => {}
                 Poll::Failed(_, damage) if pipeline.damage.is_empty() => {
-                    return Turn::Raise(Ok(damage.error));
+                    return Action::Raise(Ok(damage.error));
                 }
                 Poll::Failed(_, damage) => self.error = Some(damage.error),
-                Poll::Hungry(request) => return Turn::Fetch(request),
-                Poll::End => return Turn::End,
+                Poll::Hungry(request) => return Action::Fetch(request),
+                Poll::End => return Action::End,
             }
-            Turn::Again
+            Action::Again
         });
         match turn {
-            Turn::Convert(..) | Turn::Fetch(_) => self.away = Some(thread::current().id()),
-            Turn::End => self.stop(),
+            Action::Convert(..) | Action::Fetch(_) => self.away = Some(thread::current().id()),
+            Action::End => self.stop(),
             _ => {}
         }
         turn
     }
 
     /// Ends the current thread's absence. `None` if the reader was closed or restarted meanwhile.
-    fn come_back(&mut self) -> Option<&mut Pipeline<Product>> {
+    fn come_back(&mut self) -> Option<&mut Pipeline<Decoded>> {
         self.away.take_if(|away| *away == thread::current().id())?;
         self.pipeline.as_deref_mut()
     }
@@ -127,24 +127,24 @@ impl State {
 /// Takes what the goal needs from the current job, if it has any.
 fn take<'py>(
     py: Python<'py>,
-    pipeline: &mut Pipeline<Product>,
+    pipeline: &mut Pipeline<Decoded>,
     goal: &mut Goal<'_>,
     delivery: Option<&Py<Delivery>>,
-) -> Option<Turn<'py>> {
+) -> Option<Action<'py>> {
     if let Goal::Skip(left) = goal {
         **left -= pipeline.consume(**left);
-        return (**left == 0).then(|| Turn::Give(py.None().into_bound(py)));
+        return (**left == 0).then(|| Action::Give(py.None().into_bound(py)));
     }
     let Some(delivery) = delivery else {
         return Some(
-            bytes(py, pipeline.pop_record()?).map_or_else(|error| Turn::Raise(Err(error)), Turn::Give),
+            bytes(py, pipeline.pop_record()?).map_or_else(|error| Action::Raise(Err(error)), Action::Give),
         );
     };
-    let (product, records) = match pipeline.output.as_ref()?.share() {
-        Some(product) => (product, 1),
+    let (decoded, records) = match pipeline.output.as_ref()?.share() {
+        Some(decoded) => (decoded, 1),
         None => (pipeline.output.take()?, usize::MAX),
     };
-    Some(Turn::Convert(delivery.clone_ref(py), product, pipeline.consumed, records))
+    Some(Action::Convert(delivery.clone_ref(py), decoded, pipeline.consumed, records))
 }
 
 impl Reader {
@@ -156,9 +156,9 @@ impl Reader {
         loop {
             let turn = guarded.lock(py)?.turn(py, &mut goal);
             match turn {
-                Turn::Give(value) => return Ok(Some(value)),
-                Turn::Convert(delivery, product, row, records) => {
-                    let value = delivery.get().convert(py, product, row).and_then(|value| {
+                Action::Give(value) => return Ok(Some(value)),
+                Action::Convert(delivery, decoded, row, records) => {
+                    let value = delivery.get().convert(py, decoded, row).and_then(|value| {
                         // A signal that came during a long conversion would strike before the caller has the value.
                         if records > 1 { py.check_signals().map(|()| value) } else { Ok(value) }
                     });
@@ -172,19 +172,19 @@ impl Reader {
                     }
                     return value.map(Some);
                 }
-                Turn::Fetch(request) => {
+                Action::Fetch(request) => {
                     let fetched = slf.getattr("_supplier").and_then(|supplier| fetch(&supplier, &request));
                     if let (Some(pipeline), bytes) = (guarded.lock(py)?.come_back(), fetched?) {
                         pipeline.supply(request.unit, bytes);
                     }
                 }
-                Turn::Report(damage) => {
+                Action::Report(damage) => {
                     drop(slf.call_method1("_note_damage", (damage_fields(py, &damage)?,))?)
                 }
-                Turn::Raise(error) => return Err(error?.into()),
-                Turn::Again => {}
-                Turn::Yield => py.detach(|| thread::sleep(Duration::from_micros(200))),
-                Turn::End => return slf.call_method0("_release").map(|_| None),
+                Action::Raise(error) => return Err(error?.into()),
+                Action::Again => {}
+                Action::Yield => py.detach(|| thread::sleep(Duration::from_micros(200))),
+                Action::End => return slf.call_method0("_release").map(|_| None),
             }
             py.check_signals()?;
         }
@@ -196,7 +196,7 @@ impl Reader {
     #[new]
     #[pyo3(signature = (*_args, **_kwargs))]
     fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Self {
-        Self(Guarded::new(State::default()))
+        Self(Guarded::new(ReaderState::default()))
     }
 
     /// Starts over, from a cursor if there is one.
@@ -211,17 +211,20 @@ impl Reader {
             let slots = slots.into_iter().map(|(file, record, offset)| (file, Position { record, offset }));
             Cursor { slots: slots.collect(), turn, next_file, errors }
         });
-        let pipeline = Pipeline::new(shards(files), &options.convert()?, Shape::RAW, cursor)?;
+        let pipeline = Pipeline::new(shards(files), &options.convert()?, JobSpec::RAW, cursor)?;
         let mut state = self.0.lock(py)?;
-        *state =
-            State { pipeline: Some(Box::new(pipeline)), delivery: state.delivery.take(), ..State::default() };
+        *state = ReaderState {
+            pipeline: Some(Box::new(pipeline)),
+            delivery: state.delivery.take(),
+            ..ReaderState::default()
+        };
         Ok(())
     }
 
-    /// Starts on a share, which is used up by that.
-    fn _gather(&self, py: Python<'_>, share: &mut Share, delivery: Py<Delivery>) -> PyResult<()> {
-        let pipeline = Some(Box::new(share.pipeline(delivery.get().shape.clone())?));
-        *self.0.lock(py)? = State { pipeline, delivery: Some(delivery), ..State::default() };
+    /// Starts on an assignment, which is used up by that.
+    fn _gather(&self, py: Python<'_>, assignment: &mut Assignment, delivery: Py<Delivery>) -> PyResult<()> {
+        let pipeline = Some(Box::new(assignment.pipeline(delivery.get().spec.clone())?));
+        *self.0.lock(py)? = ReaderState { pipeline, delivery: Some(delivery), ..ReaderState::default() };
         Ok(())
     }
 
@@ -236,7 +239,7 @@ impl Reader {
     }
 
     fn __next__<'py>(slf: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        if let State { pipeline: Some(pipeline), delivery: None, away: None, .. } =
+        if let ReaderState { pipeline: Some(pipeline), delivery: None, away: None, .. } =
             &mut *slf.get().0.lock(slf.py())?
             && pipeline.damage.is_empty()
             && let Some(record) = pipeline.pop_record()

@@ -193,7 +193,7 @@ impl Writer {
         let (mut row, mut written) = (0, 0);
         loop {
             let jobs = std::iter::from_fn(|| {
-                let (rows, table) = (row..table.span(row, JOB_BYTES), Arc::clone(&table));
+                let (rows, table) = (row..table.end_of_rows(row, JOB_BYTES), Arc::clone(&table));
                 row = rows.end;
                 (!rows.is_empty())
                     .then(|| Box::new(move |out: &mut Vec<u8>| table.put_frames(rows, out)) as Encode)

@@ -13,8 +13,8 @@ mod shard;
 mod stream;
 
 #[cfg(feature = "python")]
-pub(crate) use batch::decode::{Product, Work};
-pub(crate) use batch::jobs::{Cut, Shape, Step, Stepped};
+pub(crate) use batch::decode::{DecodeStep, Decoded};
+pub(crate) use batch::jobs::{Cut, JobSpec, Step, Stepped};
 pub(crate) use gather::catalog::Catalog;
 pub(crate) use gather::gatherer::Gathering;
 pub use options::{OnError, ReadOptions};

@@ -1,4 +1,4 @@
-//! What puts a reader's records in order: the files' own, or that of a [`Share`](crate::shuffle::Share).
+//! What puts a reader's records in order: the files' own, or that of an [`Assignment`](crate::shuffle::Assignment).
 
 use super::gather::gatherer::{GatherTask, Gathered};
 use super::shard::lane::Lane;

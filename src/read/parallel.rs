@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Cursor, Pipeline, Poll, ReadOptions, Shape, Shard};
+use super::{Cursor, JobSpec, Pipeline, Poll, ReadOptions, Shard};
 use crate::error::{Damage, Result};
 use crate::memory;
 
@@ -29,7 +29,7 @@ pub struct ParallelReader(Pipeline<()>);
 impl ParallelReader {
     /// Prepares to read `paths` in order. A file is opened only when it is needed.
     pub fn open(paths: impl IntoIterator<Item: Into<PathBuf>>, options: &ReadOptions) -> Result<Self> {
-        Pipeline::new(paths.into_iter().map(Shard::local).collect(), options, Shape::RAW, None).map(Self)
+        Pipeline::new(paths.into_iter().map(Shard::local).collect(), options, JobSpec::RAW, None).map(Self)
     }
 
     /// Goes on from the [cursor](Self::cursor) of a reader with the same paths and options.
@@ -38,7 +38,7 @@ impl ParallelReader {
         options: &ReadOptions,
         cursor: Cursor,
     ) -> Result<Self> {
-        Pipeline::new(paths.into_iter().map(Shard::local).collect(), options, Shape::RAW, Some(cursor))
+        Pipeline::new(paths.into_iter().map(Shard::local).collect(), options, JobSpec::RAW, Some(cursor))
             .map(Self)
     }
 

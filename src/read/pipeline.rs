@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::batch::jobs::{Cut, Job, Jobs, Shape, Stepped};
+use super::batch::jobs::{Cut, Job, JobSpec, Jobs, Stepped};
 use super::gather::catalog::Catalog;
 use super::gather::gatherer::{Gatherer, Gathering};
 use super::options::ReadOptions;
@@ -37,7 +37,7 @@ pub(crate) struct Pipeline<T: Send + 'static> {
     /// Where gathered records come from.
     catalog: Option<Arc<Catalog>>,
     starts: Arc<[Position]>,
-    shape: Shape<T>,
+    spec: JobSpec<T>,
     /// Stands before the current job's remaining pieces.
     delivered: Cursor,
     current: VecDeque<Piece>,
@@ -57,17 +57,17 @@ impl<T: Send + 'static> Pipeline<T> {
     pub(crate) fn new(
         shards: Vec<Shard>,
         options: &ReadOptions,
-        shape: Shape<T>,
+        spec: JobSpec<T>,
         cursor: Option<Cursor>,
     ) -> Result<Self> {
-        Self::keeping(Keep::Payloads, shards, options, shape, cursor)
+        Self::keeping(Keep::Payloads, shards, options, spec, cursor)
     }
 
     pub(super) fn keeping(
         keep: Keep,
         shards: Vec<Shard>,
         options: &ReadOptions,
-        shape: Shape<T>,
+        spec: JobSpec<T>,
         cursor: Option<Cursor>,
     ) -> Result<Self> {
         let starts: Arc<[Position]> = match options.byte_offsets.len() {
@@ -91,37 +91,34 @@ impl<T: Send + 'static> Pipeline<T> {
         let lookahead = if options.ordered { (threads - 1).min(16) } else { 0 };
         let feed =
             Sequencer::new(Arc::clone(&context), Arc::clone(&starts), cursor.clone(), options, lookahead);
-        Ok(Self::over(Box::new(feed), context, shape, threads, starts, cursor))
+        Ok(Self::over(Box::new(feed), context, spec, threads, starts, cursor))
     }
 
     /// Gives a share's records, for [`Cut::Breaks`]. It ends at the first fault in
     /// a file, and its cursor means nothing.
-    pub(crate) fn gathering(gathering: Gathering, options: &ReadOptions, shape: Shape<T>) -> Self {
+    pub(crate) fn gathering(gathering: Gathering, options: &ReadOptions, spec: JobSpec<T>) -> Self {
         let threads = thread_count(options.threads);
         let context = Context::new(Keep::Payloads, options.chunk_len(threads), threads, Vec::new(), options);
         let (catalog, starts) = (Some(Arc::clone(&gathering.catalog)), [Position::default()]);
         let feed = Box::new(Gatherer::new(&context, gathering, threads));
-        Self {
-            catalog,
-            ..Self::over(feed, context, shape, threads, starts.into(), Cursor::start(&starts, 1))
-        }
+        Self { catalog, ..Self::over(feed, context, spec, threads, starts.into(), Cursor::start(&starts, 1)) }
     }
 
     fn over(
         feed: Box<dyn Feed>,
         context: Arc<Context>,
-        shape: Shape<T>,
+        spec: JobSpec<T>,
         threads: usize,
         starts: Arc<[Position]>,
         cursor: Cursor,
     ) -> Self {
-        let jobs = Jobs::new(shape.clone(), context.chunk_len, threads);
+        let jobs = Jobs::new(spec.clone(), context.chunk_len, threads);
         Self {
             pool: Pool::new(ReadPlan::new(Arc::clone(&context), feed, jobs, threads), threads),
             context,
             catalog: None,
             starts,
-            shape,
+            spec,
             delivered: cursor,
             current: VecDeque::new(),
             output: None,
@@ -223,11 +220,11 @@ impl<T: Send + 'static> Pipeline<T> {
         std::mem::take(&mut self.context.notes())
     }
 
-    /// Makes jobs of another shape from the next undelivered record on.
-    pub(crate) fn reshape(&mut self, shape: &Shape<T>) {
-        if !self.shape.is(shape) {
+    /// Makes jobs of another spec from the next undelivered record on.
+    pub(crate) fn set_spec(&mut self, spec: &JobSpec<T>) {
+        if !self.spec.is(spec) {
             self.pass_lost();
-            self.shape = shape.clone();
+            self.spec = spec.clone();
             self.redo();
         }
     }
@@ -252,8 +249,8 @@ impl<T: Send + 'static> Pipeline<T> {
         }
         self.delivered = self.cursor();
         self.output = None;
-        let (pieces, shape) = (std::mem::take(&mut self.current), self.shape.clone());
-        self.pool.update(|plan| plan.jobs.reset(pieces, shape, first_limit));
+        let (pieces, spec) = (std::mem::take(&mut self.current), self.spec.clone());
+        self.pool.update(|plan| plan.jobs.reset(pieces, spec, first_limit));
     }
 
     fn accept(&mut self, job: Job, output: Option<Stepped<T>>) -> Poll {
@@ -282,8 +279,8 @@ impl<T: Send + 'static> Pipeline<T> {
     fn reject(&mut self, index: usize, records: usize, error: Error) -> Poll {
         let is_shared_shortage = error.is_out_of_memory() && records > 1;
         let index = if is_shared_shortage { index.clamp(1, records - 1) } else { index };
-        if index > 0 && !self.shape.drops_remainder() {
-            let is_reported = is_shared_shortage && matches!(self.shape.cut, Cut::Batch { .. });
+        if index > 0 && !self.spec.drops_remainder() {
+            let is_reported = is_shared_shortage && matches!(self.spec.cut, Cut::Batch { .. });
             self.shortage = is_reported.then(|| self.blame(index, error));
             self.recut(index);
             return Poll::Pending;

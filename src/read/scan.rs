@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::shard::context::Keep;
-use super::{Pipeline, Poll, ReadOptions, Shape, Shard};
+use super::{JobSpec, Pipeline, Poll, ReadOptions, Shard};
 use crate::codec::Codec;
 use crate::error::{Damage, Result};
 use crate::index::Draft;
@@ -46,7 +46,7 @@ impl Scanner {
         // Which damage exceeds `max_errors` must not depend on timing.
         let options = options.clone().ordered(options.max_errors.is_some());
         let keep = if is_indexing { Keep::Index } else { Keep::Counts };
-        Ok(Self { pipeline: Pipeline::keeping(keep, shards, &options, Shape::RAW, None)?, reports, drafts })
+        Ok(Self { pipeline: Pipeline::keeping(keep, shards, &options, JobSpec::RAW, None)?, reports, drafts })
     }
 
     /// Scans for about `patience`. It answers neither ready nor failed, and its error is one of I/O or memory.

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 
 /// Only the last two steps can be short: the last, and the one that it borrows from to reach every rank.
 #[derive(Clone, Copy)]
-pub(crate) struct Steps {
+pub(crate) struct Batching {
     pub count: u64,
     /// The records in all steps together.
     pub(super) records: u64,
@@ -15,7 +15,7 @@ pub(crate) struct Steps {
     full: u64,
 }
 
-impl Steps {
+impl Batching {
     pub(crate) fn new(records: u64, ranks: u64, batch_size: u64, drop_remainder: bool) -> Result<Self> {
         let full = ranks.saturating_mul(batch_size);
         let count = if drop_remainder { records / full } else { records.div_ceil(full) };

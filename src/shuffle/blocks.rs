@@ -36,7 +36,7 @@ pub(super) struct Blocks {
 }
 
 /// A stretch of the stream, and how it is mixed.
-pub(crate) struct Window {
+pub(crate) struct MixedWindow {
     /// Its records, in the order to read them.
     pub records: Vec<Range<u64>>,
     pub permutation: Permutation,
@@ -99,13 +99,13 @@ impl Blocks {
     }
 
     /// The window in which `places` of the mixed stream begin.
-    pub(super) fn window(&self, places: Range<u64>) -> Allocated<Window> {
+    pub(super) fn window(&self, places: Range<u64>) -> Allocated<MixedWindow> {
         let index = self.bounds.partition_point(|bound| *bound <= places.start);
         let (start, end) = (self.bounds[index - 1], self.bounds[index]);
         let mut records = Vec::new();
         let mut ranges = self.stream.slice(start..end).flat_map(|places| self.records.slice(places));
         ranges.try_for_each(|range| records.try_push(range))?;
-        Ok(Window {
+        Ok(MixedWindow {
             records,
             permutation: Permutation::new(end - start, derive(self.key, start)),
             wanted: places.start - start..places.end.min(end) - start,

@@ -13,9 +13,9 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::memory::{self, Allocated};
-pub(crate) use batching::Steps;
+pub(crate) use batching::Batching;
 use blocks::Blocks;
-pub(crate) use blocks::{Outline, Window};
+pub(crate) use blocks::{MixedWindow, Outline};
 pub(crate) use permutation::Permutation;
 use permutation::derive;
 pub(crate) use stretches::Stretches;
@@ -29,7 +29,7 @@ pub(crate) enum Shuffle {
 
 /// A part of an epoch that ran with one set of ranks.
 #[derive(Clone, Copy)]
-pub(crate) struct Leg {
+pub(crate) struct EpochPart {
     pub ranks: u64,
     pub workers: u64,
     pub batch_size: u64,
@@ -43,22 +43,22 @@ pub(crate) struct Epoch {
     pub seed: u64,
     pub number: u64,
     /// The last is the one that goes on.
-    pub legs: Vec<Leg>,
+    pub parts: Vec<EpochPart>,
     pub rank: u64,
     pub worker: u64,
 }
 
 /// The records that one worker of one rank is yet to get, by their place from zero.
-pub(crate) struct Share {
-    order: Order,
-    steps: Steps,
+pub(crate) struct Assignment {
+    order: Arrangement,
+    steps: Batching,
     rank: u64,
-    /// The records of the current leg that were delivered before.
+    /// The records of the current part that were delivered before.
     had: u64,
     pub batches: u64,
 }
 
-enum Order {
+enum Arrangement {
     /// Each step takes the next run of a sequence.
     Stepped(Sequence),
     /// The rank takes these places of the mixed stream.
@@ -70,7 +70,7 @@ struct Sequence {
     selection: Arc<Stretches>,
     permutation: Option<Permutation>,
     /// The steps that workers take turns at, with what had gone before them, the worker and their number.
-    turns: Option<(Steps, u64, u64, u64)>,
+    turns: Option<(Batching, u64, u64, u64)>,
     gone: u64,
 }
 
@@ -88,18 +88,18 @@ impl Sequence {
 }
 
 impl Epoch {
-    /// Replays the legs by arithmetic alone. Each deals out what the one before it left.
+    /// Replays the parts by arithmetic alone. Each deals out what the one before it left.
     ///
-    /// The first leg with several workers divides what is left among them for good. So a worker needs
+    /// The first part with several workers divides what is left among them for good. So a worker needs
     /// no other worker's state to go on, even with other ranks.
-    pub(crate) fn share(&self, selection: &Arc<Stretches>, shards: &[Outline]) -> Result<Share> {
+    pub(crate) fn assignment(&self, selection: &Arc<Stretches>, shards: &[Outline]) -> Result<Assignment> {
         let key = derive(derive(self.seed, 0), self.number);
         let mut left = selection.len();
         let mut order = match self.shuffle {
             Shuffle::Blocks { window_bytes } => {
-                Order::Mixed(Blocks::new(selection, shards, window_bytes, key)?, (0..left).into())
+                Arrangement::Mixed(Blocks::new(selection, shards, window_bytes, key)?, (0..left).into())
             }
-            shuffle => Order::Stepped(Sequence {
+            shuffle => Arrangement::Stepped(Sequence {
                 selection: Arc::clone(selection),
                 permutation: matches!(shuffle, Shuffle::Full).then(|| Permutation::new(left, key)),
                 turns: None,
@@ -107,48 +107,49 @@ impl Epoch {
             }),
         };
         let mut is_divided = false;
-        for (index, leg) in self.legs.iter().enumerate() {
-            if leg.workers > 1 && self.worker >= leg.workers {
+        for (index, part) in self.parts.iter().enumerate() {
+            if part.workers > 1 && self.worker >= part.workers {
                 return Err(Error::invalid("the state is damaged: it names a worker that there was not"));
             }
-            let steps_for = |records| Steps::new(records, leg.ranks, leg.batch_size, leg.drop_remainder);
-            if leg.workers > 1 && !std::mem::replace(&mut is_divided, true) {
-                left = order.divide(steps_for(left)?, self.worker, leg.workers)?;
+            let steps_for =
+                |records| Batching::new(records, part.ranks, part.batch_size, part.drop_remainder);
+            if part.workers > 1 && !std::mem::replace(&mut is_divided, true) {
+                left = order.divide(steps_for(left)?, self.worker, part.workers)?;
             }
             let steps = steps_for(left)?;
-            if leg.steps > steps.count {
+            if part.steps > steps.count {
                 return Err(Error::invalid("the state is damaged: it counts more steps than the epoch has"));
             }
-            let is_current = index + 1 == self.legs.len();
+            let is_current = index + 1 == self.parts.len();
             match &mut order {
-                Order::Stepped(_) if is_current => {}
-                Order::Stepped(sequence) => sequence.gone += steps.start(leg.steps),
-                Order::Mixed(blocks, places) => {
-                    let bounds = rank_bounds(&steps, leg.ranks, left);
+                Arrangement::Stepped(_) if is_current => {}
+                Arrangement::Stepped(sequence) => sequence.gone += steps.start(part.steps),
+                Arrangement::Mixed(blocks, places) => {
+                    let bounds = rank_bounds(&steps, part.ranks, left);
                     if index == 0 {
                         let start = places.ranges().next().map_or(0, |range| range.start);
                         blocks.cut_windows(&bounds.iter().map(|bound| start + bound).collect::<Vec<_>>())?;
                     }
                     let rests =
                         (0..).zip(bounds.windows(2)).filter(|(rank, _)| !is_current || *rank == self.rank);
-                    let had = |rank| if rank < leg.ranks { steps.had(leg.steps, rank) } else { 0 };
+                    let had = |rank| if rank < part.ranks { steps.had(part.steps, rank) } else { 0 };
                     *places = Stretches::joining(
                         rests.flat_map(|(rank, pair)| places.slice(pair[0] + had(rank)..pair[1])),
                     )?;
                 }
             }
             if is_current {
-                let (had, batches) = (steps.had(leg.steps, self.rank), steps.count - leg.steps);
-                return Ok(Share { order, steps, rank: self.rank, had, batches });
+                let (had, batches) = (steps.had(part.steps, self.rank), steps.count - part.steps);
+                return Ok(Assignment { order, steps, rank: self.rank, had, batches });
             }
-            left -= steps.start(leg.steps);
+            left -= steps.start(part.steps);
         }
-        Err(Error::invalid("an epoch needs a leg"))
+        Err(Error::invalid("an epoch needs a part"))
     }
 }
 
-/// Where each rank's contiguous share starts, where the dropped remainder does, and where that ends.
-fn rank_bounds(steps: &Steps, ranks: u64, records: u64) -> Vec<u64> {
+/// Where each rank's contiguous assignment starts, where the dropped remainder does, and where that ends.
+fn rank_bounds(steps: &Batching, ranks: u64, records: u64) -> Vec<u64> {
     let ends = (0..ranks).scan(0, |end, rank| {
         *end += steps.had(steps.count, rank);
         Some(*end)
@@ -156,9 +157,9 @@ fn rank_bounds(steps: &Steps, ranks: u64, records: u64) -> Vec<u64> {
     [0].into_iter().chain(ends).chain([records]).collect()
 }
 
-impl Order {
+impl Arrangement {
     /// Keeps one worker's part of `steps`, and counts it.
-    fn divide(&mut self, steps: Steps, worker: u64, workers: u64) -> Allocated<u64> {
+    fn divide(&mut self, steps: Batching, worker: u64, workers: u64) -> Allocated<u64> {
         let count = steps.worker_records(worker, workers);
         match self {
             Self::Stepped(sequence) => {
@@ -173,13 +174,13 @@ impl Order {
     }
 }
 
-impl Share {
+impl Assignment {
     /// Some records in their own order, as one batch.
     pub(crate) fn listed(selection: Arc<Stretches>) -> Self {
-        let steps = Steps::new(selection.len(), 1, selection.len().max(1), false)
+        let steps = Batching::new(selection.len(), 1, selection.len().max(1), false)
             .expect("one rank can take anything");
         let sequence = Sequence { selection, permutation: None, turns: None, gone: 0 };
-        Self { order: Order::Stepped(sequence), steps, rank: 0, had: 0, batches: steps.count }
+        Self { order: Arrangement::Stepped(sequence), steps, rank: 0, had: 0, batches: steps.count }
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -187,7 +188,7 @@ impl Share {
     }
 
     pub(crate) fn is_mixed(&self) -> bool {
-        matches!(self.order, Order::Mixed(..))
+        matches!(self.order, Arrangement::Mixed(..))
     }
 
     /// The place at which the batch that holds `place` ends.
@@ -195,9 +196,9 @@ impl Share {
         self.steps.had(self.steps.step_of(self.had + place, self.rank) + 1, self.rank) - self.had
     }
 
-    /// The records at some places. A share that is mixed gives them only by [window](Share::window).
+    /// The records at some places. An assignment that is mixed gives them only by [window](Assignment::window).
     pub(crate) fn records(&self, places: Range<u64>) -> Allocated<Vec<u64>> {
-        let Order::Stepped(sequence) = &self.order else { unreachable!("the share is mixed") };
+        let Arrangement::Stepped(sequence) = &self.order else { unreachable!("the assignment is mixed") };
         let (mut had, end) = (self.had + places.start, self.had + places.end);
         let mut records = memory::with_capacity(usize::try_from(end - had).unwrap_or(usize::MAX))?;
         while had < end {
@@ -211,9 +212,9 @@ impl Share {
         Ok(records)
     }
 
-    /// The window that gives the records from `place` on, if the share is mixed.
-    pub(crate) fn window(&self, place: u64) -> Option<Allocated<Window>> {
-        let Order::Mixed(blocks, places) = &self.order else { return None };
+    /// The window that gives the records from `place` on, if the assignment is mixed.
+    pub(crate) fn window(&self, place: u64) -> Option<Allocated<MixedWindow>> {
+        let Arrangement::Mixed(blocks, places) = &self.order else { return None };
         Some(blocks.window(places.slice(place..places.len()).next()?))
     }
 }

@@ -31,7 +31,7 @@ pub(crate) enum Sharding {
 /// Makes the sink for a shard number, with its container and its name in errors.
 pub(crate) type Opener<S> = Box<dyn FnMut(usize) -> (S, Container, Option<PathBuf>) + Send>;
 
-struct Shard {
+struct OpenShard {
     name: Option<PathBuf>,
     block: Buffer,
     /// The end of what came before `block`.
@@ -45,7 +45,7 @@ pub(crate) struct Engine<S: Sink> {
     encoding: Encoding,
     sharding: Sharding,
     open: Opener<S>,
-    shards: Vec<Shard>,
+    shards: Vec<OpenShard>,
     /// The shard that the next record goes to, if it has room.
     turn: usize,
     block_len: usize,
@@ -200,7 +200,7 @@ impl<S: Sink> Engine<S> {
     fn add_shard(&mut self) {
         let (sink, container, name) = (self.open)(self.shards.len());
         self.pool.update(|plan| plan.outputs.push(Some(Output { sink, container })));
-        self.shards.push(Shard {
+        self.shards.push(OpenShard {
             name,
             block: self.spares.empty(),
             history: Vec::new(),

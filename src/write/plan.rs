@@ -54,10 +54,10 @@ pub(super) struct WritePlan<S> {
     encoding: Encoding,
     /// By shard. The one that is being written to is away with its task.
     pub outputs: Vec<Option<Output<S>>>,
-    to_encode: VecDeque<Task<S>>,
+    to_encode: VecDeque<WriteTask<S>>,
     encoding_now: usize,
     pub encoded: InOrder<Allocated<Buffer>>,
-    to_compress: VecDeque<Task<S>>,
+    to_compress: VecDeque<WriteTask<S>>,
     compressed: InOrder<(Address, Allocated<Packed>)>,
     is_writing: bool,
     /// The first failure and its shard. Nothing is written after it.
@@ -68,13 +68,13 @@ pub(super) struct WritePlan<S> {
 /// Appends whole frames to a buffer.
 pub(crate) type Encode = Box<dyn FnOnce(&mut Vec<u8>) -> Allocated + Send>;
 
-pub(super) enum Task<S> {
+pub(super) enum WriteTask<S> {
     Encode(Encode, Buffer, Ticket),
     Compress { encoding: Encoding, history: Vec<u8>, data: Buffer, address: Address, ticket: Ticket },
     Write(Output<S>, Address, Allocated<Packed>),
 }
 
-pub(super) enum Done<S> {
+pub(super) enum WriteDone<S> {
     Encoded(Ticket, Allocated<Buffer>),
     Compressed(Ticket, Address, Allocated<Packed>),
     Written(Output<S>, usize, io::Result<()>),
@@ -100,14 +100,14 @@ impl<S> WritePlan<S> {
         self.full_blocks += usize::from(address.then == Then::Continue);
         let (encoding, ticket) = (self.encoding, self.compressed.ticket());
         if encoding.compresses() {
-            self.to_compress.push_back(Task::Compress { encoding, history, data, address, ticket });
+            self.to_compress.push_back(WriteTask::Compress { encoding, history, data, address, ticket });
         } else {
             self.compressed.put(ticket, (address, encoding.compress(&history, data)));
         }
     }
 
     pub(super) fn submit_encode(&mut self, encode: Encode, buffer: Buffer) {
-        self.to_encode.push_back(Task::Encode(encode, buffer, self.encoded.ticket()));
+        self.to_encode.push_back(WriteTask::Encode(encode, buffer, self.encoded.ticket()));
     }
 
     /// Drops the encoding that has not started, and returns whether none is running.
@@ -124,10 +124,10 @@ impl<S> WritePlan<S> {
 }
 
 impl<S: Sink> Plan for WritePlan<S> {
-    type Task = Task<S>;
-    type Done = Done<S>;
+    type Task = WriteTask<S>;
+    type Done = WriteDone<S>;
 
-    fn next_task(&mut self) -> Option<Task<S>> {
+    fn next_task(&mut self) -> Option<WriteTask<S>> {
         if self.failure.is_some() {
             return None;
         }
@@ -136,37 +136,37 @@ impl<S: Sink> Plan for WritePlan<S> {
         {
             self.is_writing = true;
             let output = self.outputs[address.shard].take().expect("no other write is under way");
-            return Some(Task::Write(output, address, block));
+            return Some(WriteTask::Write(output, address, block));
         }
         self.to_compress
             .pop_front()
             .or_else(|| self.to_encode.pop_front().inspect(|_| self.encoding_now += 1))
     }
 
-    fn run(task: Task<S>) -> Done<S> {
+    fn run(task: WriteTask<S>) -> WriteDone<S> {
         match task {
-            Task::Encode(encode, mut buffer, ticket) => {
-                Done::Encoded(ticket, encode(&mut buffer).map(|()| buffer))
+            WriteTask::Encode(encode, mut buffer, ticket) => {
+                WriteDone::Encoded(ticket, encode(&mut buffer).map(|()| buffer))
             }
-            Task::Compress { encoding, history, data, address, ticket } => {
-                Done::Compressed(ticket, address, encoding.compress(&history, data))
+            WriteTask::Compress { encoding, history, data, address, ticket } => {
+                WriteDone::Compressed(ticket, address, encoding.compress(&history, data))
             }
-            Task::Write(mut output, address, block) => {
+            WriteTask::Write(mut output, address, block) => {
                 let outcome =
                     block.map_err(io::Error::from).and_then(|block| output.write(&block, address.then));
-                Done::Written(output, address.shard, outcome)
+                WriteDone::Written(output, address.shard, outcome)
             }
         }
     }
 
-    fn finish(&mut self, done: Done<S>) {
+    fn finish(&mut self, done: WriteDone<S>) {
         match done {
-            Done::Encoded(ticket, frames) => {
+            WriteDone::Encoded(ticket, frames) => {
                 self.encoding_now -= 1;
                 self.encoded.put(ticket, frames);
             }
-            Done::Compressed(ticket, address, block) => self.compressed.put(ticket, (address, block)),
-            Done::Written(output, shard, outcome) => {
+            WriteDone::Compressed(ticket, address, block) => self.compressed.put(ticket, (address, block)),
+            WriteDone::Written(output, shard, outcome) => {
                 self.is_writing = false;
                 self.outputs[shard] = Some(output);
                 self.failure = self.failure.take().or(outcome.err().map(|error| (shard, error)));

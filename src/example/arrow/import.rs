@@ -106,11 +106,11 @@ fn is_unnamed_pandas_index(field: &Field) -> bool {
 fn unfold_tensor(field: &Field, levels: &mut Vec<Level>) -> std::result::Result<(), String> {
     // The library's own type for this misspells `permutation`, and so rejects pyarrow's.
     #[derive(serde::Deserialize)]
-    struct Layout {
+    struct TensorMetadata {
         shape: Vec<usize>,
         permutation: Option<Vec<usize>>,
     }
-    let Layout { shape, permutation } =
+    let TensorMetadata { shape, permutation } =
         serde_json::from_str(field.extension_type_metadata().unwrap_or_default())
             .map_err(|error| format!("its tensor type is malformed ({error})"))?;
     let flat = levels.pop().expect("the lists have a level");

@@ -4,8 +4,8 @@ use std::mem;
 
 use super::Recycler;
 use super::rows::NestedRows;
-use super::scalars::Rows;
-use super::tile::{ROWS, Span, Tile};
+use super::scalars::SlotRows;
+use super::tile::{ROWS, Spot, Tile};
 use crate::cpu;
 use crate::example::Kind;
 use crate::example::dtype::{self, DType, Numbers, with_vector};
@@ -13,7 +13,7 @@ use crate::example::filling::Filling;
 use crate::example::flaw::Flaw;
 use crate::example::message::{Parts, WireValues};
 use crate::example::spec::{Extent, Place, Spec, Storage};
-use crate::example::tensor::{self, Tensor};
+use crate::example::tensor::{self, TensorProto};
 use crate::memory::{self, Allocated, TryVec};
 
 /// One feature of a batch. A cell is one Feature: a record's, or in a feature list a step's.
@@ -132,7 +132,7 @@ impl<'a> Builder<'a> {
         let mut row = 0;
         while row < tile.records.len() {
             if is_scalar {
-                let count = self.append_plain_scalars(&tile.records[row..], &tile.spans(slot)[row..]);
+                let count = self.append_plain_scalars(&tile.records[row..], &tile.spots(slot)[row..]);
                 row += count.map_err(|shortage| (row, shortage.into()))?;
             }
             if row < tile.records.len() {
@@ -193,11 +193,11 @@ impl<'a> Builder<'a> {
 
     /// Takes rows up to the first that needs the general path, and returns how many.
     #[inline]
-    fn append_plain_scalars(&mut self, records: &[&'a [u8]], spans: &[Span]) -> Allocated<usize> {
+    fn append_plain_scalars(&mut self, records: &[&'a [u8]], spots: &[Spot]) -> Allocated<usize> {
         let dtype = self.spec.dtype;
         // The loops below cannot report a shortage.
         let blanks = self.spec.is_optional().then(|| self.blanks.make_room(ROWS)).transpose()?;
-        let rows = Rows { records, spans, blanks: blanks.map(|()| (&mut self.blanks, self.cells)) };
+        let rows = SlotRows { records, spots, blanks: blanks.map(|()| (&mut self.blanks, self.cells)) };
         let count = match dtype.kind() {
             Kind::Float if dtype != DType::F16 => {
                 self.wire.floats.make_room(ROWS)?;
@@ -338,7 +338,7 @@ impl<'a> Builder<'a> {
             self.note_shape(|| spec.shape_for(count))?;
             return Ok(count);
         }
-        let tensor = Tensor::parse(bytes)?;
+        let tensor = TensorProto::parse(bytes)?;
         tensor.check_dtype(dtype)?;
         spec.check_shape(&tensor.shape)?;
         if dtype.kind() == Kind::Bytes {

@@ -5,13 +5,13 @@
 
 /// What tells keys of up to 16 bytes apart: the first and last eight bytes, and the length.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Print {
+pub(super) struct Fingerprint {
     first: u64,
     last: u64,
     len: usize,
 }
 
-impl Print {
+impl Fingerprint {
     pub(super) fn of(key: &[u8]) -> Self {
         let mut padded = [0; 8];
         if key.len() >= 8 {
@@ -44,7 +44,7 @@ fn word(bytes: &[u8], at: usize) -> u64 {
 }
 
 pub(super) struct Keys {
-    keys: Vec<(Print, Box<[u8]>)>,
+    keys: Vec<(Fingerprint, Box<[u8]>)>,
     /// A key's index plus one, or zero where there is none.
     buckets: Vec<u32>,
     seed: u64,
@@ -56,7 +56,7 @@ impl Keys {
     pub(super) fn new(keys: &[&str]) -> Self {
         let size = (keys.len() * 16).clamp(256, (keys.len() * 4).max(4096)).next_power_of_two();
         let mut table = Self {
-            keys: keys.iter().map(|key| (Print::of(key.as_bytes()), key.as_bytes().into())).collect(),
+            keys: keys.iter().map(|key| (Fingerprint::of(key.as_bytes()), key.as_bytes().into())).collect(),
             buckets: vec![0; size],
             seed: 0,
             shift: 64 - size.ilog2(),
@@ -77,14 +77,14 @@ impl Keys {
         self.keys.len()
     }
 
-    /// The index of the key that `bytes` start with and that has this print.
+    /// The index of the key that `bytes` start with and that has this fingerprint.
     #[inline(always)]
-    pub(super) fn find(&self, print: Print, bytes: &[u8]) -> Option<usize> {
-        let mut place = self.place(print, bytes);
+    pub(super) fn find(&self, fingerprint: Fingerprint, bytes: &[u8]) -> Option<usize> {
+        let mut place = self.place(fingerprint, bytes);
         loop {
             let index = (self.buckets[place] as usize).checked_sub(1)?;
             let (known, key) = &self.keys[index];
-            if *known == print && (print.len <= 16 || **key == bytes[..print.len]) {
+            if *known == fingerprint && (fingerprint.len <= 16 || **key == bytes[..fingerprint.len]) {
                 return Some(index);
             }
             place = (place + 1) & (self.buckets.len() - 1);
@@ -93,15 +93,15 @@ impl Keys {
 
     #[inline(always)]
     #[expect(clippy::cast_possible_truncation, reason = "the shift leaves an index")]
-    fn place(&self, print: Print, bytes: &[u8]) -> usize {
-        let mut hash = print.first.wrapping_add(print.len as u64);
+    fn place(&self, fingerprint: Fingerprint, bytes: &[u8]) -> usize {
+        let mut hash = fingerprint.first.wrapping_add(fingerprint.len as u64);
         let mut at = 8;
-        while at + 8 < print.len {
+        while at + 8 < fingerprint.len {
             hash = (hash.rotate_left(23) ^ word(bytes, at)).wrapping_mul(self.seed);
             at += 8;
         }
-        ((hash.wrapping_mul(self.seed).rotate_left(29) ^ print.last).wrapping_mul(self.seed) >> self.shift)
-            as usize
+        ((hash.wrapping_mul(self.seed).rotate_left(29) ^ fingerprint.last).wrapping_mul(self.seed)
+            >> self.shift) as usize
     }
 
     /// Places the keys by a seed, and counts the collisions.
@@ -109,8 +109,8 @@ impl Keys {
         self.seed = seed;
         self.buckets.fill(0);
         let mut collisions = 0;
-        for (number, (print, key)) in (1..).zip(&self.keys) {
-            let mut place = self.place(*print, key);
+        for (number, (fingerprint, key)) in (1..).zip(&self.keys) {
+            let mut place = self.place(*fingerprint, key);
             while self.buckets[place] != 0 {
                 (place, collisions) = ((place + 1) & (self.buckets.len() - 1), collisions + 1);
             }

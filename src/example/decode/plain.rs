@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use super::keys::{Keys, Print};
-use super::tile::{ROWS, Span};
+use super::keys::{Fingerprint, Keys};
+use super::tile::{ROWS, Spot};
 
 /// The longest such entry, and room to load a word anywhere in it.
 const WINDOW: usize = 144;
@@ -13,14 +13,14 @@ const HEAD: usize = 32;
 /// The most entries that are expected, so that a record of millions takes no memory here.
 pub(super) const LONGEST_LAYOUT: usize = 1 << 15;
 
-/// One record's entries, and where their spans go.
-pub(super) struct Entries<'a> {
+/// One record's entries, and where to note their values' spots.
+pub(super) struct EntryWalk<'a> {
     /// The record, with whatever follows it in memory.
     pub record: &'a [u8],
     /// What is left of its map.
     pub left: Range<usize>,
     /// By slot and row. The last slot takes the keys that nobody asked for.
-    pub spans: &'a mut [[Span; ROWS]],
+    pub spots: &'a mut [[Spot; ROWS]],
     pub row: usize,
 }
 
@@ -58,13 +58,13 @@ impl Expected {
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "a record's length was checked")]
-impl Entries<'_> {
+impl EntryWalk<'_> {
     /// Takes entries while they are the ones expected, and returns how many. Most writers keep one
     /// order of keys, and then this does a third of the work of looking each up.
     #[inline(always)]
     pub(super) fn follow(&mut self, layout: &[Expected]) -> usize {
         let (record, row, Range { start: mut at, end }) = (self.record, self.row % ROWS, self.left.clone());
-        let spans = &mut *self.spans;
+        let spots = &mut *self.spots;
         let mut taken = 0;
         for expected in layout {
             let Some(window) = record.get(at..at + WINDOW).and_then(<[u8]>::first_chunk::<WINDOW>) else {
@@ -80,8 +80,8 @@ impl Entries<'_> {
             {
                 break;
             }
-            spans[expected.slot as usize][row] =
-                Span { start: (next - value_len) as u32, len: value_len as u32 };
+            spots[expected.slot as usize][row] =
+                Spot { start: (next - value_len) as u32, len: value_len as u32 };
             (at, taken) = (next, taken + 1);
         }
         self.left.start = at;
@@ -98,7 +98,7 @@ impl Entries<'_> {
         mut learn: Option<&mut Vec<Expected>>,
     ) -> usize {
         let (record, row, Range { start: mut at, end }) = (self.record, self.row % ROWS, self.left.clone());
-        let spans = &mut *self.spans;
+        let spots = &mut *self.spots;
         let mut taken = 0;
         while let Some(window) = record.get(at..at + WINDOW).and_then(<[u8]>::first_chunk::<WINDOW>) {
             let head = u32::from_le_bytes(*window.first_chunk().expect("a window is longer"));
@@ -111,12 +111,12 @@ impl Entries<'_> {
             if !is_plain || value_len == 0 || next > end {
                 break;
             }
-            let slot = match keys.find(Print::of_padded(&window[4..], key_len), &window[4..]) {
+            let slot = match keys.find(Fingerprint::of_padded(&window[4..], key_len), &window[4..]) {
                 Some(slot) => slot,
                 None if stop_at_unknown => break,
-                None => spans.len() - 1,
+                None => spots.len() - 1,
             };
-            spans[slot][row] = Span { start: (next - value_len) as u32, len: value_len as u32 };
+            spots[slot][row] = Spot { start: (next - value_len) as u32, len: value_len as u32 };
             if let Some(layout) = learn.as_mut().filter(|layout| layout.len() < LONGEST_LAYOUT) {
                 layout.push(Expected::new(window, slot));
             }

@@ -12,11 +12,11 @@ use crate::memory::TryVec;
 
 #[derive(Default)]
 pub(super) struct NestedRows<'a> {
-    levels: Vec<Level<'a>>,
+    levels: Vec<PartitionLevel<'a>>,
     ints: WireValues<'a>,
 }
 
-struct Level<'a> {
+struct PartitionLevel<'a> {
     partition: &'a Partition,
     /// The slot of the partition's key, if it has one.
     slot: Option<usize>,
@@ -31,7 +31,7 @@ impl<'a> NestedRows<'a> {
         let mut slots = slots.iter().copied();
         let level = |partition: &'a Partition| {
             let slot = partition.key().and_then(|_| slots.next());
-            Level { partition, slot, features: Vec::new(), offsets: vec![0] }
+            PartitionLevel { partition, slot, features: Vec::new(), offsets: vec![0] }
         };
         Self { levels: spec.partitions.iter().map(level).collect(), ..Self::default() }
     }
@@ -43,7 +43,7 @@ impl<'a> NestedRows<'a> {
 
     /// Finds a record's partitions: one Feature for each, or in a feature list one for each step.
     pub(super) fn start_record(&mut self, tile: &Tile<'a>, row: usize, is_list: bool) -> Result<(), Flaw> {
-        for Level { slot, features, .. } in &mut self.levels {
+        for PartitionLevel { slot, features, .. } in &mut self.levels {
             features.clear();
             match slot.map(|slot| tile.value(slot, row)).transpose()?.flatten() {
                 Some(list) if is_list => list.steps(|step| Ok::<_, Flaw>(features.try_push(step)?))?,
@@ -56,7 +56,7 @@ impl<'a> NestedRows<'a> {
 
     /// Divides the next cell's items, from the inside out, and returns how many outermost rows that gives.
     pub(super) fn divide(&mut self, mut items: usize, filling: &mut Filling) -> Result<usize, Flaw> {
-        for Level { partition, features, offsets, .. } in self.levels.iter_mut().rev() {
+        for PartitionLevel { partition, features, offsets, .. } in self.levels.iter_mut().rev() {
             self.ints.ints.clear();
             if let Some(list) = features.pop().map(|feature| feature.list()).transpose()? {
                 match list.kind {

@@ -1,17 +1,17 @@
 //! The fast path for one number a record, packed as every writer packs it.
 
-use super::tile::{ROWS, Span};
+use super::tile::{ROWS, Spot};
 use crate::proto;
 
 /// The rows of one slot in a tile, from some row on.
-pub(super) struct Rows<'a, 'b> {
+pub(super) struct SlotRows<'a, 'b> {
     pub records: &'b [&'a [u8]],
-    pub spans: &'b [Span],
+    pub spots: &'b [Spot],
     /// Where to note an absent Feature, which is then a zero, and the number of the first cell.
     pub blanks: Option<(&'b mut Vec<usize>, usize)>,
 }
 
-impl Rows<'_, '_> {
+impl SlotRows<'_, '_> {
     /// Appends floats up to the first Feature of another form, and returns how many.
     #[inline(always)]
     pub(super) fn floats(self, out: &mut Vec<u32>) -> usize {
@@ -75,14 +75,14 @@ impl Rows<'_, '_> {
     /// Offers each row's number, length and first bytes until one is refused, and counts the others.
     #[inline(always)]
     fn each(mut self, mut take: impl FnMut(usize, u32, &[u8; 14]) -> bool) -> usize {
-        let count = self.records.len().min(self.spans.len()).min(ROWS);
+        let count = self.records.len().min(self.spots.len()).min(ROWS);
         for row in 0..count {
-            let span = self.spans[row];
-            let is_taken = if span.len == Span::ABSENT.len {
+            let spot = self.spots[row];
+            let is_taken = if spot.len == Spot::ABSENT.len {
                 self.blanks.as_mut().map(|(blanks, first)| blanks.push(*first + row)).is_some()
             } else {
-                let bytes = self.records[row].get(span.start as usize..span.start as usize + 14);
-                bytes.and_then(<[u8]>::first_chunk).is_some_and(|bytes| take(row, span.len, bytes))
+                let bytes = self.records[row].get(spot.start as usize..spot.start as usize + 14);
+                bytes.and_then(<[u8]>::first_chunk).is_some_and(|bytes| take(row, spot.len, bytes))
             };
             if !is_taken {
                 return row;

@@ -3,8 +3,8 @@
 //! The second half then works down one column of the tile, so its branches on the column's type are
 //! taken once and its branches on the data see like values.
 
-use super::keys::Print;
-use super::plain::{Entries, Expected, LONGEST_LAYOUT};
+use super::keys::Fingerprint;
+use super::plain::{EntryWalk, Expected, LONGEST_LAYOUT};
 use super::{Padded, Schema};
 use crate::cpu;
 use crate::error::{ErrorKind, Result, excerpt};
@@ -19,12 +19,12 @@ const RELEARN_EVERY: usize = 256;
 
 /// Where a Feature or FeatureList lies in its record.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Span {
+pub(super) struct Spot {
     pub start: u32,
     pub len: u32,
 }
 
-impl Span {
+impl Spot {
     pub(super) const ABSENT: Self = Self { start: 0, len: u32::MAX };
     /// The length that makes `start` an index into [`Tile::scattered`].
     const SCATTERED: u32 = u32::MAX - 1;
@@ -35,7 +35,7 @@ pub(super) struct Tile<'a> {
     /// Each record, with whatever follows it in memory.
     pub records: Vec<&'a [u8]>,
     /// By slot and row. The context's keys have the first slots, the lists' keys the next, and all others the last.
-    spans: Vec<[Span; ROWS]>,
+    spots: Vec<[Spot; ROWS]>,
     /// Values that do not lie in one piece.
     scattered: Vec<Parts<'a>>,
     /// Slots whose keys the current record has in the other place: as a list, or in the context.
@@ -48,12 +48,12 @@ pub(super) struct Tile<'a> {
 
 impl<'a> Tile<'a> {
     pub(super) fn new(schema: &'a Schema) -> Allocated<Self> {
-        let mut spans = Vec::new();
-        spans.try_pad(schema.context.len() + schema.lists.len() + 1, [Span::ABSENT; ROWS])?;
+        let mut spots = Vec::new();
+        spots.try_pad(schema.context.len() + schema.lists.len() + 1, [Spot::ABSENT; ROWS])?;
         Ok(Self {
             schema,
             records: Vec::with_capacity(ROWS),
-            spans,
+            spots,
             scattered: Vec::new(),
             misplaced: Vec::new(),
             layout: Vec::new(),
@@ -64,13 +64,13 @@ impl<'a> Tile<'a> {
 
     pub(super) fn clear(&mut self) {
         self.records.clear();
-        self.spans.fill([Span::ABSENT; ROWS]);
+        self.spots.fill([Spot::ABSENT; ROWS]);
         self.scattered.clear();
     }
 
     /// Adds a record. After an error it is not part of the tile.
     pub(super) fn add(&mut self, record: Padded<'a>) -> Result<()> {
-        if record.len >= Span::SCATTERED as usize {
+        if record.len >= Spot::SCATTERED as usize {
             return Err(message::not_an_example(&[], "it is larger than protobuf allows"));
         }
         // Another core has likely read these bytes, so ask early for those of the records to come.
@@ -86,15 +86,15 @@ impl<'a> Tile<'a> {
     }
 
     #[inline]
-    pub(super) fn spans(&self, slot: usize) -> &[Span] {
-        &self.spans[slot][..self.records.len()]
+    pub(super) fn spots(&self, slot: usize) -> &[Spot] {
+        &self.spots[slot][..self.records.len()]
     }
 
     /// Wide records have left the nearest cache by now, and their values would be waited for one by one.
     #[inline]
     pub(super) fn prefetch(&self, slot: usize) {
-        for (record, span) in self.records.iter().zip(&self.spans[slot]) {
-            if let Some(first) = record.get(span.start as usize) {
+        for (record, spot) in self.records.iter().zip(&self.spots[slot]) {
+            if let Some(first) = record.get(spot.start as usize) {
                 cpu::prefetch_line(first);
             }
         }
@@ -102,16 +102,16 @@ impl<'a> Tile<'a> {
 
     #[inline(always)]
     pub(super) fn value(&self, slot: usize, row: usize) -> Allocated<Option<Parts<'a>>> {
-        Ok(match self.spans[slot][row] {
-            Span::ABSENT => None,
-            Span { start, len: Span::SCATTERED } => Some(self.scattered[start as usize].try_clone()?),
-            Span { start, len } => Some(Parts::one(&self.records[row][start as usize..][..len as usize])),
+        Ok(match self.spots[slot][row] {
+            Spot::ABSENT => None,
+            Spot { start, len: Spot::SCATTERED } => Some(self.scattered[start as usize].try_clone()?),
+            Spot { start, len } => Some(Parts::one(&self.records[row][start as usize..][..len as usize])),
         })
     }
 
     fn check_places(&self) -> Result<()> {
         let row = self.records.len() - 1;
-        for slot in self.misplaced.iter().filter(|slot| self.spans[**slot][row] == Span::ABSENT) {
+        for slot in self.misplaced.iter().filter(|slot| self.spots[**slot][row] == Spot::ABSENT) {
             let index =
                 self.schema.slots.iter().position(|own| own.contains(slot)).expect("every slot has a spec");
             let spec = &self.schema.specs[index];
@@ -144,10 +144,10 @@ impl<'a> Visitor<'a> for Tile<'a> {
         let (row, start) = (self.records.len() - 1, self.offset_of(map));
         // Then an unknown key is an error, or may be a list's.
         let (keys, minds_unknown) = (&self.schema.context, self.wants_lists());
-        let mut entries = Entries {
+        let mut entries = EntryWalk {
             record: self.records[row],
             left: start..start + map.len(),
-            spans: &mut self.spans,
+            spots: &mut self.spots,
             row,
         };
         let (layout, place) = (&mut self.layout, &mut self.place);
@@ -168,10 +168,10 @@ impl<'a> Visitor<'a> for Tile<'a> {
     }
 
     fn entry(&mut self, key: &'a [u8], is_list: bool, value: Parts<'a>) -> Result<()> {
-        let (schema, print) = (self.schema, Print::of(key));
+        let (schema, fingerprint) = (self.schema, Fingerprint::of(key));
         self.place += usize::from(!is_list);
-        let in_context = schema.context.find(print, key);
-        let in_lists = || schema.lists.find(print, key).map(|index| schema.context.len() + index);
+        let in_context = schema.context.find(fingerprint, key);
+        let in_lists = || schema.lists.find(fingerprint, key).map(|index| schema.context.len() + index);
         let found = if is_list { in_lists() } else { in_context };
         let Some(slot) = found else {
             if let Some(slot) = in_context.or_else(in_lists) {
@@ -187,14 +187,14 @@ impl<'a> Visitor<'a> for Tile<'a> {
             }
             .into());
         };
-        let span = match value.whole() {
-            Some(bytes) => Span { start: self.offset_of(bytes) as u32, len: bytes.len() as u32 },
+        let spot = match value.whole() {
+            Some(bytes) => Spot { start: self.offset_of(bytes) as u32, len: bytes.len() as u32 },
             None => {
                 self.scattered.try_push(value)?;
-                Span { start: self.scattered.len() as u32 - 1, len: Span::SCATTERED }
+                Spot { start: self.scattered.len() as u32 - 1, len: Spot::SCATTERED }
             }
         };
-        self.spans[slot][self.records.len() - 1] = span;
+        self.spots[slot][self.records.len() - 1] = spot;
         Ok(())
     }
 }

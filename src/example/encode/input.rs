@@ -8,13 +8,13 @@ use crate::example::dtype::DType;
 use crate::memory::{self, Allocated, NoMemory, TryVec};
 
 /// Memory that some other library may own.
-pub(crate) type Shared = Arc<dyn AsRef<[u8]> + Send + Sync>;
+pub(crate) type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) enum Leaves {
     /// There are none, and nothing says what kind they would be.
     Untyped,
-    Numbers(DType, Shared),
+    Numbers(DType, SharedBytes),
     Strings(Arc<dyn Strings>),
 }
 

@@ -31,7 +31,7 @@ pub(crate) struct Table {
     pub rounded: Vec<String>,
 }
 
-/// Gathers a [`Table`].
+/// Builds a [`Table`].
 #[derive(Default)]
 pub(crate) struct TableBuilder {
     table: Table,
@@ -144,7 +144,7 @@ impl Table {
     }
 
     /// The end of the rows from `start` on that give about `bytes`, judging by a few of them.
-    pub(crate) fn span(&self, start: usize, bytes: usize) -> usize {
+    pub(crate) fn end_of_rows(&self, start: usize, bytes: usize) -> usize {
         let (mut end, mut total) = (start, 0);
         while total < bytes && end < self.rows {
             let size = self.estimate(end);

@@ -92,12 +92,12 @@ impl Drop for ForeignStream {
     }
 }
 
-type Callback<T> = unsafe extern "C" fn(*mut FFI_ArrowArrayStream, *mut T) -> c_int;
+type Getter<T> = unsafe extern "C" fn(*mut FFI_ArrowArrayStream, *mut T) -> c_int;
 
 /// Has one of the stream's own callbacks fill `out`.
 fn ask<T>(
     stream: &mut FFI_ArrowArrayStream,
-    callback: Option<Callback<T>>,
+    callback: Option<Getter<T>>,
     mut out: T,
 ) -> Result<T, ArrowError> {
     let callback = callback.filter(|_| stream.release().is_some());

@@ -1,4 +1,4 @@
-//! Gathers Python's own values, one a row, into a column to encode.
+//! Makes a column to encode of Python's own values, one a row.
 
 use std::sync::Arc;
 
@@ -23,31 +23,31 @@ use crate::python::framing::as_bytes;
 /// NumPy's own limit. It also ends the descent into a list that holds itself.
 const DEEPEST: usize = 32;
 
-enum Stop {
+enum Rejection {
     Refused(Refusal),
     Raised(PyErr),
 }
 
-impl From<PyErr> for Stop {
+impl From<PyErr> for Rejection {
     fn from(error: PyErr) -> Self {
         Self::Raised(error)
     }
 }
 
-impl From<String> for Stop {
+impl From<String> for Rejection {
     fn from(reason: String) -> Self {
         Self::Refused(reason.into())
     }
 }
 
-impl From<NoMemory> for Stop {
+impl From<NoMemory> for Rejection {
     fn from(shortage: NoMemory) -> Self {
         Self::Refused(shortage.into())
     }
 }
 
 /// Unless the spec or `is_list` says otherwise, lists of lists are feature lists.
-pub(in crate::python) fn gather(
+pub(in crate::python) fn column_of(
     table: &TableBuilder,
     name: &str,
     rows: &[Bound<'_, PyAny>],
@@ -57,22 +57,22 @@ pub(in crate::python) fn gather(
     let is_list = spec.map(Spec::is_list).or(is_list).unwrap_or_else(|| rows.iter().any(is_list_of_lists));
     let needs_shapes =
         spec.is_some_and(|spec| spec.storage == Storage::Tensor || spec.rank() > 1 || !spec.shape.is_empty());
-    let mut gatherer = Gatherer { shapes: needs_shapes.then(Vec::new), ..Gatherer::default() };
+    let mut builder = ColumnBuilder { shapes: needs_shapes.then(Vec::new), ..ColumnBuilder::default() };
     let mut lists = Divider::default();
     for (row, value) in rows.iter().enumerate() {
-        let pushed = if is_list { gatherer.push_steps(value, &mut lists) } else { gatherer.push_cell(value) };
+        let pushed = if is_list { builder.push_steps(value, &mut lists) } else { builder.push_cell(value) };
         pushed.map_err(|stop| match stop {
-            Stop::Refused(cause) => table.refuse(name, Refusal::in_row(row, cause)).into(),
-            Stop::Raised(error) => error,
+            Rejection::Refused(cause) => table.refuse(name, Refusal::in_row(row, cause)).into(),
+            Rejection::Raised(error) => error,
         })?;
     }
-    let leaves = match gatherer.leaves {
-        Gathered::Untyped => Leaves::Untyped,
-        Gathered::Numbers(dtype, bytes) => Leaves::Numbers(dtype, Arc::new(bytes)),
-        Gathered::Strings(strings) => Leaves::Strings(Arc::new(strings)),
+    let leaves = match builder.leaves {
+        LeafBuffer::Untyped => Leaves::Untyped,
+        LeafBuffer::Numbers(dtype, bytes) => Leaves::Numbers(dtype, Arc::new(bytes)),
+        LeafBuffer::Strings(strings) => Leaves::Strings(Arc::new(strings)),
     };
-    let shapes = gatherer.shapes.map_or(Shapes::Unknown, Shapes::Each);
-    Ok(Input { leaves, cells: gatherer.cells.finish(), lists: is_list.then(|| lists.finish()), shapes })
+    let shapes = builder.shapes.map_or(Shapes::Unknown, Shapes::Each);
+    Ok(Input { leaves, cells: builder.cells.finish(), lists: is_list.then(|| lists.finish()), shapes })
 }
 
 fn is_sequence(value: &Bound<'_, PyAny>) -> bool {
@@ -130,7 +130,7 @@ impl Divider {
 }
 
 #[derive(Default)]
-enum Gathered {
+enum LeafBuffer {
     #[default]
     Untyped,
     Numbers(DType, Vec<u8>),
@@ -138,16 +138,16 @@ enum Gathered {
 }
 
 #[derive(Default)]
-struct Gatherer {
-    leaves: Gathered,
+struct ColumnBuilder {
+    leaves: LeafBuffer,
     count: usize,
     cells: Divider,
     shapes: Option<Vec<Vec<usize>>>,
     time_unit: Option<String>,
 }
 
-impl Gatherer {
-    fn push_steps(&mut self, value: &Bound<'_, PyAny>, lists: &mut Divider) -> Result<(), Stop> {
+impl ColumnBuilder {
+    fn push_steps(&mut self, value: &Bound<'_, PyAny>, lists: &mut Divider) -> Result<(), Rejection> {
         if !value.is_none() {
             let is_single = value.is_instance_of::<PyBytes>()
                 || value.is_instance_of::<PyString>()
@@ -166,7 +166,7 @@ impl Gatherer {
         Ok(lists.push(self.cells.len, !value.is_none())?)
     }
 
-    fn push_cell(&mut self, value: &Bound<'_, PyAny>) -> Result<(), Stop> {
+    fn push_cell(&mut self, value: &Bound<'_, PyAny>) -> Result<(), Rejection> {
         let shape = self.push(value, 0)?;
         self.cells.push(self.count, shape.is_some())?;
         if let Some(shapes) = &mut self.shapes {
@@ -177,7 +177,7 @@ impl Gatherer {
     }
 
     /// Appends a value's leaves, and returns its shape, or `None` for a null.
-    fn push(&mut self, value: &Bound<'_, PyAny>, depth: usize) -> Result<Option<Vec<usize>>, Stop> {
+    fn push(&mut self, value: &Bound<'_, PyAny>, depth: usize) -> Result<Option<Vec<usize>>, Rejection> {
         if value.is_instance_of::<PyInt>() {
             match value.extract::<i64>() {
                 Ok(int) => self.push_numbers(DType::I64, &int.to_ne_bytes())?,
@@ -194,7 +194,7 @@ impl Gatherer {
                 if error.is_instance_of::<PyUnicodeError>(value.py()) {
                     "the text holds a lone surrogate, so it has no UTF-8".to_owned().into()
                 } else {
-                    Stop::Raised(error)
+                    Rejection::Raised(error)
                 }
             })?)?;
         } else if value.is_instance_of::<PyBytes>()
@@ -217,7 +217,7 @@ impl Gatherer {
         Ok(Some(Vec::new()))
     }
 
-    fn push_items(&mut self, items: &Bound<'_, PyAny>, depth: usize) -> Result<Vec<usize>, Stop> {
+    fn push_items(&mut self, items: &Bound<'_, PyAny>, depth: usize) -> Result<Vec<usize>, Rejection> {
         let (mut len, mut inner) = (0, None);
         for item in items.try_iter()? {
             let shape = self.push(&item?, depth + 1)?.ok_or_else(|| INNER_NULL.to_owned())?;
@@ -230,7 +230,11 @@ impl Gatherer {
     }
 
     /// Has the package make a plain array of a scalar, a tensor, or an array in another layout.
-    fn push_foreign(&mut self, value: &Bound<'_, PyAny>, depth: usize) -> Result<Option<Vec<usize>>, Stop> {
+    fn push_foreign(
+        &mut self,
+        value: &Bound<'_, PyAny>,
+        depth: usize,
+    ) -> Result<Option<Vec<usize>>, Rejection> {
         static PLAIN_VALUE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let py = value.py();
         let plain = match PLAIN_VALUE.import(py, "tfrecord_rs._arrays", "plain_value")?.call1((value,)) {
@@ -254,30 +258,30 @@ impl Gatherer {
         // An empty array of objects is what an empty list of bytes is decoded to.
         if objects.is_empty() {
             if self.count == 0 {
-                self.leaves = Gathered::Strings(Vec::new());
+                self.leaves = LeafBuffer::Strings(Vec::new());
             }
             return Ok(Some(objects.shape().to_vec()));
         }
         self.push(&objects.call_method0("tolist")?, depth + 1)
     }
 
-    fn push_numbers(&mut self, dtype: DType, bytes: &[u8]) -> Result<(), Stop> {
+    fn push_numbers(&mut self, dtype: DType, bytes: &[u8]) -> Result<(), Rejection> {
         match &mut self.leaves {
-            Gathered::Numbers(known, all) if *known == dtype => all.try_extend_from_slice(bytes)?,
+            LeafBuffer::Numbers(known, all) if *known == dtype => all.try_extend_from_slice(bytes)?,
             // An empty array gives the kind only if nothing else does.
-            Gathered::Numbers(..) | Gathered::Strings(_) if bytes.is_empty() => {}
-            _ if self.count == 0 => self.leaves = Gathered::Numbers(dtype, memory::copy(bytes)?),
-            Gathered::Numbers(known, all) => join(known, all, dtype, bytes).map_err(Stop::Refused)?,
+            LeafBuffer::Numbers(..) | LeafBuffer::Strings(_) if bytes.is_empty() => {}
+            _ if self.count == 0 => self.leaves = LeafBuffer::Numbers(dtype, memory::copy(bytes)?),
+            LeafBuffer::Numbers(known, all) => join(known, all, dtype, bytes).map_err(Rejection::Refused)?,
             _ => return Err(MIXED.to_owned().into()),
         }
         self.count += bytes.len() / dtype.size();
         Ok(())
     }
 
-    fn push_string(&mut self, string: Bound<'_, PyBytes>) -> Result<(), Stop> {
+    fn push_string(&mut self, string: Bound<'_, PyBytes>) -> Result<(), Rejection> {
         match &mut self.leaves {
-            Gathered::Strings(strings) => strings.try_push(string.into())?,
-            _ if self.count == 0 => self.leaves = Gathered::Strings(vec![string.into()]),
+            LeafBuffer::Strings(strings) => strings.try_push(string.into())?,
+            _ if self.count == 0 => self.leaves = LeafBuffer::Strings(vec![string.into()]),
             _ => return Err(MIXED.to_owned().into()),
         }
         self.count += 1;

@@ -14,19 +14,19 @@ use crate::example::untyped::Untyped;
 use crate::framer::Run;
 use crate::memory::NoMemory;
 
-type Columns<'a> = Vec<Column<'a>>;
+type ColumnList<'a> = Vec<Column<'a>>;
 
 self_cell!(
     /// Columns, with the records that their strings point into.
-    pub(crate) struct Decoded {
+    pub(crate) struct OwnedColumns {
         owner: (Arc<decode::Schema>, Vec<Run>),
         #[covariant]
-        dependent: Columns,
+        dependent: ColumnList,
     }
 );
 
 self_cell!(
-    pub(crate) struct DecodedUntyped {
+    pub(crate) struct OwnedUntyped {
         owner: Vec<Run>,
         #[covariant]
         dependent: Untyped,
@@ -34,8 +34,8 @@ self_cell!(
 );
 
 /// A step's output.
-pub(crate) enum Product {
-    Batch(Decoded),
+pub(crate) enum Decoded {
+    Batch(OwnedColumns),
     Arrow(RecordBatch),
     Survey {
         records: usize,
@@ -44,13 +44,13 @@ pub(crate) enum Product {
     },
     /// A list of payloads, or of one dict a record.
     Payloads(Vec<Run>),
-    Rows(Decoded),
+    Rows(OwnedColumns),
     /// These two are delivered one record at a time.
-    Records(Arc<Decoded>),
-    Untyped(Arc<DecodedUntyped>),
+    Records(Arc<OwnedColumns>),
+    Untyped(Arc<OwnedUntyped>),
 }
 
-pub(crate) enum Work {
+pub(crate) enum DecodeStep {
     Batch(Arc<decode::Schema>),
     Arrow(Arc<decode::Schema>, SchemaRef),
     Survey,
@@ -60,7 +60,7 @@ pub(crate) enum Work {
     Untyped,
 }
 
-impl Work {
+impl DecodeStep {
     pub(crate) fn arrow(schema: &Arc<decode::Schema>) -> crate::Result<Self> {
         Ok(Self::Arrow(Arc::clone(schema), arrow::schema_of(schema)?))
     }
@@ -74,25 +74,27 @@ fn untyped(runs: &[Run]) -> Stepped<Untyped<'_>> {
     Untyped::decode(padded(runs).map(|record| &record.bytes[..record.len]))
 }
 
-impl Step<Product> for Work {
-    fn run(&self, runs: Vec<Run>) -> Stepped<Product> {
+impl Step<Decoded> for DecodeStep {
+    fn run(&self, runs: Vec<Run>) -> Stepped<Decoded> {
         let rows: usize = runs.iter().map(Run::len).sum();
         // No one record is at fault, so half of them are tried next.
         let halve = |shortage: NoMemory| (rows / 2, shortage.into());
         let decoded = |schema, runs| {
-            Decoded::try_new((Arc::clone(schema), runs), |(schema, runs)| schema.decode(padded(runs), rows))
+            OwnedColumns::try_new((Arc::clone(schema), runs), |(schema, runs)| {
+                schema.decode(padded(runs), rows)
+            })
         };
         Ok(match self {
-            Self::Batch(schema) => Product::Batch(decoded(schema, runs)?),
-            Self::Payloads => Product::Payloads(runs),
-            Self::Rows(schema) => Product::Rows(decoded(schema, runs)?),
-            Self::Records(schema) => Product::Records(Arc::new(decoded(schema, runs)?)),
-            Self::Untyped => Product::Untyped(Arc::new(DecodedUntyped::try_new(runs, |runs| untyped(runs))?)),
-            Self::Arrow(schema, arrow_schema) => Product::Arrow(
+            Self::Batch(schema) => Decoded::Batch(decoded(schema, runs)?),
+            Self::Payloads => Decoded::Payloads(runs),
+            Self::Rows(schema) => Decoded::Rows(decoded(schema, runs)?),
+            Self::Records(schema) => Decoded::Records(Arc::new(decoded(schema, runs)?)),
+            Self::Untyped => Decoded::Untyped(Arc::new(OwnedUntyped::try_new(runs, |runs| untyped(runs))?)),
+            Self::Arrow(schema, arrow_schema) => Decoded::Arrow(
                 arrow::record_batch(arrow_schema, &schema.specs, schema.decode(padded(&runs), rows)?, rows)
                     .map_err(halve)?,
             ),
-            Self::Survey => Product::Survey {
+            Self::Survey => Decoded::Survey {
                 records: rows,
                 bytes: runs.iter().map(Run::framed_len).sum(),
                 keys: survey(&untyped(&runs)?).map_err(halve)?,
@@ -100,15 +102,15 @@ impl Step<Product> for Work {
         })
     }
 
-    fn weight(&self, product: &Product) -> usize {
-        let of_columns = |decoded: &Decoded| decoded.borrow_dependent().iter().map(Column::weight).sum();
+    fn weight(&self, product: &Decoded) -> usize {
+        let of_columns = |decoded: &OwnedColumns| decoded.borrow_dependent().iter().map(Column::weight).sum();
         match product {
-            Product::Batch(decoded) | Product::Rows(decoded) => of_columns(decoded),
-            Product::Records(decoded) => of_columns(decoded),
-            Product::Untyped(decoded) => decoded.borrow_dependent().weight(),
-            Product::Arrow(batch) => batch.get_array_memory_size(),
-            Product::Survey { keys, .. } => size_of_val(&**keys),
-            Product::Payloads(_) => 0,
+            Decoded::Batch(decoded) | Decoded::Rows(decoded) => of_columns(decoded),
+            Decoded::Records(decoded) => of_columns(decoded),
+            Decoded::Untyped(decoded) => decoded.borrow_dependent().weight(),
+            Decoded::Arrow(batch) => batch.get_array_memory_size(),
+            Decoded::Survey { keys, .. } => size_of_val(&**keys),
+            Decoded::Payloads(_) => 0,
         }
     }
 
@@ -120,7 +122,7 @@ impl Step<Product> for Work {
     }
 }
 
-impl Product {
+impl Decoded {
     /// Another handle on a product that is delivered one record at a time.
     pub(crate) fn share(&self) -> Option<Self> {
         match self {

@@ -46,12 +46,12 @@ pub(crate) enum Cut {
 }
 
 /// How jobs are made.
-pub(crate) struct Shape<T> {
+pub(crate) struct JobSpec<T> {
     pub cut: Cut,
     pub step: Option<Arc<dyn Step<T>>>,
 }
 
-impl<T> Shape<T> {
+impl<T> JobSpec<T> {
     /// Records as they are.
     pub(crate) const RAW: Self = Self { cut: Cut::Loose, step: None };
 
@@ -66,7 +66,7 @@ impl<T> Shape<T> {
     }
 }
 
-impl<T> Clone for Shape<T> {
+impl<T> Clone for JobSpec<T> {
     fn clone(&self) -> Self {
         Self { cut: self.cut, step: self.step.clone() }
     }
@@ -89,7 +89,7 @@ pub(crate) struct StepTask<T> {
 }
 
 pub(crate) struct Jobs<T> {
-    shape: Shape<T>,
+    spec: JobSpec<T>,
     /// A lower limit on the next job's records.
     next_limit: usize,
     /// Pieces that were taken and given back. They come first.
@@ -106,9 +106,9 @@ pub(crate) struct Jobs<T> {
 }
 
 impl<T> Jobs<T> {
-    pub(crate) fn new(shape: Shape<T>, chunk_len: usize, threads: usize) -> Self {
+    pub(crate) fn new(spec: JobSpec<T>, chunk_len: usize, threads: usize) -> Self {
         Self {
-            shape,
+            spec,
             next_limit: usize::MAX,
             returned: VecDeque::new(),
             open: Job::default(),
@@ -124,11 +124,11 @@ impl<T> Jobs<T> {
 
     /// Takes in what the feed has ready, as far as there is room.
     pub(crate) fn fill(&mut self, feed: &mut dyn Feed) {
-        let is_loose = self.shape.cut == Cut::Loose;
-        let least_weight = self.shape.step.as_ref().map_or(0, |step| step.least_record_weight());
+        let is_loose = self.spec.cut == Cut::Loose;
+        let least_weight = self.spec.step.as_ref().map_or(0, |step| step.least_record_weight());
         let affordable = (MOST_WEIGHT / least_weight.max(1)).max(1);
         while self.has_room() {
-            let (most_records, most_bytes, most_weight) = match self.shape.cut {
+            let (most_records, most_bytes, most_weight) = match self.spec.cut {
                 Cut::Loose => (affordable, usize::MAX, self.chunk_len),
                 Cut::Batch { size, .. } => (size, usize::MAX, usize::MAX),
                 // A pipe that trickles can fill a whole buffer with one record.
@@ -168,7 +168,7 @@ impl<T> Jobs<T> {
 
     pub(crate) fn finish(&mut self, ticket: Ticket, output: Stepped<T>) {
         if self.outputs.is_valid(ticket) {
-            let weight = self.shape.step.as_ref().zip(output.as_ref().ok());
+            let weight = self.spec.step.as_ref().zip(output.as_ref().ok());
             let weight = weight.map_or(0, |(step, output)| step.weight(output));
             self.output_weight += weight;
             self.outputs.put(ticket, (Some(output), weight));
@@ -188,10 +188,10 @@ impl<T> Jobs<T> {
         Some((job, output))
     }
 
-    /// Undoes every cut, and takes back `undelivered` pieces that came before. Later jobs have `shape`,
+    /// Undoes every cut, and takes back `undelivered` pieces that came before. Later jobs have `spec`,
     /// and the first of them at most `next_limit` records.
-    pub(crate) fn reset(&mut self, mut undelivered: VecDeque<Piece>, shape: Shape<T>, next_limit: usize) {
-        (self.shape, self.next_limit, self.sealed_weight, self.output_weight) = (shape, next_limit, 0, 0);
+    pub(crate) fn reset(&mut self, mut undelivered: VecDeque<Piece>, spec: JobSpec<T>, next_limit: usize) {
+        (self.spec, self.next_limit, self.sealed_weight, self.output_weight) = (spec, next_limit, 0, 0);
         self.outputs.clear();
         self.tasks.clear();
         undelivered
@@ -233,13 +233,13 @@ impl<T> Jobs<T> {
             return;
         }
         let mut job = std::mem::take(&mut self.open);
-        job.is_dropped = match self.shape.cut {
+        job.is_dropped = match self.spec.cut {
             Cut::Batch { size, drop_remainder } => drop_remainder && job.records < size,
             Cut::Breaks => !job.pieces.back().is_some_and(|piece| matches!(piece.content, Content::Break)),
             Cut::Loose | Cut::Bytes(_) => false,
         };
         let ticket = self.outputs.ticket();
-        match &self.shape.step {
+        match &self.spec.step {
             Some(step) if job.records > 0 && !job.is_dropped => {
                 let runs = job.pieces.iter().filter_map(Piece::run).cloned().collect();
                 self.tasks.push_back(StepTask { step: Arc::clone(step), runs, ticket });

@@ -20,14 +20,14 @@ use crate::shuffle::{Outline, Stretches};
 
 /// It takes no lock, so it stays usable in a forked child whatever other threads were doing.
 pub(crate) struct Catalog {
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Vec<CatalogEntry>,
     /// The records up to the end of each shard.
     ends: Vec<u64>,
     /// Whether the counts come from a listing of plain files, which may be read without an index.
     is_listed: bool,
 }
 
-pub(crate) struct Entry {
+pub(crate) struct CatalogEntry {
     pub shard: Shard,
     /// The stored size.
     pub size: u64,
@@ -39,7 +39,7 @@ pub(crate) struct Entry {
 impl Catalog {
     /// From each shard with its stored size and its number of records.
     pub(crate) fn new(shards: impl IntoIterator<Item = (Shard, u64, u64)>, is_listed: bool) -> Self {
-        let entry = |(shard, size, records)| Entry {
+        let entry = |(shard, size, records)| CatalogEntry {
             shard,
             size,
             records,
@@ -105,7 +105,7 @@ impl Catalog {
 
     /// What the block shuffle goes by. It does not depend on which indexes are loaded, or on their format.
     pub(crate) fn outlines(&self) -> Vec<Outline> {
-        let outline = |entry: &Entry| Outline {
+        let outline = |entry: &CatalogEntry| Outline {
             records: entry.records,
             record_len: entry.record_len(),
             is_divisible: !self.is_listed && entry.is_seekable(),
@@ -114,7 +114,7 @@ impl Catalog {
     }
 }
 
-impl Entry {
+impl CatalogEntry {
     #[inline]
     pub(crate) fn offsets(&self) -> Option<&Offsets> {
         self.offsets.get()

@@ -1,4 +1,4 @@
-//! Feeds the pipeline with records in the order of a [`Share`], batch by batch.
+//! Feeds the pipeline with records in the order of an [`Assignment`], batch by batch.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use crate::read::order::Feed;
 use crate::read::shard::context::Context;
 use crate::read::shard::lane::Lane;
 use crate::read::stream::cursor::{Content, Piece};
-use crate::shuffle::Share;
+use crate::shuffle::Assignment;
 
-/// What one task gathers: little enough that threads share a batch, and that it stays in cache.
+/// What one task gathers: little enough that threads assignment a batch, and that it stays in cache.
 const TASK_BYTES: u64 = 256 << 10;
 const TASK_RECORDS: u64 = 128;
 /// Finding and reading a record takes about as long as reading this many more bytes in a row.
@@ -24,10 +24,10 @@ const SEEK_EFFORT: u64 = 4 << 10;
 /// What to gather.
 pub(crate) struct Gathering {
     pub catalog: Arc<Catalog>,
-    pub share: Share,
-    /// The shards that the share may draw on.
+    pub assignment: Assignment,
+    /// The shards that the assignment may draw on.
     pub shards: Vec<usize>,
-    /// The memory for records that are read before their turn, unless the share has its own windows.
+    /// The memory for records that are read before their turn, unless the assignment has its own windows.
     pub window_bytes: u64,
 }
 
@@ -40,7 +40,7 @@ pub(crate) struct GatherTask {
 }
 
 enum Supply {
-    Files(Arc<Catalog>, Arc<Share>),
+    Files(Arc<Catalog>, Arc<Assignment>),
     Window(Arc<Window>),
 }
 
@@ -50,9 +50,12 @@ pub(crate) type Gathered = Result<(Run, bool)>;
 impl GatherTask {
     pub(crate) fn run(self, context: &Context) -> Gathered {
         let run = match &self.supply {
-            Supply::Files(catalog, share) => {
-                point_reads::read(catalog, &share.records(self.places)?, context.rules, &context.gathered)?
-            }
+            Supply::Files(catalog, assignment) => point_reads::read(
+                catalog,
+                &assignment.records(self.places)?,
+                context.rules,
+                &context.gathered,
+            )?,
             Supply::Window(window) => window.gather(self.places, &context.gathered)?,
         };
         Ok((run, self.ends_batch))
@@ -61,7 +64,7 @@ impl GatherTask {
 
 pub(crate) struct Gatherer {
     catalog: Arc<Catalog>,
-    share: Arc<Share>,
+    assignment: Arc<Assignment>,
     /// `None` if each record is read by itself, when its turn comes.
     windows: Option<Windows>,
     current: Option<Arc<Window>>,
@@ -76,22 +79,22 @@ pub(crate) struct Gatherer {
 
 impl Gatherer {
     pub(crate) fn new(context: &Arc<Context>, gathering: Gathering, threads: usize) -> Self {
-        let Gathering { catalog, share, shards, window_bytes } = gathering;
+        let Gathering { catalog, assignment, shards, window_bytes } = gathering;
         let entries = || shards.iter().map(|shard| &catalog.entries[*shard]);
         let record_len = entries().map(|entry| entry.record_len()).max().unwrap_or(1);
-        let share = Arc::new(share);
-        let windows = (share.is_mixed() || !entries().all(|entry| entry.is_direct())).then(|| {
+        let assignment = Arc::new(assignment);
+        let windows = (assignment.is_mixed() || !entries().all(|entry| entry.is_direct())).then(|| {
             Windows::new(
                 Arc::clone(context),
                 Arc::clone(&catalog),
-                Arc::clone(&share),
+                Arc::clone(&assignment),
                 window_bytes / record_len,
                 threads,
             )
         });
         Self {
             catalog,
-            share,
+            assignment,
             windows,
             current: None,
             next: 0,
@@ -133,7 +136,7 @@ impl Feed for Gatherer {
     }
 
     fn is_finished(&self) -> bool {
-        let is_drained = self.next == self.share.len() && self.gathered.len() == 0 && !self.owes_break;
+        let is_drained = self.next == self.assignment.len() && self.gathered.len() == 0 && !self.owes_break;
         let is_read = |windows: &Windows| windows.is_finished() && windows.failure.is_none();
         self.has_failed || (is_drained && self.windows.as_ref().is_none_or(is_read))
     }
@@ -172,15 +175,15 @@ impl Feed for Gatherer {
     }
 
     fn gather_task(&mut self) -> Option<GatherTask> {
-        if self.has_failed || self.next == self.share.len() || self.gathered.len() >= self.most_tasks {
+        if self.has_failed || self.next == self.assignment.len() || self.gathered.len() >= self.most_tasks {
             return None;
         }
         let (supply, limit) = match (&self.windows, &self.current) {
-            (None, _) => (Supply::Files(Arc::clone(&self.catalog), Arc::clone(&self.share)), u64::MAX),
+            (None, _) => (Supply::Files(Arc::clone(&self.catalog), Arc::clone(&self.assignment)), u64::MAX),
             (Some(_), Some(window)) => (Supply::Window(Arc::clone(window)), window.places.end),
             (Some(_), None) => return None,
         };
-        let batch_end = self.share.batch_end(self.next);
+        let batch_end = self.assignment.batch_end(self.next);
         let count = (TASK_BYTES / self.record_len).clamp(1, TASK_RECORDS);
         let places = self.next..(self.next + count).min(batch_end).min(limit);
         self.next = places.end;
@@ -188,8 +191,8 @@ impl Feed for Gatherer {
             self.current = None;
             self.absorb();
         }
-        // All that is left can be gathered in parallel, so a large share starts the threads at once.
-        let effort = (self.share.len() - places.start).saturating_mul(self.record_len + SEEK_EFFORT);
+        // All that is left can be gathered in parallel, so a large assignment starts the threads at once.
+        let effort = (self.assignment.len() - places.start).saturating_mul(self.record_len + SEEK_EFFORT);
         Some(GatherTask {
             supply,
             ends_batch: places.end == batch_end,

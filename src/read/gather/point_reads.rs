@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::catalog::{Catalog, Entry};
+use super::catalog::{Catalog, CatalogEntry};
 use crate::error::{ErrorKind, Result};
 use crate::frame::{self, OVERHEAD, Position};
 use crate::framer::{Origin, Rules, Run};
@@ -14,7 +14,7 @@ const SLOW_READ: Duration = Duration::from_micros(60);
 /// How many reads go by between two looks at the clock.
 const READS_TIMED: usize = 4;
 
-/// Reads and verifies `records`, whose shards must be [direct](Entry::is_direct).
+/// Reads and verifies `records`, whose shards must be [direct](CatalogEntry::is_direct).
 pub(crate) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Spares) -> Result<Run> {
     let (mut origins, mut bounds) =
         (Vec::with_capacity(records.len()), Vec::with_capacity(records.len() + 1));
@@ -89,7 +89,7 @@ fn read_soon(catalog: &Catalog, origins: &[Origin], bounds: &[usize]) {
 }
 
 #[inline]
-fn verify(entry: &Entry, frame: &[u8], at: Position, rules: Rules) -> Result<()> {
+fn verify(entry: &CatalogEntry, frame: &[u8], at: Position, rules: Rules) -> Result<()> {
     entry.confirm(frame, frame::get_header(&mut &*frame)?, at)?;
     if rules.verify { frame::check_payload(frame) } else { Ok(()) }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::catalog::{Catalog, Entry};
+use super::catalog::{Catalog, CatalogEntry};
 use crate::codec::Codec;
 use crate::error::Result;
 use crate::frame::{OVERHEAD, Position};
@@ -46,7 +46,7 @@ impl Span {
         Ok(())
     }
 
-    pub(crate) fn entry(&self) -> &Entry {
+    pub(crate) fn entry(&self) -> &CatalogEntry {
         &self.catalog.entries[self.shard]
     }
 

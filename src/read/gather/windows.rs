@@ -1,4 +1,4 @@
-//! Brings a share's records into memory a window at a time, where they cannot be read one by one.
+//! Brings an assignment's records into memory a window at a time, where they cannot be read one by one.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -13,16 +13,16 @@ use crate::memory::{self, Allocated, TryVec};
 use crate::read::shard::context::Context;
 use crate::read::shard::lane::Lane;
 use crate::read::shard::source::Access;
-use crate::shuffle::{Permutation, Share, Stretches};
+use crate::shuffle::{Assignment, Permutation, Stretches};
 
 /// The most records that are sorted at once, which happens under the pool's lock.
 const MOST_SORTED: u64 = 1 << 17;
 /// How many spans the caller may be fetching at once.
 const FETCHED_AHEAD: usize = 96;
 
-/// Some records in the order in which they are read, and the order in which the share wants them.
+/// Some records in the order in which they are read, and the order in which the assignment wants them.
 pub(crate) struct Window {
-    /// The share's places that it serves.
+    /// The assignment's places that it serves.
     pub places: Range<u64>,
     picks: Picks,
     /// How many records it has when it is full.
@@ -60,9 +60,9 @@ impl Window {
     }
 
     /// The window for some places in any order, and its records in file order.
-    fn sorting(share: &Share, places: Range<u64>) -> Allocated<(Self, Vec<Range<u64>>)> {
+    fn sorting(assignment: &Assignment, places: Range<u64>) -> Allocated<(Self, Vec<Range<u64>>)> {
         let count = u32::try_from(places.end - places.start).expect("few records are sorted at once");
-        let mut records = memory::vector(share.records(places.clone())?.into_iter().zip(0..count))?;
+        let mut records = memory::vector(assignment.records(places.clone())?.into_iter().zip(0..count))?;
         let picks = if records.is_sorted_by(|a, b| a.0 < b.0) {
             Picks::InOrder
         } else {
@@ -85,8 +85,8 @@ impl Window {
 pub(crate) struct Windows {
     context: Arc<Context>,
     catalog: Arc<Catalog>,
-    share: Arc<Share>,
-    /// The most records in a window that is not the share's own.
+    assignment: Arc<Assignment>,
+    /// The most records in a window that is not the assignment's own.
     most_records: u64,
     /// The places up to the end of the last window that was planned.
     planned: u64,
@@ -106,14 +106,14 @@ impl Windows {
     pub(crate) fn new(
         context: Arc<Context>,
         catalog: Arc<Catalog>,
-        share: Arc<Share>,
+        assignment: Arc<Assignment>,
         most_records: u64,
         threads: usize,
     ) -> Self {
         Self {
             context,
             catalog,
-            share,
+            assignment,
             most_records: most_records.clamp(1, MOST_SORTED),
             planned: 0,
             waiting: VecDeque::new(),
@@ -128,7 +128,7 @@ impl Windows {
 
     /// Whether every span has been read to its end.
     pub(crate) fn is_finished(&self) -> bool {
-        self.lanes.is_empty() && self.spans.is_empty() && self.planned == self.share.len()
+        self.lanes.is_empty() && self.spans.is_empty() && self.planned == self.assignment.len()
     }
 
     pub(crate) fn active(&self) -> usize {
@@ -198,7 +198,7 @@ impl Windows {
                 1 => !self.spans[0].entry().is_seekable(),
                 _ => false,
             };
-            if needs_more && self.planned < self.share.len() {
+            if needs_more && self.planned < self.assignment.len() {
                 self.plan_window()?;
                 continue;
             }
@@ -210,17 +210,20 @@ impl Windows {
 
     fn plan_window(&mut self) -> Allocated {
         let start = self.planned;
-        let (window, records) = match self.share.window(start).transpose()? {
+        let (window, records) = match self.assignment.window(start).transpose()? {
             Some(mixed) => {
                 let places = start..start + (mixed.wanted.end - mixed.wanted.start);
                 let len = mixed.records.iter().map(|range| range.end - range.start).sum();
                 let picks = Picks::Permuted(mixed.permutation, mixed.wanted.start);
                 (Window { places, picks, len, runs: Vec::new() }, mixed.records)
             }
-            // The first batch comes soon. Windows then double, so that more records share each read.
+            // The first batch comes soon. Windows then double, so that more records assignment each read.
             None => {
-                let end = self.share.batch_end(start).max(start + start.min(self.most_records));
-                Window::sorting(&self.share, start..end.min(start + MOST_SORTED).min(self.share.len()))?
+                let end = self.assignment.batch_end(start).max(start + start.min(self.most_records));
+                Window::sorting(
+                    &self.assignment,
+                    start..end.min(start + MOST_SORTED).min(self.assignment.len()),
+                )?
             }
         };
         let mut spans = Vec::from(std::mem::take(&mut self.spans));

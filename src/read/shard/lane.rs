@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::context::{Context, Keep};
 use super::source::{self, Access, Chunk, Sequential, Source};
-use super::throttle::Turns;
+use super::throttle::Throttle;
 use crate::codec::{Codec, Flow};
 use crate::error::Result;
 use crate::file::LocalFile;
@@ -113,7 +113,7 @@ pub(crate) struct Lane {
     pub stored_offset: u64,
     /// Whether it is a plain file whose records are long.
     reads_double: bool,
-    turns: Turns,
+    throttle: Throttle,
     start: Position,
     fetching: Fetching,
     fetched: InOrder<Chunk>,
@@ -152,7 +152,7 @@ impl Lane {
             size: None,
             stored_offset: 0,
             reads_double: false,
-            turns: Turns::default(),
+            throttle: Throttle::default(),
             start,
             fetching: Fetching::Away,
             fetched: InOrder::default(),
@@ -188,7 +188,7 @@ impl Lane {
     }
 
     pub(crate) fn can_fetch(&self) -> bool {
-        matches!(self.fetching, Fetching::Unopened(_) | Fetching::Ready(_)) && self.turns.admits()
+        matches!(self.fetching, Fetching::Unopened(_) | Fetching::Ready(_)) && self.throttle.admits()
     }
 
     /// Whether only one thread at a time can fetch, which makes fetching the bottleneck.
@@ -228,7 +228,7 @@ impl Lane {
                 } else {
                     Fetching::Ready(Source::Plain { file: Arc::clone(&file), unread })
                 };
-                self.turns.start();
+                self.throttle.start();
                 Task::ReadPlain { file, offset, len, left, ticket: self.fetched.ticket() }
             }
             Fetching::Ready(Source::Sequential(source)) => Task::ReadSequential(source),
@@ -256,7 +256,7 @@ impl Lane {
                 }
             }
             Done::ReadPlain(chunk, took, ticket) => {
-                self.turns.finish(chunk.bytes.len(), took);
+                self.throttle.finish(chunk.bytes.len(), took);
                 self.fetched.put(ticket, chunk);
             }
             Done::ReadSequential(source, chunk) => {

@@ -72,7 +72,7 @@ impl Source {
         let file = File::open(path)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() {
-            return Ok(Self::sequential(Input::Pipe(file), named, start, chunk_len));
+            return Ok(Self::sequential(StoredBytes::Pipe(file), named, start, chunk_len));
         }
         let file = Arc::new(LocalFile::new(path, file, &metadata));
         let mut head = [0; HEADER_LEN];
@@ -84,11 +84,11 @@ impl Source {
             return Ok(Self::Plain { unread: start..file.size(), file });
         }
         let read_len = file.available(0, chunk_len).max(1);
-        Ok(Self::sequential(Input::File(file), named, start, read_len))
+        Ok(Self::sequential(StoredBytes::File(file), named, start, read_len))
     }
 
     pub(crate) fn supplied(named: Option<Codec>, start: u64, chunk_len: usize) -> Self {
-        Self::sequential(Input::Supplied(None), named, start, chunk_len)
+        Self::sequential(StoredBytes::Supplied(None), named, start, chunk_len)
     }
 
     /// A part of a shard's uncompressed stream, reached from a seek point if there is one before it.
@@ -104,8 +104,8 @@ impl Source {
             Some(file) if codec == Some(Codec::None) => {
                 return Self::Plain { unread: part.start..part.end.min(file.size()), file };
             }
-            Some(file) => Input::File(file),
-            None => Input::Supplied(None),
+            Some(file) => StoredBytes::File(file),
+            None => StoredBytes::Supplied(None),
         };
         let point = entrance.as_ref().map(|(point, _)| *point).unwrap_or_default();
         let mut stream = Stream::new(Counted { input, offset: point.stored_offset }, codec, read_len);
@@ -119,7 +119,7 @@ impl Source {
         }))
     }
 
-    fn sequential(input: Input, named: Option<Codec>, start: u64, read_len: usize) -> Self {
+    fn sequential(input: StoredBytes, named: Option<Codec>, start: u64, read_len: usize) -> Self {
         let stream = Stream::new(Counted { input, offset: 0 }, named, read_len);
         Self::Sequential(Box::new(Sequential { stream, to_discard: start, to_give: u64::MAX }))
     }
@@ -183,16 +183,16 @@ impl Sequential {
 
     /// Takes the stored bytes that follow [`Sequential::stored_offset`]. No bytes mean the end.
     pub(crate) fn supply(&mut self, bytes: io::Result<Vec<u8>>) {
-        self.stream.input_mut().input = Input::Supplied(Some(bytes.map(io::Cursor::new)));
+        self.stream.input_mut().input = StoredBytes::Supplied(Some(bytes.map(io::Cursor::new)));
     }
 }
 
 struct Counted {
-    input: Input,
+    input: StoredBytes,
     offset: u64,
 }
 
-enum Input {
+enum StoredBytes {
     File(Arc<LocalFile>),
     Pipe(File),
     /// The caller's last delivery, until it is used up.
@@ -202,7 +202,7 @@ enum Input {
 impl Counted {
     /// Passes over bytes without reading them, if the input allows it.
     fn skip(&mut self, bytes: u64) -> bool {
-        let can_skip = matches!(self.input, Input::File(_) | Input::Supplied(None));
+        let can_skip = matches!(self.input, StoredBytes::File(_) | StoredBytes::Supplied(None));
         if can_skip {
             self.offset = self.offset.saturating_add(bytes);
         }
@@ -213,7 +213,7 @@ impl Counted {
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = match &mut self.input {
-            Input::File(file) => {
+            StoredBytes::File(file) => {
                 let len = file.available(self.offset, buffer.len());
                 match file.fill(&mut buffer[..len], self.offset) {
                     (0, Some(error)) => return Err(io::Error::other(error)),
@@ -221,8 +221,8 @@ impl Read for Counted {
                     (count, _) => count,
                 }
             }
-            Input::Pipe(file) => file.read(buffer)?,
-            Input::Supplied(supply) => {
+            StoredBytes::Pipe(file) => file.read(buffer)?,
+            StoredBytes::Supplied(supply) => {
                 let mut bytes = supply.take().ok_or(io::ErrorKind::WouldBlock)??;
                 let count = bytes.read(buffer)?;
                 if bytes.position() < bytes.get_ref().len() as u64 {

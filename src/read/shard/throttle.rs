@@ -9,13 +9,13 @@ use std::time::Duration;
 const FAST_READS: usize = 16;
 
 #[derive(Default)]
-pub(crate) struct Turns {
+pub(crate) struct Throttle {
     running: usize,
     /// How many more reads must run one at a time.
     left: usize,
 }
 
-impl Turns {
+impl Throttle {
     pub(crate) fn admits(&self) -> bool {
         self.left == 0 || self.running == 0
     }
@@ -38,7 +38,7 @@ mod tests {
 
     #[test]
     fn reads_take_turns_only_after_a_slow_one() {
-        let mut turns = Turns::default();
+        let mut turns = Throttle::default();
         let mut read = |took| {
             turns.start();
             let had_company = turns.admits();

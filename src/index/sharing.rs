@@ -11,12 +11,12 @@ use crate::sys::SealedMemory;
 /// A smaller table is not worth a file descriptor.
 const SHARE_FROM: usize = 256 << 10;
 
-pub(super) enum Table {
+pub(super) enum SharedTable {
     Private(Vec<u8>),
     Shared(SealedMemory),
 }
 
-impl Table {
+impl SharedTable {
     /// The `len` bytes that `write` gives. `name` must stand for their content.
     pub(super) fn new(
         name: &str,
