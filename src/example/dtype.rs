@@ -7,6 +7,7 @@ use half::f16;
 
 use super::Kind;
 use crate::error::{Error, Printable};
+use crate::memory::buffer::Reusable;
 use crate::memory::{Allocated, TryVec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -155,11 +156,6 @@ impl Numbers {
         }
     }
 
-    /// In bytes.
-    pub(crate) fn capacity(&self) -> usize {
-        self.width() * with_vector!(self, vector => vector.capacity())
-    }
-
     /// Makes room for `bytes` more bytes.
     pub(crate) fn make_room(&mut self, bytes: usize) -> Allocated {
         let places = bytes / self.width();
@@ -218,6 +214,21 @@ impl Numbers {
     /// Gives back spare capacity if there is much, since the buffer may be kept for long.
     pub(crate) fn trim(&mut self) {
         with_vector!(self, vector => if vector.capacity() / 3 * 2 > vector.len() + 16 { vector.shrink_to_fit() });
+    }
+}
+
+impl Default for Numbers {
+    fn default() -> Self {
+        Self::Of8(Vec::new())
+    }
+}
+
+impl Reusable for Numbers {
+    /// The allocator keeps smaller blocks by itself.
+    const LEAST: usize = 128 << 10;
+
+    fn capacity(&self) -> usize {
+        self.width() * with_vector!(self, vector => vector.capacity())
     }
 }
 

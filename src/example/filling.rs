@@ -4,9 +4,7 @@
 //! any amount of memory.
 
 use super::flaw::Flaw;
-
-/// The most bytes that are filled in for records that are decoded together.
-pub(super) const MOST_FILL: usize = 256 << 20;
+use crate::memory::budget;
 
 #[derive(Default)]
 pub(crate) struct Filling {
@@ -28,6 +26,10 @@ impl Filling {
     /// Counts `count` values of `size` bytes, and returns how many to add.
     pub(super) fn admit(&mut self, count: usize, size: usize) -> Result<usize, Flaw> {
         self.added = self.added.saturating_add(count.saturating_mul(size));
-        if self.added > MOST_FILL { Err(Flaw::Overfilled) } else { Ok(if self.is_trial { 0 } else { count }) }
+        if self.added > budget::FILLED_VALUES {
+            Err(Flaw::Overfilled)
+        } else {
+            Ok(if self.is_trial { 0 } else { count })
+        }
     }
 }

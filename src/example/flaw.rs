@@ -1,8 +1,7 @@
 //! Why a feature's value could not be decoded, before it is known which feature that is.
 
-use super::filling::MOST_FILL;
 use crate::error::{Error, ErrorKind};
-use crate::memory::NoMemory;
+use crate::memory::{NoMemory, budget};
 use crate::proto::Unparsed;
 
 pub(crate) enum Flaw {
@@ -27,7 +26,7 @@ impl Flaw {
             Self::Overfilled => ErrorKind::OutOfMemory(format!(
                 "more than {} MiB of repeated values would have to be filled in, which is the limit for \
                  one record or batch; smaller batches may fit",
-                MOST_FILL >> 20
+                budget::FILLED_VALUES >> 20
             ))
             .into(),
         }

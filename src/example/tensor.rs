@@ -1,8 +1,9 @@
 //! TensorProto, as `tf.io.serialize_tensor` writes it and `tf.io.parse_tensor` reads it.
 
 use super::dtype::{DType, Numbers};
-use super::filling::{Filling, MOST_FILL};
+use super::filling::Filling;
 use super::flaw::Flaw;
+use crate::memory::budget;
 use crate::memory::{self, Allocated, TryVec};
 use crate::proto::{self, FieldValue, Malformed, Parsed, Unparsed};
 
@@ -170,7 +171,7 @@ impl<'a> TensorProto<'a> {
             .len()
             .checked_sub(listed)
             .ok_or(Malformed("a tensor lists more values than its shape holds"))?;
-        if missing.saturating_mul(value_size) > MOST_FILL {
+        if missing.saturating_mul(value_size) > budget::FILLED_VALUES {
             return Err(format!(
                 "the tensor lists {listed} values for the shape {:?}, too few to fill it from",
                 self.shape

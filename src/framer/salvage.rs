@@ -11,10 +11,7 @@ use crate::codec::foreign;
 use crate::error::{Damage, Error, ErrorKind};
 use crate::frame::{self, FOOTER_LEN, HEADER_LEN, OVERHEAD, Position};
 use crate::memory::buffer::{Buffer, grow};
-use crate::memory::{self, Allocated, TryVec};
-
-/// How far past an intact frame a search looks for a confirmed boundary.
-const LOOKAHEAD: usize = 32 << 20;
+use crate::memory::{self, Allocated, TryVec, budget};
 
 pub(super) enum Outcome {
     /// More input is needed.
@@ -56,7 +53,8 @@ struct Allowance {
 
 impl Allowance {
     fn left(&self, offset: u64) -> usize {
-        let earned = (offset - self.origin).saturating_mul(8).saturating_add(2 * LOOKAHEAD as u64);
+        let earned =
+            (offset - self.origin).saturating_mul(8).saturating_add(2 * budget::SALVAGE_LOOKAHEAD as u64);
         usize::try_from(earned.saturating_sub(self.spent)).unwrap_or(usize::MAX)
     }
 
@@ -248,7 +246,7 @@ impl Salvage {
     }
 
     fn search(&mut self, mut search: Search, at_end: bool, position: Position) -> Verdict {
-        let reach = self.looking_ahead.left(position.offset).min(LOOKAHEAD);
+        let reach = self.looking_ahead.left(position.offset).min(budget::SALVAGE_LOOKAHEAD);
         let out_of_reach = loop {
             let stop = search.candidate.map_or(usize::MAX, |candidate| candidate + reach);
             if !self.seek_header(&mut search.next, stop) {

@@ -1,25 +1,59 @@
-//! Byte buffers that go back to their owner when dropped.
+//! Buffers that go back to their owner when dropped.
 //!
-//! A fresh buffer costs a page fault every 4 KiB, which is more than filling it does.
+//! A fresh buffer costs a page fault every 4 KiB, which is more than filling it does. Without
+//! reuse, batches of token ids are a third slower.
 
+use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use crate::memory::{self, Allocated};
+use super::{Allocated, budget};
 
-/// Shorter buffers come cheaply from the allocator, and must not pin a long one.
-const RECYCLE_FROM: usize = 16 << 10;
-/// The most that one [`Spares`] keeps idle.
-const MOST_IDLE: usize = 64 << 20;
+/// Shorter chunks come cheaply from the allocator, and must not pin a long buffer.
+const LEAST_SCRATCH: usize = 16 << 10;
+
+pub(crate) trait Reusable: Default {
+    /// The least capacity that is worth keeping.
+    const LEAST: usize;
+    /// In bytes.
+    fn capacity(&self) -> usize;
+}
+
+impl Reusable for Vec<u8> {
+    const LEAST: usize = 1;
+
+    fn capacity(&self) -> usize {
+        self.capacity()
+    }
+}
 
 /// A store of idle buffers. The last one returned is the first one lent, being the warmest.
 #[derive(Clone, Default)]
-pub(crate) struct Spares(Arc<Mutex<Idle>>);
+pub(crate) struct Spares<T = Vec<u8>>(Arc<Mutex<Idle<T>>>);
 
 #[derive(Default)]
-struct Idle {
-    buffers: Vec<Vec<u8>>,
+struct Idle<T> {
+    buffers: VecDeque<T>,
     capacity: usize,
+}
+
+/// It soon gives up, because a thread that held the lock at a fork holds it for good.
+fn lock<T>(idle: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    (0..64).find_map(|_| idle.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
+}
+
+impl<T: Reusable> Spares<T> {
+    pub(crate) fn take(&self, fits: impl Fn(&T) -> bool) -> Option<T> {
+        let mut idle = lock(&self.0)?;
+        let spare = idle.buffers.iter().rposition(fits).and_then(|index| idle.buffers.remove(index))?;
+        idle.capacity -= spare.capacity();
+        Some(spare)
+    }
+
+    /// A buffer that comes here when it is dropped, unless the store has gone by then.
+    pub(crate) fn adopt(&self, contents: T) -> Buffer<T> {
+        Buffer { contents, home: Arc::downgrade(&self.0) }
+    }
 }
 
 impl Spares {
@@ -32,39 +66,32 @@ impl Spares {
 
     /// A buffer of `len` bytes to overwrite.
     pub(crate) fn scratch(&self, len: usize) -> Allocated<Buffer> {
-        memory::check()?;
-        let mut buffer = if len < RECYCLE_FROM { Buffer::default() } else { self.lend() };
+        super::check()?;
+        let mut buffer = if len < LEAST_SCRATCH { Buffer::default() } else { self.lend() };
         if buffer.capacity() < len {
             // Whole pages, so that a buffer first used for a shortened chunk also fits a full one.
-            *buffer = memory::zeroed(if len < RECYCLE_FROM { len } else { len.next_multiple_of(4096) })?;
+            *buffer = super::zeroed(if len < LEAST_SCRATCH { len } else { len.next_multiple_of(4096) })?;
         }
         buffer.resize(len, 0);
         Ok(buffer)
     }
 
     fn lend(&self) -> Buffer {
-        let mut idle = self.idle();
-        let bytes = idle.buffers.pop().unwrap_or_default();
-        idle.capacity -= bytes.capacity();
-        Buffer { bytes, home: Some(self.clone()) }
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Idle> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.adopt(self.take(|_| true).unwrap_or_default())
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Buffer {
-    bytes: Vec<u8>,
-    home: Option<Spares>,
+pub(crate) struct Buffer<T: Reusable = Vec<u8>> {
+    contents: T,
+    home: Weak<Mutex<Idle<T>>>,
 }
 
 impl Buffer {
     /// The first `len` bytes, moved to a buffer of their own if they would leave this one mostly unused.
     pub(crate) fn cut_to(mut self, len: usize) -> Self {
         if len < self.len() / 4
-            && let Ok(copy) = memory::copy(&self[..len])
+            && let Ok(copy) = super::copy(&self[..len])
         {
             return copy.into();
         }
@@ -73,35 +100,39 @@ impl Buffer {
     }
 }
 
-impl From<Vec<u8>> for Buffer {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self { bytes, home: None }
+impl<T: Reusable> From<T> for Buffer<T> {
+    fn from(contents: T) -> Self {
+        Self { contents, home: Weak::new() }
     }
 }
 
-impl Deref for Buffer {
-    type Target = Vec<u8>;
+impl<T: Reusable> Deref for Buffer<T> {
+    type Target = T;
 
     #[inline]
-    fn deref(&self) -> &Vec<u8> {
-        &self.bytes
+    fn deref(&self) -> &T {
+        &self.contents
     }
 }
 
-impl DerefMut for Buffer {
+impl<T: Reusable> DerefMut for Buffer<T> {
     #[inline]
-    fn deref_mut(&mut self) -> &mut Vec<u8> {
-        &mut self.bytes
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.contents
     }
 }
 
-impl Drop for Buffer {
+impl<T: Reusable> Drop for Buffer<T> {
     fn drop(&mut self) {
-        let Some(home) = &self.home else { return };
-        let mut idle = home.idle();
-        if idle.capacity + self.bytes.capacity() <= MOST_IDLE {
-            idle.capacity += self.bytes.capacity();
-            idle.buffers.push(std::mem::take(&mut self.bytes));
+        if (T::LEAST..=budget::SPARES).contains(&self.capacity())
+            && let Some(home) = self.home.upgrade()
+            && let Some(mut idle) = lock(&home)
+        {
+            idle.capacity += self.capacity();
+            idle.buffers.push_back(std::mem::take(&mut self.contents));
+            while idle.buffers.len() > budget::MOST_SPARES || idle.capacity > budget::SPARES {
+                idle.capacity -= idle.buffers.pop_front().map_or(0, |oldest| oldest.capacity());
+            }
         }
     }
 }

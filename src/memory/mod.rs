@@ -3,6 +3,7 @@
 //! Every allocation whose size comes from input goes through here. Small ones of a fixed size do not,
 //! since the Python module's [`reserve`] covers those. A loop that makes one for each value calls [`check`].
 
+pub(crate) mod budget;
 pub(crate) mod buffer;
 pub(crate) mod reserve;
 

@@ -1,6 +1,6 @@
 //! What each kind of reader delivers, and the Python values that decoded jobs become.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::prelude::*;
 
@@ -12,12 +12,9 @@ use crate::example::decode::Padded;
 use crate::example::survey::Seen;
 use crate::example::untyped::Untyped;
 use crate::framer::Run;
-use crate::memory;
+use crate::memory::{self, budget, buffer::Spares};
 use crate::read::{Cut, DecodeStep, Decoded, JobSpec};
 use crate::sys::keep_freed_memory;
-
-/// Enough records that a query engine's cost for each batch is small, however large they are.
-const BATCH_BYTES: usize = 4 << 20;
 
 /// What a reader delivers.
 #[pyclass(frozen, module = "tfrecord_rs._native")]
@@ -42,12 +39,7 @@ impl Delivery {
         let schema = || self.schema.as_ref().expect("typed products come from a schema").get();
         match decoded {
             Decoded::Batch(mut decoded) => decoded.with_dependent_mut(|_, columns| {
-                batch_dict(
-                    py,
-                    schema(),
-                    std::mem::take(columns),
-                    &Arc::downgrade(&schema().compiled.recycler),
-                )
+                batch_dict(py, schema(), std::mem::take(columns), &schema().compiled.spares)
             }),
             Decoded::Payloads(runs) => {
                 keep_freed_memory(runs.iter().map(Run::framed_len).sum());
@@ -105,17 +97,18 @@ impl Delivery {
         Self::new(Cut::Batch { size, drop_remainder }, work, Some(schema))
     }
 
-    /// Arrow batches of `size` records, or else of about `BATCH_BYTES`.
+    /// Arrow batches of `size` records, or else of the default size.
     #[staticmethod]
     fn arrow(schema: Py<Schema>, size: Option<usize>) -> PyResult<Self> {
-        let cut = size.map_or(Cut::Bytes(BATCH_BYTES), |size| Cut::Batch { size, drop_remainder: false });
+        let cut =
+            size.map_or(Cut::Bytes(budget::DEFAULT_BATCH), |size| Cut::Batch { size, drop_remainder: false });
         Ok(Self::new(cut, DecodeStep::arrow(&schema.get().compiled)?, Some(schema)))
     }
 
-    /// Lists of payloads, of about `BATCH_BYTES`.
+    /// Lists of payloads, of the default size.
     #[staticmethod]
     fn payloads() -> Self {
-        Self::new(Cut::Bytes(BATCH_BYTES), DecodeStep::Payloads, None)
+        Self::new(Cut::Bytes(budget::DEFAULT_BATCH), DecodeStep::Payloads, None)
     }
 
     /// A share's batches: as `"columns"`, `"rows"` or `"arrow"`, or with no schema as lists of payloads.
@@ -175,5 +168,10 @@ pub(super) fn parse_batch<'py>(
         records.iter().map(|record| Padded { bytes: record.as_bytes(), len: record.as_bytes().len() }),
     )?;
     let columns = py.detach(|| schema.compiled.decode(records.iter().copied(), records.len()));
-    batch_dict(py, schema, columns.map_err(|(index, error)| error.in_record(index as u64))?, &Weak::new())
+    batch_dict(
+        py,
+        schema,
+        columns.map_err(|(index, error)| error.in_record(index as u64))?,
+        &Spares::default(),
+    )
 }

@@ -5,11 +5,7 @@ use std::num::NonZeroUsize;
 use crate::codec::Codec;
 use crate::error::Damage;
 use crate::framer::Rules;
-
-/// Small enough to stay in a core's cache from the read to the decode.
-pub(super) const CHUNK_LEN: usize = 512 << 10;
-/// Larger reads gain nothing, and several are in memory at once.
-const LARGEST_CHUNK: usize = 16 << 20;
+use crate::memory::budget;
 
 /// What a reader does at damage.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -127,7 +123,7 @@ impl ReadOptions {
 
     /// The bytes in one read, when `files` are read side by side and so share the memory.
     pub(super) fn chunk_len(&self, files: usize) -> usize {
-        let share = (LARGEST_CHUNK / files.max(1)).max(16 << 10);
-        self.buffer_size.map_or(CHUNK_LEN, NonZeroUsize::get).min(share)
+        let share = (budget::CHUNKS_SIDE_BY_SIDE / files.max(1)).max(16 << 10);
+        self.buffer_size.map_or(budget::CHUNK, NonZeroUsize::get).min(share)
     }
 }

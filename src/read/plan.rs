@@ -11,10 +11,8 @@ use super::shard::lane::{self, Lane};
 use super::shard::source::Access;
 use crate::pool::{Plan, Ticket};
 
-/// The memory that the lanes may share. Those in use get as much again as those read ahead.
-const LANE_MEMORY: usize = 20 << 20;
-/// With many threads, this keeps a reader of plain files well under 128 MB.
-const MOST_PLAIN_CHUNKS: usize = 32;
+use crate::memory::budget;
+
 /// How many chunks a decompressor gets ahead before anything else is more urgent.
 const HEAD_START: usize = 4;
 /// Starting a thread costs about as much as reading this many bytes.
@@ -93,12 +91,12 @@ impl<T> ReadPlan<T> {
         let chunk_len = lane.chunk_len(&self.context);
         let active = self.feed.active();
         let peers = if is_active { active } else { self.feed.lanes().len() - active }.max(1);
-        let share = LANE_MEMORY / peers;
+        let share = budget::LANES / peers;
         let wanted = match (is_sequential, is_active) {
             // Whatever a decompressor gets done early is time saved later.
-            (true, _) if self.threads > 1 => share.min(chunk_len * 48),
+            (true, _) if self.threads > 1 => share.min(chunk_len * budget::MOST_DECOMPRESSED_CHUNKS),
             // A plain file can always be read fast enough, and is best used while still in cache.
-            (_, true) => chunk_len * (2 * self.threads).min(MOST_PLAIN_CHUNKS).div_ceil(peers),
+            (_, true) => chunk_len * (2 * self.threads).min(budget::MOST_PLAIN_CHUNKS).div_ceil(peers),
             (_, false) => chunk_len,
         };
         wanted.min(share).max(1)

@@ -11,12 +11,10 @@ use crate::checksum::MaskedCrc;
 use crate::codec::{Container, Encoding};
 use crate::error::{Error, Result};
 use crate::frame::{self, OVERHEAD};
-use crate::memory::TryVec;
 use crate::memory::buffer::{Buffer, Spares};
+use crate::memory::{TryVec, budget};
 use crate::pool::Pool;
 
-/// The memory for unfinished blocks, and as much again for those under way.
-const BLOCK_MEMORY: usize = 32 << 20;
 const LEAST_BLOCK: usize = 16 << 10;
 
 /// Which shard a record goes to.
@@ -59,7 +57,7 @@ impl<S: Sink> Engine<S> {
             Sharding::Dealt(count) => count,
             Sharding::Filled { .. } => 1,
         };
-        let block_len = encoding.block_len().min((BLOCK_MEMORY / width).max(LEAST_BLOCK));
+        let block_len = encoding.block_len().min((budget::WRITER_BLOCKS / width).max(LEAST_BLOCK));
         let mut engine = Self {
             pool: Pool::new(WritePlan::new(encoding), threads),
             encoding,
@@ -68,7 +66,7 @@ impl<S: Sink> Engine<S> {
             shards: Vec::new(),
             turn: 0,
             block_len,
-            most_backlog: if threads == 1 { 0 } else { (2 * threads).min(BLOCK_MEMORY / block_len) },
+            most_backlog: if threads == 1 { 0 } else { (2 * threads).min(budget::WRITER_BLOCKS / block_len) },
             spares: Spares::default(),
         };
         (0..width).for_each(|_| engine.add_shard());

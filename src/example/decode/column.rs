@@ -2,7 +2,6 @@
 
 use std::mem;
 
-use super::Recycler;
 use super::rows::NestedRows;
 use super::scalars::SlotRows;
 use super::tile::{ROWS, Spot, Tile};
@@ -14,6 +13,7 @@ use crate::example::flaw::Flaw;
 use crate::example::message::{Parts, WireValues};
 use crate::example::spec::{Extent, Place, Spec, Storage};
 use crate::example::tensor::{self, TensorProto};
+use crate::memory::buffer::{Reusable, Spares};
 use crate::memory::{self, Allocated, TryVec};
 
 /// One feature of a batch. A cell is one Feature: a record's, or in a feature list a step's.
@@ -94,7 +94,7 @@ impl<'a> Builder<'a> {
 
     /// Makes room for `rows` records in all: before any is `done` if the spec says how much that is,
     /// and otherwise as if the rest were like those done.
-    pub(super) fn reserve(&mut self, done: usize, rows: usize, recycler: &Recycler) {
+    pub(super) fn reserve(&mut self, done: usize, rows: usize, spares: &Spares<Numbers>) {
         let spec = self.spec;
         let is_known = spec.extent == Extent::One && !spec.is_list();
         if is_known != (done == 0) {
@@ -110,9 +110,9 @@ impl<'a> Builder<'a> {
             (_, DType::Bytes | DType::Str) => {
                 drop(self.wire.strings.try_reserve(total(self.wire.strings.len())))
             }
-            (Storage::List, DType::I64 | DType::U64) => recycler.reserve(&mut self.wire.ints, total),
-            (Storage::List, DType::F32) => recycler.reserve(&mut self.wire.floats, total),
-            _ => with_vector!(&mut self.numbers, vector => recycler.reserve(vector, total)),
+            (Storage::List, DType::I64 | DType::U64) => reserve_from(spares, &mut self.wire.ints, total),
+            (Storage::List, DType::F32) => reserve_from(spares, &mut self.wire.floats, total),
+            _ => with_vector!(&mut self.numbers, vector => reserve_from(spares, vector, total)),
         }
     }
 
@@ -384,4 +384,26 @@ impl<'a> Builder<'a> {
         };
         format!("{problem}{advice}")
     }
+}
+
+/// Makes room in `vector` for the `total` that follows from its length. That only saves copying later,
+/// so it may fail.
+fn reserve_from<T: bytemuck::Pod>(
+    spares: &Spares<Numbers>,
+    vector: &mut Vec<T>,
+    total: impl Fn(usize) -> usize,
+) {
+    let len = total(vector.len());
+    let bytes = len.saturating_mul(size_of::<T>());
+    let sizes = bytes..=bytes.saturating_add(bytes / 4);
+    if len > vector.capacity()
+        && bytes >= Numbers::LEAST
+        && let Some(spare) =
+            spares.take(|spare| spare.width() == size_of::<T>() && sizes.contains(&spare.capacity()))
+        && let Some(mut spare) = with_vector!(spare, spare => bytemuck::try_cast_vec(spare).ok())
+    {
+        spare.clone_from(vector);
+        *vector = spare;
+    }
+    let _ = vector.try_reserve_exact(len.saturating_sub(vector.len()));
 }

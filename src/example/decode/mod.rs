@@ -3,23 +3,21 @@
 mod column;
 mod keys;
 mod plain;
-mod recycler;
 mod rows;
 mod scalars;
 mod tile;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
+use super::dtype::Numbers;
 use super::filling::Filling;
 use super::message;
 use super::spec::{Extent, Spec};
 use crate::error::{Error, ErrorKind, Printable};
-use crate::memory;
+use crate::memory::{self, buffer::Spares};
 use column::Builder;
 pub(crate) use column::{Column, Values};
 use keys::Keys;
-pub(crate) use recycler::Recycler;
 use tile::{ROWS, Tile};
 
 const INFERRED: &str = "the features were inferred from a sample, so pass features=, \
@@ -45,7 +43,8 @@ pub(crate) struct Schema {
     is_exhaustive: bool,
     /// About the bytes that a record gives in the columns, even if it has none of their keys.
     pub least_record_weight: usize,
-    pub recycler: Arc<Recycler>,
+    /// The large columns that the caller has finished with.
+    pub spares: Spares<Numbers>,
 }
 
 impl Schema {
@@ -77,7 +76,7 @@ impl Schema {
             specs,
             is_inferred,
             is_exhaustive,
-            recycler: Arc::default(),
+            spares: Spares::default(),
         }
     }
 
@@ -109,7 +108,7 @@ impl Schema {
         let mut tile = Tile::new(self).map_err(|shortage| (0, shortage.into()))?;
         for first in (0..rows).step_by(ROWS) {
             if first <= ROWS {
-                builders.iter_mut().for_each(|builder| builder.reserve(first, rows, &self.recycler));
+                builders.iter_mut().for_each(|builder| builder.reserve(first, rows, &self.spares));
             }
             tile.clear();
             let mut failure = records.by_ref().take(ROWS).try_for_each(|record| tile.add(record)).err();

@@ -3,31 +3,18 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::sync::Weak;
 
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
-use crate::example::decode::Recycler;
 use crate::example::dtype::{DType, Numbers, with_vector};
-use crate::memory;
+use crate::memory::{self, buffer::Buffer};
 
 /// Keeps a decoded column's memory for the array that uses it.
 #[pyclass(frozen, module = "tfrecord_rs._native")]
-struct ColumnMemory {
-    numbers: Numbers,
-    recycler: Weak<Recycler>,
-}
-
-impl Drop for ColumnMemory {
-    fn drop(&mut self) {
-        if let Some(recycler) = self.recycler.upgrade() {
-            recycler.give(std::mem::replace(&mut self.numbers, Numbers::Of8(Vec::new())));
-        }
-    }
-}
+struct ColumnMemory(#[expect(dead_code, reason = "it is only dropped")] Buffer<Numbers>);
 
 fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<&Bound<'_, PyArrayDescr>> {
     static ALL: PyOnceLock<Vec<Py<PyArrayDescr>>> = PyOnceLock::new();
@@ -110,17 +97,16 @@ pub(in crate::python) fn copied<'py>(
     }
 }
 
-/// An array that takes over `numbers` without a copy, and gives them to `recycler` when it goes.
+/// An array that takes over `numbers` without a copy.
 pub(super) fn moved<'py>(
     py: Python<'py>,
     dtype: DType,
     shape: &[usize],
-    mut numbers: Numbers,
-    recycler: Weak<Recycler>,
+    mut numbers: Buffer<Numbers>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let len = numbers.bytes().len();
-    let data = with_vector!(&mut numbers, vector => vector.as_mut_ptr().cast::<c_void>());
-    let memory = Bound::new(py, ColumnMemory { numbers, recycler })?;
+    let data = with_vector!(&mut *numbers, vector => vector.as_mut_ptr().cast::<c_void>());
+    let memory = Bound::new(py, ColumnMemory(numbers))?;
     // SAFETY: moving a vector leaves its buffer in place, aligned for its dtype. The buffer's owner
     // becomes the array's base, whose reference NumPy takes over, and leaves it alone until then.
     unsafe {

@@ -1,35 +1,35 @@
 //! Decoded columns as the values that their specs promise.
 
 use std::ops::Range;
-use std::sync::Weak;
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 
 use super::{arrays, builtins};
-use crate::example::decode::{Column, Recycler, Values};
+use crate::example::decode::{Column, Values};
 use crate::example::dtype::{DType, Numbers};
 use crate::example::spec::{Extent, Spec};
 use crate::memory;
+use crate::memory::buffer::{Buffer, Spares};
 use crate::python::schema::Schema;
 
 /// A column of this many bytes, in values of this many, is copied past the cache.
 const BEYOND_CACHE: usize = 4 << 20;
 const LARGE_VALUE: usize = 16 << 10;
 
-/// A whole batch. Its numbers are handed over without a copy.
+/// A whole batch. Its numbers are handed over without a copy, and go to `spares` afterwards.
 pub(in crate::python) fn batch_dict<'py>(
     py: Python<'py>,
     schema: &Schema,
     columns: Vec<Column<'_>>,
-    recycler: &Weak<Recycler>,
+    spares: &Spares<Numbers>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let dict = builtins::dict(py)?;
     for ((name, spec, fill), mut column) in outputs(schema).zip(columns) {
         let numbers = match &mut column.values {
             Values::Numbers(numbers) if spec.extent != Extent::Any => {
-                Some((std::mem::replace(numbers, Numbers::Of8(Vec::new())), recycler.clone()))
+                Some(spares.adopt(std::mem::take(numbers)))
             }
             _ => None,
         };
@@ -88,11 +88,7 @@ impl<'py> View<'py, '_> {
     }
 
     /// Some cells as a column. `numbers` are the values of exactly those, if they can be had.
-    fn cells(
-        &self,
-        cells: Range<usize>,
-        numbers: Option<(Numbers, Weak<Recycler>)>,
-    ) -> PyResult<Bound<'py, PyAny>> {
+    fn cells(&self, cells: Range<usize>, numbers: Option<Buffer<Numbers>>) -> PyResult<Bound<'py, PyAny>> {
         if self.spec.extent == Extent::Any {
             return arrays::objects(self.py, &[cells.len()], cells.map(|cell| self.cell(cell)));
         }
@@ -112,7 +108,7 @@ impl<'py> View<'py, '_> {
         &self,
         level: usize,
         rows: Range<usize>,
-        numbers: Option<(Numbers, Weak<Recycler>)>,
+        numbers: Option<Buffer<Numbers>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         if let Some(offsets) = self.column.rows.get(level) {
             let inner =
@@ -121,7 +117,7 @@ impl<'py> View<'py, '_> {
         }
         let shape = self.stacked(rows.len());
         match numbers {
-            Some((numbers, recycler)) => arrays::moved(self.py, self.spec.dtype, &shape, numbers, recycler),
+            Some(numbers) => arrays::moved(self.py, self.spec.dtype, &shape, numbers),
             None => self.array(&shape, rows),
         }
     }
@@ -183,7 +179,7 @@ impl<'py> View<'py, '_> {
         {
             mask[(cell - cells.start) * width..][..width].fill(1);
         }
-        let mask = arrays::moved(self.py, DType::Bool, shape, Numbers::Of8(mask), Weak::new())?;
+        let mask = arrays::moved(self.py, DType::Bool, shape, Numbers::Of8(mask).into())?;
         MASKED.import(self.py, "numpy.ma", "MaskedArray")?.call1((values, mask))
     }
 
@@ -198,7 +194,7 @@ impl<'py> View<'py, '_> {
         let from_zero = Numbers::Of64(memory::vector(
             offsets.iter().map(|offset| (offset - offsets[0]).cast_unsigned()),
         )?);
-        let offsets = arrays::moved(py, DType::I64, &[offsets.len()], from_zero, Weak::new())?;
+        let offsets = arrays::moved(py, DType::I64, &[offsets.len()], from_zero.into())?;
         RAGGED.import(py, "tfrecord_rs._ragged", "unchecked")?.call1((values, offsets, is_list, self.fill))
     }
 }

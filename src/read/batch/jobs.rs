@@ -9,10 +9,7 @@ use crate::pool::{InOrder, Ticket};
 use crate::read::order::Feed;
 use crate::read::stream::cursor::{Content, Piece};
 
-/// With large batches, the most that may wait for the caller beyond the first. It holds once for
-/// their records and once for their outputs, since a few bytes can decode to many.
-const MOST_WEIGHT: usize = 64 << 20;
-const MOST_JOBS: usize = 256;
+use crate::memory::budget;
 
 /// What a job's records become. It runs on the pool, soon after they were verified.
 pub(crate) trait Step<T>: Send + Sync {
@@ -126,13 +123,13 @@ impl<T> Jobs<T> {
     pub(crate) fn fill(&mut self, feed: &mut dyn Feed) {
         let is_loose = self.spec.cut == Cut::Loose;
         let least_weight = self.spec.step.as_ref().map_or(0, |step| step.least_record_weight());
-        let affordable = (MOST_WEIGHT / least_weight.max(1)).max(1);
+        let affordable = (budget::WAITING_JOBS / least_weight.max(1)).max(1);
         while self.has_room() {
             let (most_records, most_bytes, most_weight) = match self.spec.cut {
                 Cut::Loose => (affordable, usize::MAX, self.chunk_len),
                 Cut::Batch { size, .. } => (size, usize::MAX, usize::MAX),
                 // A pipe that trickles can fill a whole buffer with one record.
-                Cut::Bytes(bytes) => (affordable, bytes, MOST_WEIGHT),
+                Cut::Bytes(bytes) => (affordable, bytes, budget::WAITING_JOBS),
                 Cut::Breaks => (usize::MAX, usize::MAX, usize::MAX),
             };
             let limit = most_records.min(self.next_limit);
@@ -163,7 +160,7 @@ impl<T> Jobs<T> {
 
     /// Tasks start in order, so none that is held back here comes before an output that is waiting.
     pub(crate) fn next_task(&mut self) -> Option<StepTask<T>> {
-        if self.output_weight < MOST_WEIGHT { self.tasks.pop_front() } else { None }
+        if self.output_weight < budget::WAITING_JOBS { self.tasks.pop_front() } else { None }
     }
 
     pub(crate) fn finish(&mut self, ticket: Ticket, output: Stepped<T>) {
@@ -221,9 +218,9 @@ impl<T> Jobs<T> {
     fn has_room(&self) -> bool {
         let (count, weight) = (self.sealed.len(), self.sealed_weight);
         let (most_jobs, most_weight) = match self.threads {
-            1 => (MOST_JOBS, self.chunk_len),
-            threads if count < 2 * threads => (2 * threads, MOST_WEIGHT),
-            threads => (MOST_JOBS, MOST_WEIGHT.min(2 * threads * self.chunk_len)),
+            1 => (budget::MOST_WAITING_JOBS, self.chunk_len),
+            threads if count < 2 * threads => (2 * threads, budget::WAITING_JOBS),
+            threads => (budget::MOST_WAITING_JOBS, budget::WAITING_JOBS.min(2 * threads * self.chunk_len)),
         };
         count < most_jobs && weight < most_weight
     }

@@ -15,8 +15,8 @@ use crate::read::shard::lane::Lane;
 use crate::read::stream::cursor::{Content, Piece};
 use crate::shuffle::Assignment;
 
-/// What one task gathers: little enough that threads assignment a batch, and that it stays in cache.
-const TASK_BYTES: u64 = 256 << 10;
+use crate::memory::budget;
+
 const TASK_RECORDS: u64 = 128;
 /// Finding and reading a record takes about as long as reading this many more bytes in a row.
 const SEEK_EFFORT: u64 = 4 << 10;
@@ -184,7 +184,7 @@ impl Feed for Gatherer {
             (Some(_), None) => return None,
         };
         let batch_end = self.assignment.batch_end(self.next);
-        let count = (TASK_BYTES / self.record_len).clamp(1, TASK_RECORDS);
+        let count = (budget::GATHER_TASK / self.record_len).clamp(1, TASK_RECORDS);
         let places = self.next..(self.next + count).min(batch_end).min(limit);
         self.next = places.end;
         if self.next == limit {

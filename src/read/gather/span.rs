@@ -9,11 +9,9 @@ use crate::error::Result;
 use crate::frame::{OVERHEAD, Position};
 use crate::framer::{Found, Origin, Run};
 use crate::memory::buffer::Spares;
-use crate::memory::{self, Allocated, TryVec};
+use crate::memory::{self, Allocated, TryVec, budget};
 use crate::read::shard::source::{Access, Source};
 
-/// Longer stretches are cut, so that several threads can decompress one shard.
-const LONGEST: u64 = 8 << 20;
 /// The most unwanted bytes that are cheaper to read than a second read or request is.
 const LOCAL_GAP: u64 = 16 << 10;
 const REMOTE_GAP: u64 = 256 << 10;
@@ -30,7 +28,7 @@ impl Span {
     pub(crate) fn add(spans: &mut Vec<Self>, catalog: &Arc<Catalog>, records: Range<u64>) -> Allocated {
         for (shard, mut records) in catalog.split(records) {
             let entry = &catalog.entries[shard];
-            let most = if entry.is_seekable() { LONGEST.div_ceil(entry.record_len()) } else { u64::MAX };
+            let most = if entry.is_seekable() { budget::SPAN.div_ceil(entry.record_len()) } else { u64::MAX };
             while !records.is_empty() {
                 let end = records.end.min(records.start.saturating_add(most));
                 let wanted = std::mem::replace(&mut records.start, end)..end;
@@ -148,7 +146,7 @@ impl Span {
             offsets.seek_points.before(next).map_or(0, |point| point.offset)
         };
         let gap = if entry.shard.access == Access::Fetched { REMOTE_GAP } else { LOCAL_GAP };
-        next >= end && landing <= end + gap && end - self.start().offset < LONGEST
+        next >= end && landing <= end + gap && end - self.start().offset < budget::SPAN
     }
 
     fn end_record(&self) -> u64 {

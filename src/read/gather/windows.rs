@@ -9,16 +9,11 @@ use super::span::Span;
 use crate::error::Error;
 use crate::framer::{Found, Run};
 use crate::memory::buffer::Spares;
-use crate::memory::{self, Allocated, TryVec};
+use crate::memory::{self, Allocated, TryVec, budget};
 use crate::read::shard::context::Context;
 use crate::read::shard::lane::Lane;
 use crate::read::shard::source::Access;
 use crate::shuffle::{Assignment, Permutation, Stretches};
-
-/// The most records that are sorted at once, which happens under the pool's lock.
-const MOST_SORTED: u64 = 1 << 17;
-/// How many spans the caller may be fetching at once.
-const FETCHED_AHEAD: usize = 96;
 
 /// Some records in the order in which they are read, and the order in which the assignment wants them.
 pub(crate) struct Window {
@@ -114,7 +109,7 @@ impl Windows {
             context,
             catalog,
             assignment,
-            most_records: most_records.clamp(1, MOST_SORTED),
+            most_records: most_records.clamp(1, budget::MOST_SORTED_RECORDS),
             planned: 0,
             waiting: VecDeque::new(),
             spans: VecDeque::new(),
@@ -188,7 +183,7 @@ impl Windows {
     fn open_lanes(&mut self) -> Allocated {
         loop {
             let is_fetched = |lane: &Lane| lane.access(&self.context) == &Access::Fetched;
-            let most = if self.lanes.last().is_some_and(is_fetched) { FETCHED_AHEAD } else { 0 };
+            let most = if self.lanes.last().is_some_and(is_fetched) { budget::MOST_FETCHED_SPANS } else { 0 };
             if self.lanes.len() >= most.max(2 * self.threads) {
                 return Ok(());
             }
@@ -217,12 +212,12 @@ impl Windows {
                 let picks = Picks::Permuted(mixed.permutation, mixed.wanted.start);
                 (Window { places, picks, len, runs: Vec::new() }, mixed.records)
             }
-            // The first batch comes soon. Windows then double, so that more records assignment each read.
+            // The first batch comes soon. Windows then double, so that more records share each read.
             None => {
                 let end = self.assignment.batch_end(start).max(start + start.min(self.most_records));
                 Window::sorting(
                     &self.assignment,
-                    start..end.min(start + MOST_SORTED).min(self.assignment.len()),
+                    start..end.min(start + budget::MOST_SORTED_RECORDS).min(self.assignment.len()),
                 )?
             }
         };

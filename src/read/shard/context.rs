@@ -6,8 +6,9 @@ use super::source::Shard;
 use crate::codec::Codec;
 use crate::framer::Rules;
 use crate::index::PackedWindow;
+use crate::memory::budget;
 use crate::memory::buffer::Spares;
-use crate::read::options::{CHUNK_LEN, ReadOptions};
+use crate::read::options::ReadOptions;
 
 pub(crate) struct Context {
     /// Empty if the units are spans, which know their own shards.
@@ -54,7 +55,7 @@ impl Context {
             rules: options.rules,
             chunk_len,
             // Many threads already fill the memory that reading may take.
-            may_double: chunk_len == CHUNK_LEN && threads <= 8,
+            may_double: chunk_len == budget::CHUNK && threads <= 8,
             keep,
             chunks: Spares::default(),
             carries: Spares::default(),

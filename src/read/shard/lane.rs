@@ -17,10 +17,9 @@ use crate::file::LocalFile;
 use crate::frame::Position;
 use crate::framer::{Found, Framer};
 use crate::index::PackedWindow;
-use crate::memory::TryVec;
+use crate::memory::{TryVec, budget};
 use crate::pool::{InOrder, Ticket};
 use crate::read::gather::span::Span;
-use crate::read::options::CHUNK_LEN;
 
 pub(crate) enum Task {
     Open { path: PathBuf, start: u64 },
@@ -277,7 +276,7 @@ impl Lane {
                     self.framer = Some(framer);
                 }
                 if let Some(Found::Records(run)) = found.last() {
-                    let is_long = run.framed_len() >= run.len() * (CHUNK_LEN / 16);
+                    let is_long = run.framed_len() >= run.len() * (budget::CHUNK / 16);
                     self.reads_double |= is_long && self.size.is_some() && context.may_double;
                 }
                 if found.is_empty() {
