@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::checksum::MaskedCrc;
-use crate::frame::Position;
 use crate::memory::NoMemory;
+use crate::position::Position;
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T> = std::result::Result<T, Error>;

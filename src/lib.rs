@@ -36,6 +36,7 @@ pub mod fuzzing;
 mod index;
 mod memory;
 mod pool;
+mod position;
 mod proto;
 #[cfg(feature = "python")]
 mod python;

@@ -89,7 +89,7 @@ class Catalog:
         """Batches of a selection: those of an epoch, or else just one."""
         options = self.options if threads is None else self.options.but(threads=threads)
         return Gathering(
-            self.native.assignment(selection, epoch, options), delivery, SpanSupplier(self.shards, options)
+            self.native, selection, epoch, options, delivery, SpanSupplier(self.shards, options)
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -116,10 +116,17 @@ class Catalog:
 class Gathering(Supplied):
     """The native reader, over one share."""
 
-    def __init__(self, share: _native.Assignment, delivery: _native.Delivery, supplier: SpanSupplier) -> None:
+    def __init__(
+        self,
+        catalog: _native.Catalog,
+        selection: _native.Selection,
+        epoch: Epoch | None,
+        options: Options,
+        delivery: _native.Delivery,
+        supplier: SpanSupplier,
+    ) -> None:
         self._supplier = supplier
-        self.batches = share.batches
-        self._gather(share, delivery)
+        self.batches = self._gather(catalog, selection, epoch, options, delivery)
 
 
 def _could_hold(shard: Shard, count: int) -> bool:

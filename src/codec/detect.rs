@@ -5,8 +5,10 @@
 
 use super::decode::{Failure, Progress, decoder};
 use super::{Codec, snappy};
-use crate::codec::foreign::HEAD_LEN;
 use crate::frame::{HEADER_LEN, peek_length};
+
+/// How much of a file's start is enough to tell its format.
+pub(crate) const HEAD_LEN: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Detected {
@@ -16,18 +18,16 @@ pub(crate) enum Detected {
     NeedsMore,
 }
 
-impl Codec {
-    /// The codec whose magic bytes `head` starts with.
-    pub(crate) fn by_signature(head: &[u8]) -> Option<Self> {
-        match head {
-            [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
-            // The second is a skippable frame, with which parallel compressors begin.
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
-            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Self::Bzip2),
-            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
-            _ if starts_as_zlib(head) => Some(Self::Zlib),
-            _ => None,
-        }
+/// The codec whose magic bytes `head` starts with.
+pub(super) fn by_signature(head: &[u8]) -> Option<Codec> {
+    match head {
+        [0x1f, 0x8b, 8, ..] => Some(Codec::Gzip),
+        // The second is a skippable frame, with which parallel compressors begin.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Codec::Zstd),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Codec::Bzip2),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Codec::Xz),
+        _ if starts_as_zlib(head) => Some(Codec::Zlib),
+        _ => None,
     }
 }
 
@@ -55,7 +55,7 @@ fn by_content(head: &[u8], at_end: bool) -> Detected {
     let snappy = [Codec::Snappy, Codec::HadoopSnappy]
         .into_iter()
         .find(|codec| opening(*codec, head) == Opening::Valid);
-    match (Codec::by_signature(head), snappy) {
+    match (by_signature(head), snappy) {
         (Some(Codec::Zlib), _) if !has_seen_enough && opening(Codec::Zlib, head) == Opening::Undecided => {
             Detected::NeedsMore
         }

@@ -1,9 +1,6 @@
 //! Names what a file is when it is not a TFRecord file.
 
-use crate::codec::Codec;
-
-/// How much of a file's start [`identify`] wants to see.
-pub(crate) const HEAD_LEN: usize = 512;
+use super::detect::{HEAD_LEN, by_signature};
 
 /// Offset, magic bytes and name. None is so short that a cut header could pass for it by chance.
 const SIGNATURES: &[(usize, &[u8], &str)] = &[
@@ -39,7 +36,7 @@ pub(crate) fn identify(head: &[u8]) -> Option<String> {
     if let Some(name) = signed.map(|(.., name)| *name).or_else(|| kind_of_text(head)) {
         return Some(name.to_owned());
     }
-    let codec = Codec::by_signature(head)?;
+    let codec = by_signature(head)?;
     Some(format!(
         "{codec}-compressed data; read it with compression=\"auto\", or decompress it once \
          if it was compressed twice"

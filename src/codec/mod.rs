@@ -13,7 +13,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use crate::error::{Error, Printable};
-pub(crate) use detect::{Detected, detect};
+pub(crate) use detect::{Detected, HEAD_LEN, detect};
 pub(crate) use encode::{Container, Encoding, Packed};
 pub(crate) use inflate::{Entrance, SeekPoint, WINDOW_LEN};
 pub(crate) use stream::{Flow, Stream};

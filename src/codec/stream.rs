@@ -6,8 +6,8 @@ use std::ops::Range;
 use super::Codec;
 use super::decode::{Decoder, Failure, decoder};
 use super::detect::{Detected, detect};
+use super::foreign;
 use super::inflate::{Entrance, Inflate};
-use crate::codec::foreign;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{NoMemory, TryVec};
 

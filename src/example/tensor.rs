@@ -3,8 +3,7 @@
 use super::dtype::{DType, Numbers};
 use super::filling::Filling;
 use super::flaw::Flaw;
-use crate::memory::budget;
-use crate::memory::{self, Allocated, TryVec};
+use crate::memory::{self, Allocated, TryVec, budget};
 use crate::proto::{self, FieldValue, Malformed, Parsed, Unparsed};
 
 const MOST_DIMENSIONS: usize = 32;

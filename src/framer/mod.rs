@@ -10,9 +10,10 @@ use std::mem;
 
 use crate::codec::Flow;
 use crate::error::{Damage, Error, ErrorKind};
-use crate::frame::{self, HEADER_LEN, OVERHEAD, Position};
+use crate::frame::{self, HEADER_LEN, OVERHEAD};
 use crate::memory::buffer::{Buffer, Spares, grow};
 use crate::memory::{self, Allocated, NoMemory, TryVec};
+use crate::position::Position;
 pub(crate) use run::{Origin, Run};
 use salvage::{Outcome, Salvage};
 
@@ -101,6 +102,7 @@ impl Rules {
 
 pub(crate) struct Framer {
     rules: Rules,
+    shard: usize,
     /// The boundary at which the bytes not yet handed out begin.
     position: Position,
     /// The stream's size, if known, which exposes a lying length before any of it is gathered.
@@ -117,8 +119,9 @@ enum Phase {
 }
 
 impl Framer {
-    pub(crate) fn new(rules: Rules, start: Position, size: Option<u64>, spares: Spares) -> Self {
-        Self { rules, position: start, size, phase: Phase::Framing(Buffer::default()), spares }
+    pub(crate) fn new(rules: Rules, start: Origin, size: Option<u64>, spares: Spares) -> Self {
+        let Origin { shard, position } = start;
+        Self { rules, shard, position, size, phase: Phase::Framing(Buffer::default()), spares }
     }
 
     /// Whether the file has ended, cleanly or not. Further input is ignored.
@@ -231,14 +234,14 @@ impl Framer {
 
     fn emit(&mut self, bytes: Buffer, bounds: Vec<usize>, out: &mut Vec<Found>) {
         if bounds.len() > 1 {
-            let run = Run::new(bytes, bounds, self.position);
+            let run = Run::new(bytes, bounds, Origin { shard: self.shard, position: self.position });
             self.position = run.position(run.len());
             out.push(Found::Records(run));
         }
     }
 
     fn start_salvage(&self, bytes: Buffer) -> Box<Salvage> {
-        Box::new(Salvage::new(self.rules, self.size, self.position.offset, bytes))
+        Box::new(Salvage::new(self.rules, self.shard, self.size, self.position.offset, bytes))
     }
 
     fn salvage(&mut self, mut salvage: Box<Salvage>, more: &[u8], at_end: bool, out: &mut Vec<Found>) {

@@ -6,17 +6,18 @@ use std::sync::Arc;
 use crate::checksum;
 use crate::cpu;
 use crate::error::Error;
-use crate::frame::{self, FOOTER_LEN, HEADER_LEN, Position};
+use crate::frame::{self, FOOTER_LEN, HEADER_LEN};
 use crate::memory::Allocated;
 use crate::memory::buffer::{Buffer, Spares};
+use crate::position::Position;
 
 /// Whole frames whose headers are valid, back to back in one buffer.
 struct Block {
     bytes: Buffer,
     /// Where each frame starts in `bytes`, and where the last one ends.
     bounds: Vec<usize>,
-    /// Where the first frame lies in its file.
-    first: Position,
+    /// Where the first frame comes from.
+    first: Origin,
     /// Where each frame comes from, if they were gathered from here and there.
     origins: Vec<Origin>,
     /// The frames' tags, if those were kept when the payloads were dropped.
@@ -25,7 +26,7 @@ struct Block {
     record_weight: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Origin {
     pub shard: usize,
     pub position: Position,
@@ -39,13 +40,13 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub(crate) fn new(bytes: Buffer, bounds: Vec<usize>, first: Position) -> Self {
+    pub(crate) fn new(bytes: Buffer, bounds: Vec<usize>, first: Origin) -> Self {
         Self::with_origins(bytes, bounds, first, Vec::new())
     }
 
     /// Frames from anywhere. Only [`Run::origin`] tells their positions.
     pub(crate) fn gathered(bytes: Buffer, bounds: Vec<usize>, origins: Vec<Origin>) -> Self {
-        Self::with_origins(bytes, bounds, Position::default(), origins)
+        Self::with_origins(bytes, bounds, origins[0], origins)
     }
 
     /// Gathers frames that are in memory.
@@ -62,7 +63,7 @@ impl Run {
         Ok(Self::gathered(bytes, bounds, frames.iter().map(|(_, origin)| *origin).collect()))
     }
 
-    fn with_origins(bytes: Buffer, bounds: Vec<usize>, first: Position, origins: Vec<Origin>) -> Self {
+    fn with_origins(bytes: Buffer, bounds: Vec<usize>, first: Origin, origins: Vec<Origin>) -> Self {
         let count = bounds.len() - 1;
         let record_weight = (bytes.capacity() + size_of_val(&*bounds) + size_of::<Block>()).div_ceil(count);
         let block = Block { bytes, bounds, first, origins, tags: Vec::new(), record_weight };
@@ -98,14 +99,20 @@ impl Run {
     /// Where record `index` of the run starts. `len()` gives the boundary after the last.
     pub(crate) fn position(&self, index: usize) -> Position {
         let (block, index) = (&*self.block, self.records.start + index);
-        block.first.after(index, block.bounds[index] - block.bounds[0])
+        block.first.position.after(index, block.bounds[index] - block.bounds[0])
     }
 
-    /// Where record `index` of the run comes from. `shard` is the run's own, unless it was gathered.
+    /// The shard of the first record, and of all unless they were gathered.
     #[inline]
-    pub(crate) fn origin(&self, index: usize, shard: usize) -> Origin {
+    pub(crate) fn shard(&self) -> usize {
+        self.block.first.shard
+    }
+
+    /// Where record `index` of the run comes from.
+    #[inline]
+    pub(crate) fn origin(&self, index: usize) -> Origin {
         let gathered = self.block.origins.get(self.records.start + index);
-        gathered.copied().unwrap_or_else(|| Origin { shard, position: self.position(index) })
+        gathered.copied().unwrap_or_else(|| Origin { shard: self.shard(), position: self.position(index) })
     }
 
     #[inline]

@@ -5,13 +5,14 @@
 //! - Otherwise reading resumes at the next frame whose two checksums hold. That frame may be nested
 //!   in a payload, so the damage is marked as guessed.
 
-use super::{Found, Rules, Run};
+use super::{Found, Origin, Rules, Run};
 use crate::checksum::{MaskedCrc, RunningCrc};
-use crate::codec::foreign;
+use crate::codec::{HEAD_LEN, foreign};
 use crate::error::{Damage, Error, ErrorKind};
-use crate::frame::{self, FOOTER_LEN, HEADER_LEN, OVERHEAD, Position};
+use crate::frame::{self, FOOTER_LEN, HEADER_LEN, OVERHEAD};
 use crate::memory::buffer::{Buffer, grow};
 use crate::memory::{self, Allocated, TryVec, budget};
+use crate::position::Position;
 
 pub(super) enum Outcome {
     /// More input is needed.
@@ -23,6 +24,7 @@ pub(super) enum Outcome {
 
 pub(super) struct Salvage {
     rules: Rules,
+    shard: usize,
     size: Option<u64>,
     window: Buffer,
     /// The stream offset of `window[0]`.
@@ -79,10 +81,11 @@ enum Verdict {
 }
 
 impl Salvage {
-    pub(super) fn new(rules: Rules, size: Option<u64>, offset: u64, window: Buffer) -> Self {
+    pub(super) fn new(rules: Rules, shard: usize, size: Option<u64>, offset: u64, window: Buffer) -> Self {
         let allowance = || Allowance { origin: offset, spent: 0 };
         Self {
             rules,
+            shard,
             size,
             window,
             base: offset,
@@ -158,7 +161,11 @@ impl Salvage {
         let bounds = self.rules.walk(&self.window[start..], 0)?;
         let end = start + bounds[bounds.len() - 1];
         if end > start {
-            let run = Run::new(memory::copy(&self.window[start..end])?.into(), bounds, *position);
+            let run = Run::new(
+                memory::copy(&self.window[start..end])?.into(),
+                bounds,
+                Origin { shard: self.shard, position: *position },
+            );
             *position = run.position(run.len());
             out.push(Found::Records(run));
         }
@@ -173,7 +180,7 @@ impl Salvage {
             Ok(length) => length,
             Err(_) if rest.len() < HEADER_LEN && !at_end => return Verdict::Regular,
             Err(_) if rest.is_empty() => return Verdict::Last(Found::End),
-            Err(_) if position.offset == 0 && rest.len() < foreign::HEAD_LEN && !at_end => {
+            Err(_) if position.offset == 0 && rest.len() < HEAD_LEN && !at_end => {
                 return Verdict::NeedsMore;
             }
             Err(error) => {

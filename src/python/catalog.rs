@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use numpy::PyReadonlyArray1;
-use pyo3::exceptions::{PyIndexError, PyRuntimeError};
+use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyRange, PyRangeMethods};
 
@@ -12,11 +12,11 @@ use super::index::Index;
 use super::inputs::{OptionsArg, ShardArg, shards};
 use super::schema::Schema;
 use super::values::bytes;
-use crate::ReadOptions;
 use crate::example::decode::Padded;
 use crate::index::Offsets;
+use crate::read::ReadOptions;
 use crate::read::{self, Decoded, Gathering, JobSpec, Pipeline};
-use crate::shuffle::{self, Batching, Epoch, EpochPart, Shuffle, Stretches};
+use crate::shuffle::{Assignment, Batching, Epoch, EpochPart, Shuffle, Stretches};
 
 #[pyclass(frozen, module = "tfrecord_rs._native")]
 pub(super) struct Catalog {
@@ -74,14 +74,14 @@ impl Catalog {
         schema: Option<&Schema>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let record = self.check(record)?;
-        let Some(run) = py.detach(|| self.shards.read_directly(record, &self.options)).transpose()? else {
+        let Some(run) = py.detach(|| read::read_one(&self.shards, record, &self.options)).transpose()? else {
             return Ok(None);
         };
         let (padded, len) = run.padded_payloads().next().expect("one record was read");
         match schema {
             None => bytes(py, &padded[..len]),
             Some(schema) => decode_one(py, Padded { bytes: padded, len }, schema)
-                .map_err(|error| self.shards.blame(run.origin(0, 0), error))?,
+                .map_err(|error| self.shards.blame(run.origin(0), error))?,
         }
         .map(Some)
     }
@@ -98,34 +98,27 @@ impl Catalog {
         records.ranges().try_for_each(|range| self.check(range.end - 1).map(drop))?;
         Ok(Selection { shards: self.shards.shards_of(&records), records: Arc::new(records) })
     }
-
-    /// A selection as one batch, or with an epoch one worker's batches of it.
-    fn assignment(
-        &self,
-        py: Python<'_>,
-        selection: &Selection,
-        epoch: Option<EpochArg>,
-        options: OptionsArg,
-    ) -> PyResult<Assignment> {
-        let window_bytes = epoch.as_ref().map_or(0, |epoch| epoch.shuffle_bytes);
-        let assignment = match epoch.map(EpochArg::convert) {
-            Some(epoch) => py.detach(|| epoch.assignment(&selection.records, &self.shards.outlines()))?,
-            None => shuffle::Assignment::listed(Arc::clone(&selection.records)),
-        };
-        let gathering = Gathering {
-            catalog: Arc::clone(&self.shards),
-            assignment,
-            shards: selection.shards.clone(),
-            window_bytes,
-        };
-        Ok(Assignment {
-            batches: gathering.assignment.batches,
-            gathering: Some((gathering, options.convert()?)),
-        })
-    }
 }
 
 impl Catalog {
+    /// Gathers a selection as one batch, or with an epoch as one worker's batches, which it also counts.
+    pub(super) fn pipeline(
+        &self,
+        selection: &Selection,
+        epoch: Option<EpochArg>,
+        options: &ReadOptions,
+        spec: JobSpec<Decoded>,
+    ) -> crate::Result<(Pipeline<Decoded>, u64)> {
+        let window_bytes = epoch.as_ref().map_or(0, |epoch| epoch.shuffle_bytes);
+        let assignment = match epoch {
+            Some(epoch) => epoch.convert().assignment(&selection.records, &self.shards.outlines())?,
+            None => Assignment::listed(Arc::clone(&selection.records)),
+        };
+        let (catalog, batches) = (Arc::clone(&self.shards), assignment.batches);
+        let gathering = Gathering { catalog, assignment, shards: &selection.shards, window_bytes };
+        Ok((Pipeline::gathering(gathering, options, spec), batches))
+    }
+
     fn check(&self, record: u64) -> PyResult<u64> {
         if record < self.shards.len() { Ok(record) } else { Err(PyIndexError::new_err("no such record")) }
     }
@@ -170,22 +163,6 @@ impl EpochArg {
             rank: self.rank,
             worker: self.worker,
         }
-    }
-}
-
-/// What a reader is to gather, until one does.
-#[pyclass(module = "tfrecord_rs._native")]
-pub(super) struct Assignment {
-    gathering: Option<(Gathering, ReadOptions)>,
-    #[pyo3(get)]
-    batches: u64,
-}
-
-impl Assignment {
-    pub(super) fn pipeline(&mut self, spec: JobSpec<Decoded>) -> PyResult<Pipeline<Decoded>> {
-        let (gathering, options) =
-            self.gathering.take().ok_or_else(|| PyRuntimeError::new_err("the assignment is used up"))?;
-        Ok(Pipeline::gathering(gathering, &options, spec))
     }
 }
 

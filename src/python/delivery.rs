@@ -29,14 +29,14 @@ impl Delivery {
         Self { spec: JobSpec { cut, step: Some(Arc::new(work)) }, schema, keys: Mutex::default() }
     }
 
-    /// Makes the Python value of a decoded, or of record `row` of it.
+    /// Makes the Python value of a decoded job, or of record `row` of it.
     pub(super) fn convert<'py>(
         &self,
         py: Python<'py>,
         decoded: Decoded,
         row: usize,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let schema = || self.schema.as_ref().expect("typed products come from a schema").get();
+        let schema = || self.schema.as_ref().expect("typed columns come from a schema").get();
         match decoded {
             Decoded::Batch(mut decoded) => decoded.with_dependent_mut(|_, columns| {
                 batch_dict(py, schema(), std::mem::take(columns), &schema().compiled.spares)
@@ -111,7 +111,7 @@ impl Delivery {
         Self::new(Cut::Bytes(budget::DEFAULT_BATCH), DecodeStep::Payloads, None)
     }
 
-    /// A share's batches: as `"columns"`, `"rows"` or `"arrow"`, or with no schema as lists of payloads.
+    /// Gathered batches: as `"columns"`, `"rows"` or `"arrow"`, or with no schema as lists of payloads.
     #[staticmethod]
     fn gathered(schema: Option<Py<Schema>>, form: &str) -> PyResult<Self> {
         let work = match (schema.as_ref().map(Py::get), form) {
@@ -120,7 +120,7 @@ impl Delivery {
             (Some(schema), "rows") => DecodeStep::Rows(Arc::clone(&schema.compiled)),
             (Some(schema), _) => DecodeStep::Batch(Arc::clone(&schema.compiled)),
         };
-        Ok(Self::new(Cut::Breaks, work, schema))
+        Ok(Self::new(Cut::Marked, work, schema))
     }
 
     /// What each stretch of about `bytes` holds, or with `None` each that is ready, within one file.

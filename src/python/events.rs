@@ -2,35 +2,24 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use numpy::PyArray1;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use super::PATIENCE;
 use super::errors::damage_fields;
-use super::inputs::{OptionsArg, ShardArg, fetch, shards};
+use super::inputs::{OptionsArg, ShardArg, shards};
+use super::polling::run_to_end;
 use super::values::{bytes, copied, list, objects, text};
-use crate::event::scalars::{Points, ScalarColumns};
+use crate::event::scalars::ScalarColumns;
 use crate::event::{
     Audio, Data, Event, EventWriter, FILE_VERSION, Histogram, Image, Plugin, Tensor, TensorValues, Value,
     What,
 };
 use crate::example::filling::Filling;
-use crate::framer::Run;
 use crate::memory;
-use crate::read::{Cut, JobSpec, Pipeline, Poll, Step, Stepped};
-
-struct DecodeScalars(Option<HashSet<String>>);
-
-impl Step<Points> for DecodeScalars {
-    fn run(&self, runs: Vec<Run>) -> Stepped<Points> {
-        let records = runs.iter().flat_map(Run::padded_payloads).map(|(bytes, len)| &bytes[..len]);
-        Points::decode(records, self.0.as_ref())
-    }
-}
+use crate::read::{Pipeline, ScalarLog};
 
 /// Returns the tags' names, and columns of run, tag, step, time and value. `runs` has each file's.
 ///
@@ -45,31 +34,14 @@ pub(super) fn read_scalars<'py>(
     judge: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = supplier.py();
-    let shape = JobSpec { cut: Cut::Loose, step: Some(Arc::new(DecodeScalars(tags))) };
-    let (mut pipeline, mut table) =
-        (Pipeline::new(shards(files), &options.convert()?, shape, None)?, ScalarColumns::default());
-    loop {
-        let poll = py.detach(|| {
-            let poll = pipeline.poll(PATIENCE);
-            if let (Poll::Ready, Some(points)) = (&poll, pipeline.output.take()) {
-                // A loose job lies within one file.
-                table.add(runs[pipeline.runs().next().expect("the job has records").0], points)?;
-                pipeline.consume(usize::MAX);
-            }
-            Ok::<_, memory::NoMemory>(poll)
-        })?;
-        for (shard, damage) in pipeline.damage.drain(..) {
-            judge.call1((shard, true, damage_fields(py, &damage)?))?;
-        }
-        match poll {
-            Poll::Failed(shard, damage) => drop(judge.call1((shard, false, damage_fields(py, &damage)?))?),
-            Poll::Hungry(request) => pipeline.supply(request.unit, fetch(supplier, &request)?),
-            Poll::Ready | Poll::Pending => {}
-            Poll::End => break,
-        }
-        py.check_signals()?;
-    }
-    let ScalarColumns { tag_names, runs, tags, steps, wall_times, values, .. } = table;
+    let mut pipeline = Pipeline::new(shards(files), &options.convert()?, ScalarLog::job_spec(tags), None)?;
+    let mut log = ScalarLog { run_of_file: runs, ..ScalarLog::default() };
+    run_to_end(&mut pipeline, &mut log, supplier, |log, _| {
+        log.faults.drain(..).try_for_each(|(file, was_skipped, damage)| {
+            judge.call1((file, was_skipped, damage_fields(py, &damage)?)).map(drop)
+        })
+    })?;
+    let ScalarColumns { tag_names, runs, tags, steps, wall_times, values, .. } = log.columns;
     let (runs, tags, steps) =
         (PyArray1::from_vec(py, runs), PyArray1::from_vec(py, tags), PyArray1::from_vec(py, steps));
     let tag_names = list(py, tag_names.names.iter().map(|name| text(py, name)))?;

@@ -3,13 +3,10 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
-use super::errors::carry;
-use super::framing::{DETACH_FROM, as_bytes};
-use crate::read::{Request, Shard};
-use crate::{OnError, ReadOptions, memory};
+use crate::read::Shard;
+use crate::read::{OnError, ReadOptions};
 
 #[derive(FromPyObject)]
 pub(super) struct ShardArg {
@@ -52,25 +49,5 @@ impl OptionsArg {
             .byte_offsets(self.byte_offsets)
             .max_record_size(self.max_record_size)
             .buffer_size(self.buffer_size))
-    }
-}
-
-/// Asks the package's supplier for bytes, on the caller's thread.
-///
-/// An exception is the unit's failure. An interrupt is not: the request is made again next time.
-pub(super) fn fetch(supplier: &Bound<'_, PyAny>, request: &Request) -> PyResult<std::io::Result<Vec<u8>>> {
-    let spans: Vec<_> =
-        request.spans.iter().map(|(shard, stored)| (shard, stored.start, stored.end)).collect();
-    match supplier
-        .call_method1("read", (request.unit, request.offset, &request.active, spans))
-        .and_then(|bytes| as_bytes(&bytes))
-    {
-        Ok(bytes) => {
-            let bytes = bytes.as_bytes();
-            let copy = || Ok(memory::copy(bytes)?);
-            Ok(if bytes.len() <= DETACH_FROM { copy() } else { supplier.py().detach(copy) })
-        }
-        Err(error) if error.is_instance_of::<PyException>(supplier.py()) => Ok(Err(carry(error))),
-        Err(interrupt) => Err(interrupt),
     }
 }

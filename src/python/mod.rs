@@ -11,20 +11,16 @@ mod guard;
 mod index;
 mod inputs;
 mod inspect;
+mod polling;
 mod reader;
 mod scan;
 mod schema;
 mod values;
 mod writer;
 
-use std::time::Duration;
-
 use pyo3::prelude::*;
 
 use crate::memory::reserve;
-
-/// The longest that a wait goes without looking for Ctrl-C.
-const PATIENCE: Duration = Duration::from_millis(30);
 
 #[global_allocator]
 static ALLOCATOR: reserve::Reserving = reserve::Reserving;
@@ -34,7 +30,7 @@ mod _native {
     #[pymodule_export]
     use super::{
         arrow::{ArrowBatch, ForeignArray, ForeignStream, export_schema, export_stream},
-        catalog::{Assignment, Catalog, Selection, count_cores, count_steps},
+        catalog::{Catalog, Selection, count_cores, count_steps},
         delivery::{Delivery, parse_batch, parse_example},
         encoding::{Columns, encode_example},
         events::{decode_event, encode_event, encode_png, read_scalars, start_event_file},

@@ -7,16 +7,16 @@ use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::PATIENCE;
-use super::catalog::Assignment;
+use super::catalog::{Catalog, EpochArg, Selection};
 use super::delivery::Delivery;
 use super::errors::damage_fields;
 use super::guard::Guarded;
-use super::inputs::{OptionsArg, ShardArg, fetch, shards};
+use super::inputs::{OptionsArg, ShardArg, shards};
+use super::polling::{PATIENCE, fetch};
 use super::values::bytes;
-use crate::frame::Position;
-use crate::read::{Decoded, JobSpec, Pipeline, Poll, Request};
-use crate::{Cursor, Damage, Error};
+use crate::error::{Damage, Error};
+use crate::position::Position;
+use crate::read::{Cursor, Decoded, JobSpec, Pipeline, Poll, Request};
 
 /// Slots as (file, record, offset), the turn, the next file, and the errors skipped.
 type CursorFields = (Vec<(usize, u64, u64)>, usize, usize, u64);
@@ -36,7 +36,7 @@ struct ReaderState {
     /// An error that waits for the damage before it to be reported.
     error: Option<Error>,
     is_closed: bool,
-    /// The thread that has let go of the lock to run Python code, and will come back to finish its turn.
+    /// The thread that has let go of the lock to run Python code, and will come back to finish its action.
     away: Option<ThreadId>,
 }
 
@@ -51,7 +51,7 @@ enum Goal<'a> {
 /// What to do next, once the lock is let go.
 enum Action<'py> {
     Give(Bound<'py, PyAny>),
-    /// A decoded, the row of it, and how many records that delivers.
+    /// A decoded job, the row of it, and how many records that delivers.
     Convert(Py<Delivery>, Decoded, usize, usize),
     Fetch(Request),
     Report(Damage),
@@ -64,11 +64,11 @@ enum Action<'py> {
 impl ReaderState {
     fn stop(&mut self) {
         if let Some(pipeline) = self.pipeline.take() {
-            self.last_cursor = Some(pipeline.cursor());
+            self.last_cursor = pipeline.cursor();
         }
     }
 
-    fn turn<'py>(&mut self, py: Python<'py>, goal: &mut Goal<'_>) -> Action<'py> {
+    fn next_action<'py>(&mut self, py: Python<'py>, goal: &mut Goal<'_>) -> Action<'py> {
         match self.away {
             _ if self.is_closed => return Action::Raise(Err(PyValueError::new_err("the reader is closed"))),
             Some(away) if away == thread::current().id() => {
@@ -92,7 +92,7 @@ impl ReaderState {
             Goal::Peek(delivery) => Some(*delivery),
         };
         pipeline.set_spec(delivery.map_or(&JobSpec::RAW, |delivery| &delivery.get().spec));
-        let turn = take(py, pipeline, goal, delivery).unwrap_or_else(|| {
+        let action = take(py, pipeline, goal, delivery).unwrap_or_else(|| {
             // Getting the GIL back can take milliseconds, so keep it if the next job is ready.
             let poll = match pipeline.poll(Duration::ZERO) {
                 Poll::Pending if pipeline.damage.is_empty() => py.detach(|| pipeline.poll(PATIENCE)),
@@ -100,21 +100,23 @@ impl ReaderState {
             };
             match poll {
                 Poll::Ready | Poll::Pending => {}
-                Poll::Failed(_, damage) if pipeline.damage.is_empty() => {
-                    return Action::Raise(Ok(damage.error));
+                Poll::Failed(_, Damage { error, .. }) | Poll::Aborted(error) => {
+                    match pipeline.damage.is_empty() {
+                        true => return Action::Raise(Ok(error)),
+                        false => self.error = Some(error),
+                    }
                 }
-                Poll::Failed(_, damage) => self.error = Some(damage.error),
                 Poll::Hungry(request) => return Action::Fetch(request),
                 Poll::End => return Action::End,
             }
             Action::Again
         });
-        match turn {
+        match action {
             Action::Convert(..) | Action::Fetch(_) => self.away = Some(thread::current().id()),
             Action::End => self.stop(),
             _ => {}
         }
-        turn
+        action
     }
 
     /// Ends the current thread's absence. `None` if the reader was closed or restarted meanwhile.
@@ -148,14 +150,14 @@ fn take<'py>(
 }
 
 impl Reader {
-    /// Takes turns until the goal is reached, or to the end.
+    /// Acts until the goal is reached, or to the end.
     ///
     /// Records count as delivered only once no more Python code can run, so an interrupt loses none.
     fn drive<'py>(slf: &Bound<'py, Self>, mut goal: Goal<'_>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let (py, guarded) = (slf.py(), &slf.get().0);
         loop {
-            let turn = guarded.lock(py)?.turn(py, &mut goal);
-            match turn {
+            let action = guarded.lock(py)?.next_action(py, &mut goal);
+            match action {
                 Action::Give(value) => return Ok(Some(value)),
                 Action::Convert(delivery, decoded, row, records) => {
                     let value = delivery.get().convert(py, decoded, row).and_then(|value| {
@@ -175,7 +177,7 @@ impl Reader {
                 Action::Fetch(request) => {
                     let fetched = slf.getattr("_supplier").and_then(|supplier| fetch(&supplier, &request));
                     if let (Some(pipeline), bytes) = (guarded.lock(py)?.come_back(), fetched?) {
-                        pipeline.supply(request.unit, bytes);
+                        pipeline.supply(request.lane, bytes);
                     }
                 }
                 Action::Report(damage) => {
@@ -221,11 +223,22 @@ impl Reader {
         Ok(())
     }
 
-    /// Starts on an assignment, which is used up by that.
-    fn _gather(&self, py: Python<'_>, assignment: &mut Assignment, delivery: Py<Delivery>) -> PyResult<()> {
-        let pipeline = Some(Box::new(assignment.pipeline(delivery.get().spec.clone())?));
+    /// Starts on a selection, and returns how many batches it gives.
+    fn _gather(
+        &self,
+        py: Python<'_>,
+        catalog: &Catalog,
+        selection: &Selection,
+        epoch: Option<EpochArg>,
+        options: OptionsArg,
+        delivery: Py<Delivery>,
+    ) -> PyResult<u64> {
+        let (options, spec, takes_long) = (options.convert()?, delivery.get().spec.clone(), epoch.is_some());
+        let start = || catalog.pipeline(selection, epoch, &options, spec);
+        let (pipeline, batches) = if takes_long { py.detach(start) } else { start() }?;
+        let pipeline = Some(Box::new(pipeline));
         *self.0.lock(py)? = ReaderState { pipeline, delivery: Some(delivery), ..ReaderState::default() };
-        Ok(())
+        Ok(batches)
     }
 
     /// Says what to deliver instead of bytes, before anything has been.
@@ -259,8 +272,11 @@ impl Reader {
 
     fn _cursor(&self, py: Python<'_>) -> PyResult<Option<CursorFields>> {
         let state = self.0.lock(py)?;
-        let cursor =
-            state.pipeline.as_ref().map(|pipeline| pipeline.cursor()).or_else(|| state.last_cursor.clone());
+        let cursor = state
+            .pipeline
+            .as_ref()
+            .and_then(|pipeline| pipeline.cursor())
+            .or_else(|| state.last_cursor.clone());
         Ok(cursor.map(|Cursor { slots, turn, next_file, errors }| {
             (
                 slots.into_iter().map(|(file, at)| (file, at.record, at.offset)).collect(),

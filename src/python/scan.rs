@@ -2,13 +2,13 @@
 
 use pyo3::prelude::*;
 
-use super::PATIENCE;
 use super::errors::damage_fields;
-use super::inputs::{OptionsArg, ShardArg, fetch, shards};
+use super::inputs::{OptionsArg, ShardArg, shards};
+use super::polling::run_to_end;
 use super::values::{bytes, list};
+use crate::codec::Codec;
 use crate::index::{Draft, Identity};
-use crate::read::{Poll, Scanner};
-use crate::{Codec, FileReport};
+use crate::read::{FileReport, Scan};
 
 type FileFields<'py> = (u64, u64, Option<&'static str>, Bound<'py, PyAny>);
 
@@ -20,7 +20,7 @@ pub(super) fn scan<'py>(
     supplier: &Bound<'py, PyAny>,
     progress: &Bound<'py, PyAny>,
 ) -> PyResult<Vec<FileFields<'py>>> {
-    let (reports, _) = run(Scanner::new(shards(files), &options.convert()?, false)?, supplier, progress)?;
+    let (reports, _) = run(files, options, false, supplier, progress)?;
     let fields = |report: &FileReport| {
         let damage = report.damage.iter().map(|damage| damage_fields(supplier.py(), damage));
         Ok((report.records, report.bytes, report.codec.map(Codec::name), list(supplier.py(), damage)?))
@@ -38,7 +38,7 @@ pub(super) fn build_indexes<'py>(
     progress: &Bound<'py, PyAny>,
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let py = supplier.py();
-    let (reports, drafts) = run(Scanner::new(shards(files), &options.convert()?, true)?, supplier, progress)?;
+    let (reports, drafts) = run(files, options, true, supplier, progress)?;
     let finish = |(shard, (report, draft)): (usize, (FileReport, Draft))| {
         if let Some(damage) = report.damage.first() {
             return Ok(damage_fields(py, damage)?.0);
@@ -55,18 +55,13 @@ pub(super) fn build_indexes<'py>(
 }
 
 fn run(
-    mut scanner: Scanner,
+    files: Vec<ShardArg>,
+    options: OptionsArg,
+    is_indexing: bool,
     supplier: &Bound<'_, PyAny>,
     progress: &Bound<'_, PyAny>,
 ) -> PyResult<(Vec<FileReport>, Vec<Draft>)> {
-    let py = supplier.py();
-    loop {
-        match py.detach(|| scanner.poll(PATIENCE))? {
-            Poll::End => return Ok(scanner.finish()),
-            Poll::Hungry(request) => scanner.pipeline.supply(request.unit, fetch(supplier, &request)?),
-            _ => {}
-        }
-        py.check_signals()?;
-        progress.call1((scanner.progress(),))?;
-    }
+    let (mut pipeline, mut scan) = Scan::start(shards(files), &options.convert()?, is_indexing)?;
+    run_to_end(&mut pipeline, &mut scan, supplier, |_, done| progress.call1((done,)).map(drop))?;
+    Ok(scan.finish(&pipeline))
 }

@@ -1,47 +1,72 @@
-//! What puts a reader's records in order: the files' own, or that of an [`Assignment`](crate::shuffle::Assignment).
+//! The two ways in which records are put in order. Each owns its lanes.
 
-use super::gather::gatherer::{GatherTask, Gathered};
-use super::shard::lane::Lane;
-use super::stream::cursor::Piece;
-use crate::pool::Ticket;
+use super::gather::{GatherTask, Gathered, Gatherer};
+use super::piece::Next;
+use super::shard::{Caller, LaneDone, LaneTask, Lanes, Request, Shard};
+use super::stream::Sequencer;
 
-pub(super) trait Feed: Send {
-    /// The next piece, if it is ready, with no more than `most` records.
-    fn next(&mut self, most: usize) -> Option<Piece>;
+pub(super) enum Order {
+    Streamed(Sequencer),
+    Gathered(Gatherer),
+}
 
-    fn is_finished(&self) -> bool;
+pub(super) enum OrderTask {
+    Lane(LaneTask),
+    Gather(GatherTask),
+}
 
-    /// The units that are being read, and a few more that are read ahead, by their number.
-    fn lanes(&self) -> &[Lane];
+pub(super) enum OrderDone {
+    Lane(LaneDone),
+    Gather(Gathered),
+}
 
-    fn lanes_mut(&mut self) -> &mut [Lane];
-
-    /// How many of the first lanes are being read.
-    fn active(&self) -> usize;
-
-    /// The lane whose turn it is.
-    fn awaited(&self) -> Option<&Lane>;
-
-    /// Takes from the lanes whatever it holds on to, even while no job has room for it.
-    fn absorb(&mut self) {}
-
-    /// Whether its lanes need bytes now, if the caller is not to wait for many of them later.
-    fn is_behind(&self) -> bool {
-        false
+impl Order {
+    /// A task that brings in more records.
+    pub(super) fn next_task(&mut self) -> Option<OrderTask> {
+        if let Self::Gathered(gatherer) = self
+            && let Some(task) = gatherer.next_task()
+        {
+            return Some(OrderTask::Gather(task));
+        }
+        self.lanes()?.fetch_task().map(OrderTask::Lane)
     }
 
-    fn gather_task(&mut self) -> Option<GatherTask> {
-        None
+    pub(super) fn finish(&mut self, done: OrderDone) {
+        match (self, done) {
+            (Self::Streamed(sequencer), OrderDone::Lane(done)) => sequencer.lanes.finish(done),
+            (Self::Gathered(gatherer), OrderDone::Lane(done)) => gatherer.finish_lane(done),
+            (Self::Gathered(gatherer), OrderDone::Gather(done)) => gatherer.finish(done),
+            (Self::Streamed(_), OrderDone::Gather(_)) => unreachable!("a stream has no such task"),
+        }
     }
 
-    fn finish_gathering(&mut self, _ticket: Ticket, _gathered: Gathered) {}
-
-    fn lane_index(&self, unit: usize) -> Option<usize> {
-        self.lanes().binary_search_by_key(&unit, |lane| lane.unit).ok()
+    /// A gathered batch has its own end, so `most` limits only the records of a stream.
+    pub(super) fn next_piece(&mut self, most: Option<usize>) -> Next {
+        match self {
+            Self::Streamed(sequencer) => sequencer.next_piece(most),
+            Self::Gathered(gatherer) => gatherer.next_piece(),
+        }
     }
 
-    fn lane_mut(&mut self, unit: usize) -> Option<&mut Lane> {
-        let index = self.lane_index(unit)?;
-        Some(&mut self.lanes_mut()[index])
+    /// The bytes that the caller should supply now, if any.
+    pub(super) fn request(&self, caller: Caller) -> Option<Request> {
+        match self {
+            Self::Streamed(sequencer) => sequencer.request(caller),
+            Self::Gathered(gatherer) => gatherer.request(caller),
+        }
+    }
+
+    pub(super) fn lanes(&mut self) -> Option<&mut Lanes> {
+        match self {
+            Self::Streamed(sequencer) => Some(&mut sequencer.lanes),
+            Self::Gathered(gatherer) => gatherer.lanes(),
+        }
+    }
+
+    pub(super) fn shard(&self, shard: usize) -> &Shard {
+        match self {
+            Self::Streamed(sequencer) => &sequencer.shards[shard],
+            Self::Gathered(gatherer) => gatherer.catalog.shard(shard),
+        }
     }
 }

@@ -3,7 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Cursor, JobSpec, Pipeline, Poll, ReadOptions, Shard};
+use super::batch::JobSpec;
+use super::options::ReadOptions;
+use super::pipeline::{Pipeline, Poll};
+use super::shard::Shard;
+use super::stream::Cursor;
 use crate::error::{Damage, Result};
 use crate::memory;
 
@@ -50,7 +54,7 @@ impl ParallelReader {
             match self.0.poll(Duration::MAX) {
                 Poll::Ready => return Ok(self.0.pop_record()),
                 Poll::Pending | Poll::Hungry(_) => {}
-                Poll::Failed(_, damage) => return Err(damage.error),
+                Poll::Failed(_, Damage { error, .. }) | Poll::Aborted(error) => return Err(error),
                 Poll::End => return Ok(None),
             }
         }
@@ -58,7 +62,7 @@ impl ParallelReader {
 
     /// The place after the last record returned.
     pub fn cursor(&self) -> Cursor {
-        self.0.cursor()
+        self.0.cursor().expect("it reads a stream")
     }
 
     /// What [`OnError::Skip`](super::OnError::Skip) has passed over so far.

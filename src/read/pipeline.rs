@@ -4,18 +4,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::batch::jobs::{Cut, Job, JobSpec, Jobs, Stepped};
-use super::gather::catalog::Catalog;
-use super::gather::gatherer::{Gatherer, Gathering};
+use super::batch::{Cut, Job, JobSpec, Jobs, Stepped};
+use super::gather::{Gatherer, Gathering};
 use super::options::ReadOptions;
-use super::order::Feed;
-use super::plan::{ReadPlan, Request};
-use super::shard::context::{Context, Keep, Notes};
-use super::shard::source::Shard;
-use super::stream::cursor::{Content, Cursor, Piece};
-use super::stream::sequencer::Sequencer;
+use super::order::Order;
+use super::piece::Piece;
+use super::plan::{Arrival, ReadPlan};
+use super::shard::{Context, Keep, Notes, Request, Shard};
+use super::stream::{Bookmark, Cursor, Sequencer};
 use crate::error::{Damage, Error, Result};
-use crate::frame::Position;
 use crate::framer::Run;
 use crate::pool::{Pool, thread_count};
 
@@ -28,18 +25,17 @@ pub(crate) enum Poll {
     Hungry(Request),
     /// A fault in this shard. Every record before it has been delivered, and reading can go on.
     Failed(usize, Damage),
+    /// A fault after which there is nothing more.
+    Aborted(Error),
     End,
 }
 
 pub(crate) struct Pipeline<T: Send + 'static> {
     pool: Pool<ReadPlan<T>>,
     context: Arc<Context>,
-    /// Where gathered records come from.
-    catalog: Option<Arc<Catalog>>,
-    starts: Arc<[Position]>,
     spec: JobSpec<T>,
-    /// Stands before the current job's remaining pieces.
-    delivered: Cursor,
+    /// In a stream, it stands before the current job's remaining pieces.
+    delivered: Option<Bookmark>,
     current: VecDeque<Piece>,
     /// The current job's output, and how many of its records have been delivered.
     pub output: Option<T>,
@@ -70,56 +66,28 @@ impl<T: Send + 'static> Pipeline<T> {
         spec: JobSpec<T>,
         cursor: Option<Cursor>,
     ) -> Result<Self> {
-        let starts: Arc<[Position]> = match options.byte_offsets.len() {
-            0 => vec![Position::default(); shards.len()].into(),
-            count if count == shards.len() => {
-                options.byte_offsets.iter().map(|&offset| Position { record: 0, offset }).collect()
-            }
-            count => {
-                return Err(Error::invalid(format!(
-                    "byte_offsets has {count} offsets for {} files",
-                    shards.len()
-                )));
-            }
-        };
         let threads = thread_count(options.threads);
         let width = options.interleave.get().max(if options.ordered { 1 } else { threads });
-        let cursor = cursor.unwrap_or_else(|| Cursor::start(&starts, width));
-        cursor.validate(shards.len(), width)?;
-        let context =
-            Context::new(keep, options.chunk_len(width.min(shards.len())), threads, shards, options);
-        let lookahead = if options.ordered { (threads - 1).min(16) } else { 0 };
-        let feed =
-            Sequencer::new(Arc::clone(&context), Arc::clone(&starts), cursor.clone(), options, lookahead);
-        Ok(Self::over(Box::new(feed), context, spec, threads, starts, cursor))
+        let bookmark = Bookmark::new(shards.len(), width, &options.byte_offsets, cursor)?;
+        let context = Context::new(options, threads, width.min(shards.len()), keep);
+        let sequencer = Sequencer::new(Arc::clone(&context), shards, options, bookmark.clone());
+        Ok(Self::over(Order::Streamed(sequencer), context, spec, Some(bookmark)))
     }
 
-    /// Gives a share's records, for [`Cut::Breaks`]. It ends at the first fault in
-    /// a file, and its cursor means nothing.
-    pub(crate) fn gathering(gathering: Gathering, options: &ReadOptions, spec: JobSpec<T>) -> Self {
+    /// Gives an assignment's records, for [`Cut::Marked`]. It ends at the first fault in a file.
+    pub(crate) fn gathering(gathering: Gathering<'_>, options: &ReadOptions, spec: JobSpec<T>) -> Self {
         let threads = thread_count(options.threads);
-        let context = Context::new(Keep::Payloads, options.chunk_len(threads), threads, Vec::new(), options);
-        let (catalog, starts) = (Some(Arc::clone(&gathering.catalog)), [Position::default()]);
-        let feed = Box::new(Gatherer::new(&context, gathering, threads));
-        Self { catalog, ..Self::over(feed, context, spec, threads, starts.into(), Cursor::start(&starts, 1)) }
+        let context = Context::new(options, threads, threads, Keep::Payloads);
+        Self::over(Order::Gathered(Gatherer::new(Arc::clone(&context), gathering)), context, spec, None)
     }
 
-    fn over(
-        feed: Box<dyn Feed>,
-        context: Arc<Context>,
-        spec: JobSpec<T>,
-        threads: usize,
-        starts: Arc<[Position]>,
-        cursor: Cursor,
-    ) -> Self {
-        let jobs = Jobs::new(spec.clone(), context.chunk_len, threads);
+    fn over(order: Order, context: Arc<Context>, spec: JobSpec<T>, delivered: Option<Bookmark>) -> Self {
+        let jobs = Jobs::new(spec.clone(), context.chunk_len, context.threads);
         Self {
-            pool: Pool::new(ReadPlan::new(Arc::clone(&context), feed, jobs, threads), threads),
+            pool: Pool::new(ReadPlan::new(order, jobs), context.threads),
             context,
-            catalog: None,
-            starts,
             spec,
-            delivered: cursor,
+            delivered,
             current: VecDeque::new(),
             output: None,
             consumed: 0,
@@ -138,21 +106,10 @@ impl<T: Send + 'static> Pipeline<T> {
         if let Some((shard, damage)) = self.shortage.take_if(|_| self.consumed > 0) {
             return Poll::Failed(shard, damage);
         }
-        let arrival = self.pool.wait(patience, |plan, stalled| {
-            if let Some(request) = plan.feed.is_behind().then(|| plan.request(false)).flatten() {
-                return Some(Err(Poll::Hungry(request)));
-            }
-            let job = plan.jobs.pop();
-            plan.cut_jobs();
-            match job.or_else(|| plan.jobs.pop()) {
-                Some(job) => Some(Ok(job)),
-                None if plan.jobs.is_empty() && plan.feed.is_finished() => Some(Err(Poll::End)),
-                None => plan.request(stalled).map(|request| Err(Poll::Hungry(request))),
-            }
-        });
-        match arrival {
-            Some(Ok((job, output))) => self.accept(job, output),
-            Some(Err(poll)) => poll,
+        match self.pool.wait(patience, ReadPlan::arrival) {
+            Some(Arrival::Job(job, output)) => self.accept(job, output),
+            Some(Arrival::Hungry(request)) => Poll::Hungry(request),
+            Some(Arrival::End) => Poll::End,
             None => Poll::Pending,
         }
     }
@@ -163,15 +120,15 @@ impl<T: Send + 'static> Pipeline<T> {
         while self.current.front()?.run()?.is_empty() {
             self.retire_front();
         }
-        match &mut self.current.front_mut()?.content {
-            Content::Records(run) => run.pop(),
+        match self.current.front_mut()? {
+            Piece::Records(run) => run.pop(),
             _ => None,
         }
     }
 
-    /// The current job's remaining records, by shard.
-    pub(crate) fn runs(&self) -> impl Iterator<Item = (usize, &Run)> {
-        self.current.iter().filter_map(|piece| Some((piece.shard, piece.run()?)))
+    /// The current job's remaining records.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.current.iter().filter_map(Piece::run)
     }
 
     /// Counts up to `most` of the current job's records as delivered, and returns how many.
@@ -180,7 +137,7 @@ impl<T: Send + 'static> Pipeline<T> {
         while count < most
             && let Some(piece) = self.current.front_mut()
         {
-            if let Content::Records(run) = &mut piece.content {
+            if let Piece::Records(run) = piece {
                 count += run.split_to(run.len().min(most - count)).len();
                 if !run.is_empty() {
                     break;
@@ -195,25 +152,19 @@ impl<T: Send + 'static> Pipeline<T> {
         count
     }
 
-    /// Where the caller stands, however much has been read ahead.
-    pub(crate) fn cursor(&self) -> Cursor {
-        let mut cursor = self.delivered.clone();
-        match self.current.front().and_then(|piece| Some((piece, piece.run()?))) {
-            Some((piece, run)) if run.is_empty() => cursor.advance(piece, &self.starts),
-            Some((piece, run)) => cursor.slots[piece.slot].1 = run.position(0),
-            None => {}
-        }
-        cursor
+    /// Where the caller stands in a stream, however much has been read ahead.
+    pub(crate) fn cursor(&self) -> Option<Cursor> {
+        self.bookmark().map(|bookmark| bookmark.cursor)
     }
 
-    /// Answers a [`Poll::Hungry`]. No bytes mean the unit's end.
-    pub(crate) fn supply(&self, unit: usize, bytes: std::io::Result<Vec<u8>>) {
-        self.pool.update(|plan| plan.feed.lane_mut(unit).map(|lane| lane.supply(bytes)));
+    /// Answers a [`Poll::Hungry`]. No bytes mean the lane's end.
+    pub(crate) fn supply(&self, lane: usize, bytes: std::io::Result<Vec<u8>>) {
+        self.pool.update(|plan| plan.order.lanes().map(|lanes| lanes.supply(lane, bytes)));
     }
 
-    /// The stored bytes fetched so far.
+    /// The stored bytes that lanes have fetched so far.
     pub(crate) fn progress(&self) -> u64 {
-        self.pool.update(|plan| plan.progress)
+        self.pool.update(|plan| plan.order.lanes().map_or(0, |lanes| lanes.progress))
     }
 
     pub(super) fn take_notes(&self) -> Notes {
@@ -232,7 +183,17 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Makes the current job again, when its output was taken but could not be delivered.
     pub(crate) fn redo(&mut self) {
         self.shortage = None;
-        self.recut(usize::MAX);
+        self.recut(None);
+    }
+
+    fn bookmark(&self) -> Option<Bookmark> {
+        let mut bookmark = self.delivered.clone()?;
+        match self.current.front() {
+            Some(piece @ Piece::Records(run)) if run.is_empty() => bookmark.advance(piece),
+            Some(Piece::Records(run)) => bookmark.approach(run),
+            _ => {}
+        }
+        Some(bookmark)
     }
 
     fn pass_lost(&mut self) {
@@ -242,12 +203,12 @@ impl<T: Send + 'static> Pipeline<T> {
         }
     }
 
-    /// Gives back all that is undelivered, to be cut again with at most `first_limit` records in the first job.
-    fn recut(&mut self, first_limit: usize) {
+    /// Gives back all that is undelivered, to be cut again with any `first_limit` on the first job's records.
+    fn recut(&mut self, first_limit: Option<usize>) {
         if self.current.front().and_then(Piece::run).is_some_and(Run::is_empty) {
             self.retire_front();
         }
-        self.delivered = self.cursor();
+        self.delivered = self.bookmark();
         self.output = None;
         let (pieces, spec) = (std::mem::take(&mut self.current), self.spec.clone());
         self.pool.update(|plan| plan.jobs.reset(pieces, spec, first_limit));
@@ -264,8 +225,8 @@ impl<T: Send + 'static> Pipeline<T> {
         }
         // The damage inside a batch is known before the batch is handed out.
         for piece in &mut self.current {
-            if let Content::Skipped(damage, _) = &mut piece.content {
-                self.damage.extend(damage.take().map(|damage| (piece.shard, damage)));
+            if let Piece::Skipped { shard, damage, .. } = piece {
+                self.damage.extend(damage.take().map(|damage| (*shard, damage)));
             }
         }
         self.settle().unwrap_or(Poll::Pending)
@@ -282,7 +243,7 @@ impl<T: Send + 'static> Pipeline<T> {
         if index > 0 && !self.spec.drops_remainder() {
             let is_reported = is_shared_shortage && matches!(self.spec.cut, Cut::Batch { .. });
             self.shortage = is_reported.then(|| self.blame(index, error));
-            self.recut(index);
+            self.recut(Some(index));
             return Poll::Pending;
         }
         let (shard, damage) = self.blame(index, error);
@@ -296,44 +257,44 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Places an error at one of the current job's records.
     fn blame(&self, mut index: usize, error: Error) -> (usize, Damage) {
-        let holder =
-            self.runs().find(|(_, run)| index.checked_sub(run.len()).map(|rest| index = rest).is_none());
-        let (shard, run) = holder.expect("the step named one of its records");
-        let length = Some(run.position(index + 1).offset - run.position(index).offset);
-        let error = match &self.catalog {
-            Some(catalog) => catalog.blame(run.origin(index, shard), error),
-            None => error.at(run.position(index)).in_file(&self.context.shards[shard].name),
-        };
-        (shard, Damage { error, length, guessed: false })
+        let holder = self.runs().find(|run| index.checked_sub(run.len()).map(|rest| index = rest).is_none());
+        let run = holder.expect("the step named one of its records");
+        let (origin, length) = (run.origin(index), Some(run.frame(index).len() as u64));
+        let error = self.pool.update(|plan| error.in_file(&plan.order.shard(origin.shard).name));
+        (origin.shard, Damage { error: error.at(origin.position), length, guessed: false })
     }
 
     /// Passes whatever lies before the current job's next record or fault. `None` if the job is over.
     fn settle(&mut self) -> Option<Poll> {
-        loop {
-            let piece = self.current.front_mut()?;
-            match &piece.content {
-                Content::Records(run) if !run.is_empty() => return Some(Poll::Ready),
-                Content::Failed(_) => {
-                    let shard = piece.shard;
-                    let Content::Failed(damage) = std::mem::replace(&mut piece.content, Content::End) else {
-                        unreachable!("matched above");
-                    };
+        while self.current.front()?.run().is_none_or(Run::is_empty) {
+            match self.current.pop_front()? {
+                Piece::Failed { shard, damage } => {
+                    self.current.push_front(Piece::ShardEnd { shard });
                     // A cursor saved now stays at a failure that may pass, so a restart loses nothing.
                     if !damage.error.may_pass() {
                         self.retire_front();
                     }
                     return Some(Poll::Failed(shard, damage));
                 }
-                _ => self.retire_front(),
+                Piece::Aborted(error) => return Some(Poll::Aborted(error)),
+                piece => self.retire(piece),
             }
         }
+        Some(Poll::Ready)
     }
 
     fn retire_front(&mut self) {
-        let Some(piece) = self.current.pop_front() else { return };
-        self.delivered.advance(&piece, &self.starts);
-        if let Content::Skipped(Some(damage), _) = piece.content {
-            self.damage.push_back((piece.shard, damage));
+        if let Some(piece) = self.current.pop_front() {
+            self.retire(piece);
+        }
+    }
+
+    fn retire(&mut self, piece: Piece) {
+        if let Some(bookmark) = &mut self.delivered {
+            bookmark.advance(&piece);
+        }
+        if let Piece::Skipped { shard, damage: Some(damage), .. } = piece {
+            self.damage.push_back((shard, damage));
         }
     }
 }

@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
-use super::ReadOptions;
+use super::options::ReadOptions;
 use crate::codec::{Flow, Stream};
 use crate::error::{Damage, Result};
-use crate::frame::Position;
-use crate::framer::{Found, Framer};
+use crate::framer::{Found, Framer, Origin};
 use crate::memory;
 use crate::memory::buffer::Spares;
 
@@ -44,7 +43,7 @@ impl<R: Read> Reader<R> {
     pub fn with_options(input: R, options: &ReadOptions) -> Self {
         Self {
             stream: Stream::new(input, options.compression, options.chunk_len(1)),
-            framer: Framer::new(options.rules, Position::default(), None, Spares::default()),
+            framer: Framer::new(options.rules, Origin::default(), None, Spares::default()),
             options: options.clone(),
             chunks: Spares::default(),
             found: VecDeque::new(),

@@ -102,9 +102,9 @@ impl Step<Decoded> for DecodeStep {
         })
     }
 
-    fn weight(&self, product: &Decoded) -> usize {
+    fn weight(&self, output: &Decoded) -> usize {
         let of_columns = |decoded: &OwnedColumns| decoded.borrow_dependent().iter().map(Column::weight).sum();
-        match product {
+        match output {
             Decoded::Batch(decoded) | Decoded::Rows(decoded) => of_columns(decoded),
             Decoded::Records(decoded) => of_columns(decoded),
             Decoded::Untyped(decoded) => decoded.borrow_dependent().weight(),
@@ -123,7 +123,7 @@ impl Step<Decoded> for DecodeStep {
 }
 
 impl Decoded {
-    /// Another handle on a product that is delivered one record at a time.
+    /// Another handle on an output that is delivered one record at a time.
     pub(crate) fn share(&self) -> Option<Self> {
         match self {
             Self::Records(decoded) => Some(Self::Records(Arc::clone(decoded))),

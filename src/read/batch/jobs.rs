@@ -6,8 +6,7 @@ use std::sync::Arc;
 use crate::error::Error;
 use crate::framer::Run;
 use crate::pool::{InOrder, Ticket};
-use crate::read::order::Feed;
-use crate::read::stream::cursor::{Content, Piece};
+use crate::read::piece::{Next, Piece};
 
 use crate::memory::budget;
 
@@ -38,8 +37,8 @@ pub(crate) enum Cut {
     Batch { size: usize, drop_remainder: bool },
     /// After the record that reaches this many bytes, across files, or before an error or the end.
     Bytes(usize),
-    /// At the feed's breaks. A job that an error cuts short is left out.
-    Breaks,
+    /// Where the order itself ends a batch. A job that an error cuts short is left out.
+    Marked,
 }
 
 /// How jobs are made.
@@ -59,7 +58,18 @@ impl<T> JobSpec<T> {
     }
 
     pub(crate) fn drops_remainder(&self) -> bool {
-        matches!(self.cut, Cut::Batch { drop_remainder: true, .. } | Cut::Breaks)
+        matches!(self.cut, Cut::Batch { drop_remainder: true, .. } | Cut::Marked)
+    }
+
+    fn most_records(&self) -> Option<usize> {
+        match self.cut {
+            Cut::Batch { size, .. } => Some(size),
+            Cut::Marked => None,
+            Cut::Loose | Cut::Bytes(_) => {
+                let least_weight = self.step.as_ref().map_or(0, |step| step.least_record_weight());
+                Some((budget::WAITING_JOBS / least_weight.max(1)).max(1))
+            }
+        }
     }
 }
 
@@ -87,8 +97,9 @@ pub(crate) struct StepTask<T> {
 
 pub(crate) struct Jobs<T> {
     spec: JobSpec<T>,
-    /// A lower limit on the next job's records.
-    next_limit: usize,
+    /// The most records in the open job, if there is such a limit.
+    most_records: Option<usize>,
+    has_all_pieces: bool,
     /// Pieces that were taken and given back. They come first.
     returned: VecDeque<Piece>,
     open: Job,
@@ -105,8 +116,9 @@ pub(crate) struct Jobs<T> {
 impl<T> Jobs<T> {
     pub(crate) fn new(spec: JobSpec<T>, chunk_len: usize, threads: usize) -> Self {
         Self {
+            most_records: spec.most_records(),
+            has_all_pieces: false,
             spec,
-            next_limit: usize::MAX,
             returned: VecDeque::new(),
             open: Job::default(),
             sealed: VecDeque::new(),
@@ -119,40 +131,30 @@ impl<T> Jobs<T> {
         }
     }
 
-    /// Takes in what the feed has ready, as far as there is room.
-    pub(crate) fn fill(&mut self, feed: &mut dyn Feed) {
+    /// Takes in what an order has ready, as far as there is room. It is told the most records that fit.
+    pub(crate) fn fill(&mut self, mut next_piece: impl FnMut(Option<usize>) -> Next) {
         let is_loose = self.spec.cut == Cut::Loose;
-        let least_weight = self.spec.step.as_ref().map_or(0, |step| step.least_record_weight());
-        let affordable = (budget::WAITING_JOBS / least_weight.max(1)).max(1);
         while self.has_room() {
-            let (most_records, most_bytes, most_weight) = match self.spec.cut {
-                Cut::Loose => (affordable, usize::MAX, self.chunk_len),
-                Cut::Batch { size, .. } => (size, usize::MAX, usize::MAX),
-                // A pipe that trickles can fill a whole buffer with one record.
-                Cut::Bytes(bytes) => (affordable, bytes, budget::WAITING_JOBS),
-                Cut::Breaks => (usize::MAX, usize::MAX, usize::MAX),
-            };
-            let limit = most_records.min(self.next_limit);
-            let Some(piece) = self.next_piece(feed, limit - self.open.records, most_bytes - self.open.bytes)
-            else {
-                if is_loose || feed.is_finished() {
-                    self.seal();
+            let room = self.most_records.map(|most| most - self.open.records);
+            let piece = match self.returned.pop_front().map_or_else(|| next_piece(room), Next::Piece) {
+                Next::Piece(piece) => self.trim(piece, room),
+                Next::NotYet if is_loose => return self.seal(),
+                Next::NotYet => return,
+                Next::Finished => {
+                    self.has_all_pieces = true;
+                    return self.seal();
                 }
-                return;
             };
-            let has_failed = matches!(piece.content, Content::Failed(_));
-            let is_break = matches!(piece.content, Content::Break);
+            let has_failed = matches!(piece, Piece::Failed { .. } | Piece::Aborted(_));
             if self.open.records > 0 && (has_failed || (is_loose && piece.run().is_none())) {
                 self.seal();
             }
+            let is_last = has_failed || matches!(piece, Piece::BatchEnd);
             self.open.records += piece.run().map_or(0, Run::len);
             self.open.bytes += piece.run().map_or(0, Run::framed_len);
             self.open.weight += size_of::<Piece>() + piece.run().map_or(0, Run::weight);
             self.open.pieces.push_back(piece);
-            let is_full = self.open.records == limit
-                || self.open.bytes >= most_bytes
-                || self.open.weight >= most_weight;
-            if has_failed || is_break || is_full {
+            if is_last || self.is_open_job_full() {
                 self.seal();
             }
         }
@@ -172,8 +174,8 @@ impl<T> Jobs<T> {
         }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.sealed.is_empty() && self.returned.is_empty()
+    pub(crate) fn is_finished(&self) -> bool {
+        self.has_all_pieces && self.sealed.is_empty() && self.returned.is_empty()
     }
 
     /// The oldest job, once its step has run.
@@ -186,9 +188,15 @@ impl<T> Jobs<T> {
     }
 
     /// Undoes every cut, and takes back `undelivered` pieces that came before. Later jobs have `spec`,
-    /// and the first of them at most `next_limit` records.
-    pub(crate) fn reset(&mut self, mut undelivered: VecDeque<Piece>, spec: JobSpec<T>, next_limit: usize) {
-        (self.spec, self.next_limit, self.sealed_weight, self.output_weight) = (spec, next_limit, 0, 0);
+    /// and the first of them no more records than any `first_limit`.
+    pub(crate) fn reset(
+        &mut self,
+        mut undelivered: VecDeque<Piece>,
+        spec: JobSpec<T>,
+        first_limit: Option<usize>,
+    ) {
+        self.most_records = spec.most_records().into_iter().chain(first_limit).min();
+        (self.spec, self.sealed_weight, self.output_weight) = (spec, 0, 0);
         self.outputs.clear();
         self.tasks.clear();
         undelivered
@@ -197,22 +205,29 @@ impl<T> Jobs<T> {
         self.returned = undelivered;
     }
 
-    /// It has at most `records`, and none that starts beyond `bytes`.
-    fn next_piece(&mut self, feed: &mut dyn Feed, records: usize, bytes: usize) -> Option<Piece> {
-        let mut piece = self.returned.pop_front().or_else(|| feed.next(records))?;
-        if let Content::Records(run) = &mut piece.content
-            && let count = run.count_to_reach(bytes).min(records)
-            && count < run.len()
-        {
-            let first = Piece {
-                slot: piece.slot,
-                shard: piece.shard,
-                content: Content::Records(run.split_to(count)),
-            };
-            self.returned.push_front(piece);
-            return Some(first);
+    /// The part of a piece that fits the open job. The rest comes next.
+    fn trim(&mut self, mut piece: Piece, room: Option<usize>) -> Piece {
+        let Piece::Records(run) = &mut piece else { return piece };
+        let mut count = run.len().min(room.unwrap_or(run.len()));
+        if let Cut::Bytes(bytes) = self.spec.cut {
+            count = count.min(run.count_to_reach(bytes - self.open.bytes));
         }
-        Some(piece)
+        if count == run.len() {
+            return piece;
+        }
+        let first = run.split_to(count);
+        self.returned.push_front(piece);
+        Piece::Records(first)
+    }
+
+    fn is_open_job_full(&self) -> bool {
+        self.most_records == Some(self.open.records)
+            || match self.spec.cut {
+                Cut::Loose => self.open.weight >= self.chunk_len,
+                // A pipe that trickles can fill a whole buffer with one record.
+                Cut::Bytes(bytes) => self.open.bytes >= bytes || self.open.weight >= budget::WAITING_JOBS,
+                Cut::Batch { .. } | Cut::Marked => false,
+            }
     }
 
     fn has_room(&self) -> bool {
@@ -232,7 +247,7 @@ impl<T> Jobs<T> {
         let mut job = std::mem::take(&mut self.open);
         job.is_dropped = match self.spec.cut {
             Cut::Batch { size, drop_remainder } => drop_remainder && job.records < size,
-            Cut::Breaks => !job.pieces.back().is_some_and(|piece| matches!(piece.content, Content::Break)),
+            Cut::Marked => !job.pieces.back().is_some_and(|piece| matches!(piece, Piece::BatchEnd)),
             Cut::Loose | Cut::Bytes(_) => false,
         };
         let ticket = self.outputs.ticket();
@@ -244,7 +259,7 @@ impl<T> Jobs<T> {
             _ => self.outputs.put(ticket, (None, 0)),
         }
         if job.records > 0 {
-            self.next_limit = usize::MAX;
+            self.most_records = self.spec.most_records();
         }
         self.sealed_weight += job.weight;
         self.sealed.push_back(job);

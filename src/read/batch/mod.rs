@@ -1,5 +1,10 @@
-//! Ordered records on their way to what the caller gets.
+//! Ordered records on their way to what the caller gets: cut into jobs, and put through a step.
 
 #[cfg(feature = "python")]
-pub(super) mod decode;
-pub(super) mod jobs;
+mod decode;
+mod jobs;
+
+#[cfg(feature = "python")]
+pub(crate) use decode::{DecodeStep, Decoded};
+pub(crate) use jobs::{Cut, JobSpec, Step, Stepped};
+pub(super) use jobs::{Job, Jobs, StepTask};

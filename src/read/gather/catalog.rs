@@ -6,28 +6,26 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
-use super::point_reads;
 use crate::codec::Codec;
 use crate::error::{Error, Result};
 use crate::file::LocalFile;
-use crate::frame::{self, OVERHEAD, Position};
-use crate::framer::{Origin, Run};
+use crate::frame::{self, OVERHEAD};
+use crate::framer::Origin;
 use crate::index::{self, Offsets};
-use crate::memory::buffer::Spares;
-use crate::read::options::ReadOptions;
-use crate::read::shard::source::{Access, Shard};
+use crate::position::Position;
+use crate::read::shard::{Access, Shard};
 use crate::shuffle::{Outline, Stretches};
 
 /// It takes no lock, so it stays usable in a forked child whatever other threads were doing.
 pub(crate) struct Catalog {
-    pub(crate) entries: Vec<CatalogEntry>,
+    pub(super) entries: Vec<CatalogEntry>,
     /// The records up to the end of each shard.
     ends: Vec<u64>,
     /// Whether the counts come from a listing of plain files, which may be read without an index.
     is_listed: bool,
 }
 
-pub(crate) struct CatalogEntry {
+pub(super) struct CatalogEntry {
     pub shard: Shard,
     /// The stored size.
     pub size: u64,
@@ -76,7 +74,7 @@ impl Catalog {
     }
 
     /// Cuts records at the ends of shards, and numbers them within those.
-    pub(crate) fn split(&self, mut records: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
+    pub(super) fn split(&self, mut records: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
         std::iter::from_fn(move || {
             let (shard, first) = (!records.is_empty()).then(|| self.locate(records.start))?;
             let count = records.end.min(self.ends[shard]) - records.start;
@@ -92,15 +90,13 @@ impl Catalog {
         (0..holds_any.len()).filter(|shard| holds_any[*shard]).collect()
     }
 
-    /// Reads one record on the caller's thread, if one read can give it.
-    pub(crate) fn read_directly(&self, record: u64, options: &ReadOptions) -> Option<Result<Run>> {
-        let is_direct = self.entries[self.locate(record).0].is_direct();
-        is_direct.then(|| point_reads::read(self, &[record], options.rules, &Spares::default()))
+    pub(crate) fn shard(&self, shard: usize) -> &Shard {
+        &self.entries[shard].shard
     }
 
     /// Places an error at a record that was gathered from here.
     pub(crate) fn blame(&self, origin: Origin, error: Error) -> Error {
-        error.at(origin.position).in_file(&self.entries[origin.shard].shard.name)
+        error.at(origin.position).in_file(&self.shard(origin.shard).name)
     }
 
     /// What the block shuffle goes by. It does not depend on which indexes are loaded, or on their format.
@@ -116,29 +112,29 @@ impl Catalog {
 
 impl CatalogEntry {
     #[inline]
-    pub(crate) fn offsets(&self) -> Option<&Offsets> {
+    pub(super) fn offsets(&self) -> Option<&Offsets> {
         self.offsets.get()
     }
 
     /// The mean framed size, rounded up.
-    pub(crate) fn record_len(&self) -> u64 {
+    pub(super) fn record_len(&self) -> u64 {
         let bytes = self.offsets().map_or(self.size, |offsets| offsets.bytes);
         bytes.div_ceil(self.records.max(1)).max(OVERHEAD as u64)
     }
 
-    pub(crate) fn is_seekable(&self) -> bool {
+    pub(super) fn is_seekable(&self) -> bool {
         self.offsets().is_some_and(|offsets| offsets.codec == Codec::None || offsets.codec.has_seek_points())
     }
 
     /// Whether one read gives any one record.
-    pub(crate) fn is_direct(&self) -> bool {
+    pub(super) fn is_direct(&self) -> bool {
         matches!(self.shard.access, Access::Local(_))
             && self.offsets().is_some_and(|offsets| offsets.codec == Codec::None)
     }
 
     /// The open file, or `None` if the caller supplies the bytes.
     #[inline]
-    pub(crate) fn file(&self) -> Result<Option<&Arc<LocalFile>>> {
+    pub(super) fn file(&self) -> Result<Option<&Arc<LocalFile>>> {
         let Access::Local(path) = &self.shard.access else { return Ok(None) };
         let open = || {
             let file = File::open(path)?;
@@ -157,7 +153,7 @@ impl CatalogEntry {
 
     /// Checks that a frame with a valid header is the one that was indexed under its number.
     #[inline]
-    pub(crate) fn confirm(&self, frame: &[u8], length: u64, at: Position) -> Result<()> {
+    pub(super) fn confirm(&self, frame: &[u8], length: u64, at: Position) -> Result<()> {
         let Some(offsets) = self.offsets() else { return Ok(()) };
         let is_same = offsets.extent(at.record) == (at.offset..at.offset + frame.len() as u64)
             && length == (frame.len() - OVERHEAD) as u64
@@ -166,7 +162,7 @@ impl CatalogEntry {
     }
 
     /// The error for a file that turns out to have other than its number of records.
-    pub(crate) fn miscounted(&self, fewer_or_more: &str) -> Error {
+    pub(super) fn miscounted(&self, fewer_or_more: &str) -> Error {
         index::invalid(format!(
             "the file has {fewer_or_more} than the {} records listed for it",
             self.records

@@ -1,7 +1,12 @@
-//! Chosen records, in any order.
+//! Chosen records in any order, found by index.
 
-pub(super) mod catalog;
-pub(super) mod gatherer;
-pub(super) mod point_reads;
-pub(super) mod span;
-pub(super) mod windows;
+mod catalog;
+mod gatherer;
+mod point_reads;
+mod span;
+mod windows;
+
+pub(crate) use catalog::Catalog;
+pub(crate) use gatherer::Gathering;
+pub(super) use gatherer::{GatherTask, Gathered, Gatherer};
+pub(crate) use point_reads::read_one;

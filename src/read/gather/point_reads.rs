@@ -1,21 +1,28 @@
 //! Reads chosen records of plain local files, each from where its index puts it.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::catalog::{Catalog, CatalogEntry};
 use crate::error::{ErrorKind, Result};
-use crate::frame::{self, OVERHEAD, Position};
+use crate::frame::{self, OVERHEAD};
 use crate::framer::{Origin, Rules, Run};
 use crate::memory::buffer::Spares;
+use crate::position::Position;
+use crate::read::options::ReadOptions;
+use crate::read::shard::waited_for_disk;
 
-/// A read from the page cache takes about a microsecond, and one from a disk a hundred or more.
-const SLOW_READ: Duration = Duration::from_micros(60);
 /// How many reads go by between two looks at the clock.
 const READS_TIMED: usize = 4;
 
+/// Reads one record on the caller's thread, if one read can give it.
+pub(crate) fn read_one(catalog: &Catalog, record: u64, options: &ReadOptions) -> Option<Result<Run>> {
+    let is_direct = catalog.entries[catalog.locate(record).0].is_direct();
+    is_direct.then(|| read(catalog, &[record], options.rules, &Spares::default()))
+}
+
 /// Reads and verifies `records`, whose shards must be [direct](CatalogEntry::is_direct).
-pub(crate) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Spares) -> Result<Run> {
+pub(super) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Spares) -> Result<Run> {
     let (mut origins, mut bounds) =
         (Vec::with_capacity(records.len()), Vec::with_capacity(records.len() + 1));
     let mut end = 0;
@@ -42,7 +49,7 @@ pub(crate) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Sp
         };
         catalog.blame(origins[0], error)
     })?;
-    let mut clock = (records.len() > READS_TIMED).then(Instant::now);
+    let mut clock = (records.len() > READS_TIMED).then(|| (Instant::now(), 0));
     for (turn, group) in neighbours(&origins).enumerate() {
         let (first, entry) = (origins[group.start], &catalog.entries[origins[group.start].shard]);
         let file =
@@ -52,8 +59,9 @@ pub(crate) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Sp
         {
             return Err(catalog.blame(first, error));
         }
-        if let Some(since) = clock.filter(|_| turn % READS_TIMED == READS_TIMED - 1) {
-            clock = Some(Instant::now()).filter(|now| *now - since < SLOW_READ);
+        if let Some((since, start)) = clock.filter(|_| turn % READS_TIMED == READS_TIMED - 1) {
+            let (now, end) = (Instant::now(), bounds[group.end]);
+            clock = (!waited_for_disk(end - start, now - since)).then_some((now, end));
             if clock.is_none() {
                 read_soon(catalog, &origins[group.end..], &bounds[group.end..]);
             }

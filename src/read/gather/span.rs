@@ -6,17 +6,18 @@ use std::sync::Arc;
 use super::catalog::{Catalog, CatalogEntry};
 use crate::codec::Codec;
 use crate::error::Result;
-use crate::frame::{OVERHEAD, Position};
+use crate::frame::OVERHEAD;
 use crate::framer::{Found, Origin, Run};
 use crate::memory::buffer::Spares;
 use crate::memory::{self, Allocated, TryVec, budget};
-use crate::read::shard::source::{Access, Source};
+use crate::position::Position;
+use crate::read::shard::{Access, Context, Source, Unit};
 
 /// The most unwanted bytes that are cheaper to read than a second read or request is.
 const LOCAL_GAP: u64 = 16 << 10;
 const REMOTE_GAP: u64 = 256 << 10;
 
-pub(crate) struct Span {
+pub(super) struct Span {
     catalog: Arc<Catalog>,
     pub shard: usize,
     /// Record numbers in the shard, ascending. There is at least one.
@@ -25,7 +26,7 @@ pub(crate) struct Span {
 
 impl Span {
     /// Adds `records`, numbered through the catalog, to a list of spans.
-    pub(crate) fn add(spans: &mut Vec<Self>, catalog: &Arc<Catalog>, records: Range<u64>) -> Allocated {
+    pub(super) fn add(spans: &mut Vec<Self>, catalog: &Arc<Catalog>, records: Range<u64>) -> Allocated {
         for (shard, mut records) in catalog.split(records) {
             let entry = &catalog.entries[shard];
             let most = if entry.is_seekable() { budget::SPAN.div_ceil(entry.record_len()) } else { u64::MAX };
@@ -44,12 +45,12 @@ impl Span {
         Ok(())
     }
 
-    pub(crate) fn entry(&self) -> &CatalogEntry {
+    pub(super) fn entry(&self) -> &CatalogEntry {
         &self.catalog.entries[self.shard]
     }
 
     /// Where framing begins.
-    pub(crate) fn start(&self) -> Position {
+    fn first(&self) -> Position {
         let record = self.wanted[0].start;
         self.entry()
             .offsets()
@@ -57,8 +58,8 @@ impl Span {
     }
 
     /// The stored bytes that it may need.
-    pub(crate) fn stored(&self) -> Range<u64> {
-        let (entry, start, end) = (self.entry(), self.start().offset, self.end_offset());
+    pub(super) fn stored(&self) -> Range<u64> {
+        let (entry, start, end) = (self.entry(), self.first().offset, self.end_offset());
         match entry.offsets() {
             Some(offsets) if offsets.codec == Codec::None => start..end.unwrap_or(entry.size),
             Some(offsets) => {
@@ -71,38 +72,8 @@ impl Span {
         }
     }
 
-    /// Opens the shard at [`Span::start`]. `named` counts only where no index gives the codec.
-    pub(crate) fn open(&self, named: Option<Codec>, chunk_len: usize) -> Result<Source> {
-        let (entry, start) = (self.entry(), self.start().offset);
-        let entrance =
-            entry.offsets().map(|offsets| offsets.seek_points.entrance(start)).transpose()?.flatten();
-        let codec = entry.offsets().map(|offsets| offsets.codec).or(named);
-        let stored = self.stored();
-        let read_len = usize::try_from(stored.end.saturating_sub(stored.start))
-            .unwrap_or(usize::MAX)
-            .clamp(1, chunk_len);
-        let file = entry.file()?.cloned();
-        Ok(Source::part(file, codec, entrance, start..self.end_offset().unwrap_or(u64::MAX), read_len))
-    }
-
-    /// Keeps only the wanted records, confirmed against the index, and ends `found` after the last.
-    pub(crate) fn sift(&self, found: &mut Vec<Found>) {
-        for item in std::mem::take(found) {
-            let Found::Records(run) = item else {
-                found.push(item);
-                continue;
-            };
-            let (kept, ending) =
-                self.sift_run(&run).unwrap_or_else(|error| (None, Some(Found::fatal(error, None))));
-            found.extend(kept.map(Found::Records));
-            if let Some(ending) = ending {
-                return found.push(ending);
-            }
-        }
-    }
-
     /// How many records it gives.
-    pub(crate) fn len(&self) -> u64 {
+    pub(super) fn len(&self) -> u64 {
         self.wanted.iter().map(|range| range.end - range.start).sum()
     }
 
@@ -146,7 +117,7 @@ impl Span {
             offsets.seek_points.before(next).map_or(0, |point| point.offset)
         };
         let gap = if entry.shard.access == Access::Fetched { REMOTE_GAP } else { LOCAL_GAP };
-        next >= end && landing <= end + gap && end - self.start().offset < budget::SPAN
+        next >= end && landing <= end + gap && end - self.first().offset < budget::SPAN
     }
 
     fn end_record(&self) -> u64 {
@@ -163,5 +134,45 @@ impl Span {
             .offsets()
             .filter(|_| !self.runs_to_the_end())
             .map(|offsets| offsets.start(self.end_record()))
+    }
+}
+
+impl Unit for Span {
+    fn start(&self) -> Origin {
+        Origin { shard: self.shard, position: self.first() }
+    }
+
+    fn access(&self) -> &Access {
+        &self.entry().shard.access
+    }
+
+    /// The codec that the caller named counts only where no index gives the codec.
+    fn open(&self, context: &Context) -> Result<Source> {
+        let (entry, start) = (self.entry(), self.first().offset);
+        let entrance =
+            entry.offsets().map(|offsets| offsets.seek_points.entrance(start)).transpose()?.flatten();
+        let codec = entry.offsets().map(|offsets| offsets.codec).or(context.compression);
+        let stored = self.stored();
+        let read_len = usize::try_from(stored.end.saturating_sub(stored.start))
+            .unwrap_or(usize::MAX)
+            .clamp(1, context.chunk_len);
+        let file = entry.file()?.cloned();
+        Ok(Source::part(file, codec, entrance, start..self.end_offset().unwrap_or(u64::MAX), read_len))
+    }
+
+    /// Keeps only the wanted records, confirmed against the index, and ends `found` after the last.
+    fn sift(&self, found: &mut Vec<Found>) {
+        for item in std::mem::take(found) {
+            let Found::Records(run) = item else {
+                found.push(item);
+                continue;
+            };
+            let (kept, ending) =
+                self.sift_run(&run).unwrap_or_else(|error| (None, Some(Found::fatal(error, None))));
+            found.extend(kept.map(Found::Records));
+            if let Some(ending) = ending {
+                return found.push(ending);
+            }
+        }
     }
 }

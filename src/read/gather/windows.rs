@@ -10,20 +10,21 @@ use crate::error::Error;
 use crate::framer::{Found, Run};
 use crate::memory::buffer::Spares;
 use crate::memory::{self, Allocated, TryVec, budget};
-use crate::read::shard::context::Context;
-use crate::read::shard::lane::Lane;
-use crate::read::shard::source::Access;
+use crate::read::shard::{Access, Caller, Context, Lanes, Request, Unit};
 use crate::shuffle::{Assignment, Permutation, Stretches};
 
+/// How many windows may have lanes open. Only the first of them holds records.
+const MOST_PLANNED: usize = 3;
+
 /// Some records in the order in which they are read, and the order in which the assignment wants them.
-pub(crate) struct Window {
+pub(super) struct Window {
     /// The assignment's places that it serves.
     pub places: Range<u64>,
     picks: Picks,
     /// How many records it has when it is full.
     len: u64,
-    /// Each run with its shard and the number of records up to its end.
-    runs: Vec<(Run, usize, u64)>,
+    /// Each run with the number of records up to its end.
+    runs: Vec<(Run, u64)>,
 }
 
 enum Picks {
@@ -35,7 +36,7 @@ enum Picks {
 
 impl Window {
     /// Copies out the records for some of its places.
-    pub(crate) fn gather(&self, places: Range<u64>, spares: &Spares) -> Allocated<Run> {
+    pub(super) fn gather(&self, places: Range<u64>, spares: &Spares) -> Allocated<Run> {
         let frames = places.map(|place| {
             let place = place - self.places.start;
             let pick = match &self.picks {
@@ -43,15 +44,15 @@ impl Window {
                 Picks::Listed(picks) => picks[usize::try_from(place).expect("an index")].into(),
                 Picks::Permuted(permutation, first) => permutation.get(first + place),
             };
-            let (run, shard, end) = &self.runs[self.runs.partition_point(|(_, _, end)| *end <= pick)];
+            let (run, end) = &self.runs[self.runs.partition_point(|(_, end)| *end <= pick)];
             let index = run.len() - usize::try_from(end - pick).expect("within the run");
-            (run.frame(index), run.origin(index, *shard))
+            (run.frame(index), run.origin(index))
         });
         Run::copied(&frames.collect::<Vec<_>>(), spares)
     }
 
     fn filled(&self) -> u64 {
-        self.runs.last().map_or(0, |(_, _, end)| *end)
+        self.runs.last().map_or(0, |(_, end)| *end)
     }
 
     /// The window for some places in any order, and its records in file order.
@@ -77,8 +78,7 @@ impl Window {
     }
 }
 
-pub(crate) struct Windows {
-    context: Arc<Context>,
+pub(super) struct Windows {
     catalog: Arc<Catalog>,
     assignment: Arc<Assignment>,
     /// The most records in a window that is not the assignment's own.
@@ -89,82 +89,86 @@ pub(crate) struct Windows {
     waiting: VecDeque<Window>,
     /// What the waiting windows need and no lane has yet.
     spans: VecDeque<Span>,
-    pub lanes: Vec<Lane>,
+    pub lanes: Lanes,
+    /// The span of each lane.
+    reading: VecDeque<Arc<Span>>,
     /// The records that the first lane has given.
     taken: u64,
-    next_unit: usize,
+    next_lane: usize,
     threads: usize,
     pub failure: Option<Error>,
 }
 
 impl Windows {
-    pub(crate) fn new(
-        context: Arc<Context>,
+    pub(super) fn new(
+        context: &Arc<Context>,
         catalog: Arc<Catalog>,
         assignment: Arc<Assignment>,
         most_records: u64,
-        threads: usize,
     ) -> Self {
         Self {
-            context,
+            threads: context.threads,
+            lanes: Lanes::new(Arc::clone(context), context.threads),
             catalog,
             assignment,
             most_records: most_records.clamp(1, budget::MOST_SORTED_RECORDS),
             planned: 0,
             waiting: VecDeque::new(),
             spans: VecDeque::new(),
-            lanes: Vec::new(),
+            reading: VecDeque::new(),
             taken: 0,
-            next_unit: 0,
-            threads,
+            next_lane: 0,
             failure: None,
         }
     }
 
     /// Whether every span has been read to its end.
-    pub(crate) fn is_finished(&self) -> bool {
-        self.lanes.is_empty() && self.spans.is_empty() && self.planned == self.assignment.len()
+    pub(super) fn is_finished(&self) -> bool {
+        self.reading.is_empty() && self.spans.is_empty() && self.planned == self.assignment.len()
     }
 
-    pub(crate) fn active(&self) -> usize {
-        self.lanes.len().min(self.threads)
+    pub(super) fn request(&self, caller: Caller) -> Option<Request> {
+        let parts = || self.reading.iter().map(|span| (span.shard, span.stored())).collect();
+        self.lanes.request(0, caller).map(|request| Request { parts: Some(parts()), ..request })
     }
 
     /// How far the next window has filled, from 0 to 1.
-    pub(crate) fn progress(&self) -> f64 {
+    pub(super) fn progress(&self) -> f64 {
         self.waiting.front().map_or(1.0, |window| window.filled() as f64 / window.len as f64)
     }
 
-    pub(crate) fn pop_full(&mut self) -> Option<Window> {
+    pub(super) fn pop_full(&mut self) -> Option<Window> {
         self.waiting.front().filter(|window| window.filled() == window.len)?;
         self.waiting.pop_front()
     }
 
     /// Moves records from the lanes into the next window, and keeps lanes open for what follows.
-    pub(crate) fn fill(&mut self) {
+    pub(super) fn fill(&mut self) {
         while self.failure.is_none() {
             if let Err(shortage) = self.open_lanes() {
                 return self.fail(shortage.into());
             }
-            let Some(lane) = self.lanes.first_mut() else { return };
-            let span = Arc::clone(lane.span.as_ref().expect("these lanes read spans"));
+            let Some((lane, span)) = self.lanes.open.first_mut().zip(self.reading.front().cloned()) else {
+                return;
+            };
             // A span's end can be taken with no room for more, and must be for the next to get its turn.
             let room = self.waiting.front().map_or(0, |window| window.len - window.filled());
             if room == 0 && lane.has_records() {
                 return;
             }
-            let error = match lane.take(usize::try_from(room).unwrap_or(usize::MAX)) {
+            let error = match lane.take(usize::try_from(room).ok()) {
                 None => return,
                 Some(Found::Records(run)) => {
                     let (window, count) = (&mut self.waiting[0], run.len() as u64);
-                    if let Err(shortage) = window.runs.try_push((run, span.shard, window.filled() + count)) {
+                    if let Err(shortage) = window.runs.try_push((run, window.filled() + count)) {
                         return self.fail(shortage.into());
                     }
                     self.taken += count;
                     continue;
                 }
                 Some(Found::End) if std::mem::take(&mut self.taken) == span.len() => {
-                    self.lanes.remove(0);
+                    self.lanes.open.remove(0);
+                    self.reading.pop_front();
                     continue;
                 }
                 Some(Found::End) => span.entry().miscounted("fewer"),
@@ -177,29 +181,36 @@ impl Windows {
 
     fn fail(&mut self, error: Error) {
         self.failure = Some(error);
-        self.lanes.clear();
+        self.lanes.open.clear();
+        self.reading.clear();
     }
 
     fn open_lanes(&mut self) -> Allocated {
-        loop {
-            let is_fetched = |lane: &Lane| lane.access(&self.context) == &Access::Fetched;
-            let most = if self.lanes.last().is_some_and(is_fetched) { budget::MOST_FETCHED_SPANS } else { 0 };
-            if self.lanes.len() >= most.max(2 * self.threads) {
-                return Ok(());
-            }
-            // Without seek points, the last span must take in all that it leads to before it is opened.
-            let needs_more = match self.spans.len() {
-                0 => self.waiting.len() < 3,
-                1 => !self.spans[0].entry().is_seekable(),
-                _ => false,
-            };
-            if needs_more && self.planned < self.assignment.len() {
+        while self.reading.len() < self.most_lanes() {
+            while self.planned < self.assignment.len() && self.needs_more_spans() {
                 self.plan_window()?;
-                continue;
             }
-            let Some(span) = self.spans.pop_front() else { return Ok(()) };
-            self.lanes.push(Lane::spanning(self.next_unit, span));
-            self.next_unit += 1;
+            let Some(span) = self.spans.pop_front().map(Arc::new) else { break };
+            self.reading.push_back(Arc::clone(&span));
+            self.lanes.add(self.next_lane, span);
+            self.next_lane += 1;
+        }
+        Ok(())
+    }
+
+    /// A remote span is worth opening long before its turn, so that its request is under way.
+    fn most_lanes(&self) -> usize {
+        let is_remote = self.reading.back().is_some_and(|span| span.access() == &Access::Fetched);
+        (2 * self.threads).max(if is_remote { budget::MOST_FETCHED_SPANS } else { 0 })
+    }
+
+    /// Whether another window must be planned before the next lane can be opened.
+    fn needs_more_spans(&self) -> bool {
+        match self.spans.len() {
+            0 => self.waiting.len() < MOST_PLANNED,
+            // Without seek points, the last span must take in all that it leads to before it is opened.
+            1 => !self.spans[0].entry().is_seekable(),
+            _ => false,
         }
     }
 

@@ -1,8 +1,7 @@
-//! What all of a reader's tasks share.
+//! What all of a reader's lanes share.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::source::Shard;
 use crate::codec::Codec;
 use crate::framer::Rules;
 use crate::index::PackedWindow;
@@ -11,17 +10,13 @@ use crate::memory::buffer::Spares;
 use crate::read::options::ReadOptions;
 
 pub(crate) struct Context {
-    /// Empty if the units are spans, which know their own shards.
-    pub shards: Vec<Shard>,
     pub compression: Option<Codec>,
     pub rules: Rules,
+    pub threads: usize,
     pub chunk_len: usize,
-    /// Whether long records may get chunks of twice that length.
-    pub may_double: bool,
     pub keep: Keep,
     pub chunks: Spares,
     pub carries: Spares,
-    pub gathered: Spares,
     notes: Mutex<Notes>,
 }
 
@@ -42,26 +37,23 @@ pub(crate) struct Notes {
 }
 
 impl Context {
-    pub(crate) fn new(
-        keep: Keep,
-        chunk_len: usize,
-        threads: usize,
-        shards: Vec<Shard>,
-        options: &ReadOptions,
-    ) -> Arc<Self> {
+    /// For reading `width` files side by side.
+    pub(crate) fn new(options: &ReadOptions, threads: usize, width: usize, keep: Keep) -> Arc<Self> {
         Arc::new(Self {
-            shards,
+            threads,
             compression: options.compression,
             rules: options.rules,
-            chunk_len,
-            // Many threads already fill the memory that reading may take.
-            may_double: chunk_len == budget::CHUNK && threads <= 8,
+            chunk_len: options.chunk_len(width),
             keep,
             chunks: Spares::default(),
             carries: Spares::default(),
-            gathered: Spares::default(),
             notes: Mutex::default(),
         })
+    }
+
+    /// Whether long records may get chunks of twice the length. Many threads already fill the memory.
+    pub(super) fn may_double(&self) -> bool {
+        self.chunk_len == budget::CHUNK && self.threads <= 8
     }
 
     pub(crate) fn notes(&self) -> MutexGuard<'_, Notes> {

@@ -1,10 +1,9 @@
-//! One unit, a shard or a span of one, on its way from bytes to verified records.
+//! One unit on its way from bytes to verified records.
 //!
 //! Chunks are fetched (in parallel, from a plain file), framed in turn, and checked in parallel.
 //! Nothing is guessed about where a chunk's first record starts: a payload can hold valid frames.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,23 +13,33 @@ use super::throttle::Throttle;
 use crate::codec::{Codec, Flow};
 use crate::error::Result;
 use crate::file::LocalFile;
-use crate::frame::Position;
-use crate::framer::{Found, Framer};
+use crate::framer::{Found, Framer, Origin};
 use crate::index::PackedWindow;
 use crate::memory::{TryVec, budget};
 use crate::pool::{InOrder, Ticket};
-use crate::read::gather::span::Span;
 
-pub(crate) enum Task {
-    Open { path: PathBuf, start: u64 },
-    OpenSpan(Arc<Span>),
+/// The smallest fetch takes as long as reading this many bytes.
+const LEAST_FETCH: u64 = 32 << 10;
+
+/// What one lane reads from front to back: a shard from some record on, or a part of one.
+pub(crate) trait Unit: Send + Sync {
+    fn start(&self) -> Origin;
+    fn access(&self) -> &Access;
+    fn open(&self, context: &Context) -> Result<Source>;
+    /// Leaves out of some verified records those that are not wanted.
+    fn sift(&self, _found: &mut Vec<Found>) {}
+}
+
+/// Each is one stage of one chunk.
+pub(super) enum Stage {
+    Open(Arc<dyn Unit>),
     ReadPlain { file: Arc<LocalFile>, offset: u64, len: usize, left: u64, ticket: Ticket },
     ReadSequential(Box<Sequential>),
     Frame(Box<Framer>, Chunk),
-    Check(Vec<Found>, Option<Arc<Span>>, Ticket),
+    Check(Vec<Found>, Arc<dyn Unit>, Ticket),
 }
 
-pub(crate) enum Done {
+pub(super) enum Staged {
     Opened(Result<Source>),
     ReadPlain(Chunk, Duration, Ticket),
     ReadSequential(Box<Sequential>, Chunk),
@@ -38,61 +47,56 @@ pub(crate) enum Done {
     Checked(Vec<Found>, Ticket),
 }
 
-impl Task {
+impl Stage {
     /// Roughly the bytes that it shows there are to read.
-    pub(crate) fn effort(&self, context: &Context) -> usize {
-        match self {
+    pub(super) fn effort(&self, context: &Context) -> u64 {
+        let bytes = match self {
+            Self::Frame(..) | Self::Check(..) => return 0,
+            Self::Open(_) => 0,
             // All of a plain file can be read in parallel, so a large one starts the threads at once.
-            Self::ReadPlain { left, .. } => usize::try_from(*left).unwrap_or(usize::MAX),
-            Self::ReadSequential(source) => {
-                usize::try_from(source.stored_offset()).unwrap_or(usize::MAX).min(context.chunk_len)
-            }
-            _ => 0,
-        }
+            Self::ReadPlain { left, .. } => *left,
+            Self::ReadSequential(source) => source.stored_offset().min(context.chunk_len as u64),
+        };
+        bytes.max(LEAST_FETCH)
     }
 
-    pub(crate) fn run(self, context: &Context, unit: usize) -> Done {
+    pub(super) fn run(self, context: &Context, lane: usize) -> Staged {
         match self {
-            Self::Open { path, start } => {
-                Done::Opened(Source::open(&path, context.compression, start, context.chunk_len))
-            }
-            Self::OpenSpan(span) => Done::Opened(span.open(context.compression, context.chunk_len)),
+            Self::Open(unit) => Staged::Opened(unit.open(context)),
             Self::ReadPlain { file, offset, len, left, ticket } => {
                 let start = Instant::now();
                 let chunk = source::read_plain(&file, offset, len, left == len as u64, &context.chunks);
-                Done::ReadPlain(chunk, start.elapsed(), ticket)
+                Staged::ReadPlain(chunk, start.elapsed(), ticket)
             }
             Self::ReadSequential(mut source) => {
                 let chunk = source.read(context.chunk_len, &context.chunks);
                 let noted = source.take_entrances().into_iter().try_for_each(|entrance| {
                     let window = PackedWindow::new(entrance)?;
-                    context.notes().windows.try_push((unit, window))
+                    context.notes().windows.try_push((lane, window))
                 });
                 let chunk = if noted.is_ok() { chunk } else { Chunk::shortage() };
-                Done::ReadSequential(source, chunk)
+                Staged::ReadSequential(source, chunk)
             }
             Self::Frame(mut framer, chunk) => {
                 let found = framer.take(chunk.bytes, chunk.flow);
-                Done::Framed(framer, found)
+                Staged::Framed(framer, found)
             }
-            Self::Check(mut found, span, ticket) => {
+            Self::Check(mut found, unit, ticket) => {
                 context.rules.check(&mut found);
-                if let Some(span) = span {
-                    span.sift(&mut found);
-                }
+                unit.sift(&mut found);
                 for item in found.iter_mut().filter(|_| context.keep != Keep::Payloads) {
                     if let Found::Records(run) = item {
                         run.drop_payloads(context.keep == Keep::Index);
                     }
                 }
-                Done::Checked(found, ticket)
+                Staged::Checked(found, ticket)
             }
         }
     }
 }
 
 enum Fetching {
-    Unopened(Task),
+    Unopened,
     Ready(Source),
     /// Waits for the caller to supply bytes.
     Starved(Box<Sequential>),
@@ -102,58 +106,40 @@ enum Fetching {
 }
 
 pub(crate) struct Lane {
-    /// The shard's number, or the span's.
-    pub unit: usize,
-    pub span: Option<Arc<Span>>,
+    /// A reader's lanes are numbered in the order in which they are opened. A whole shard's has the shard's number.
+    pub number: usize,
+    unit: Arc<dyn Unit>,
     pub codec: Option<Codec>,
     /// The uncompressed size, where it is known in advance.
     pub size: Option<u64>,
     /// How far into the stored bytes fetching has got.
-    pub stored_offset: u64,
+    pub(super) stored_offset: u64,
     /// Whether it is a plain file whose records are long.
     reads_double: bool,
     throttle: Throttle,
-    start: Position,
     fetching: Fetching,
     fetched: InOrder<Chunk>,
     /// `None` before the shard is open, while a task has it, and after the end.
     framer: Option<Box<Framer>>,
     /// Chunks between the start of their fetch and the end of their check.
     under_way: usize,
-    unchecked: Vec<Task>,
+    unchecked: Vec<Stage>,
     checked: InOrder<Vec<Found>>,
     ready: VecDeque<Found>,
     ready_weight: usize,
 }
 
 impl Lane {
-    pub(crate) fn new(context: &Context, shard: usize, start: Position) -> Self {
-        let mut lane = Self::idle(shard, start);
-        match &context.shards[shard].access {
-            Access::Local(path) => {
-                lane.fetching = Fetching::Unopened(Task::Open { path: path.clone(), start: start.offset })
-            }
-            _ => lane.opened(context, Source::supplied(context.compression, start.offset, context.chunk_len)),
-        }
-        lane
-    }
-
-    pub(crate) fn spanning(unit: usize, span: Span) -> Self {
-        let (lane, span) = (Self::idle(unit, span.start()), Arc::new(span));
-        Self { fetching: Fetching::Unopened(Task::OpenSpan(Arc::clone(&span))), span: Some(span), ..lane }
-    }
-
-    fn idle(unit: usize, start: Position) -> Self {
+    pub(super) fn new(number: usize, unit: Arc<dyn Unit>) -> Self {
         Self {
+            number,
             unit,
-            span: None,
             codec: None,
             size: None,
             stored_offset: 0,
             reads_double: false,
             throttle: Throttle::default(),
-            start,
-            fetching: Fetching::Away,
+            fetching: Fetching::Unopened,
             fetched: InOrder::default(),
             framer: None,
             under_way: 0,
@@ -164,43 +150,41 @@ impl Lane {
         }
     }
 
-    pub(crate) fn access<'a>(&'a self, context: &'a Context) -> &'a Access {
-        self.span
-            .as_ref()
-            .map_or_else(|| &context.shards[self.unit].access, |span| &span.entry().shard.access)
+    pub(super) fn access(&self) -> &Access {
+        self.unit.access()
     }
 
     /// A record that straddles two chunks is copied. Longer chunks halve that, which gains a tenth on
     /// batches of images. Short records lose more than that by falling out of the cache.
-    pub(crate) fn chunk_len(&self, context: &Context) -> usize {
+    pub(super) fn chunk_len(&self, context: &Context) -> usize {
         context.chunk_len << u32::from(self.reads_double)
     }
 
     /// The memory taken by chunks under way and by records that nobody has taken yet.
-    pub(crate) fn backlog(&self, context: &Context) -> usize {
+    pub(super) fn backlog(&self, context: &Context) -> usize {
         self.under_way * self.chunk_len(context) + self.ready_weight
     }
 
     /// The memory taken by a record that is not yet whole.
-    pub(crate) fn partial(&self) -> usize {
+    pub(super) fn partial(&self) -> usize {
         self.framer.as_ref().map_or(0, |framer| framer.held())
     }
 
-    pub(crate) fn can_fetch(&self) -> bool {
-        matches!(self.fetching, Fetching::Unopened(_) | Fetching::Ready(_)) && self.throttle.admits()
+    pub(super) fn can_fetch(&self) -> bool {
+        matches!(self.fetching, Fetching::Unopened | Fetching::Ready(_)) && self.throttle.admits()
     }
 
     /// Whether only one thread at a time can fetch, which makes fetching the bottleneck.
-    pub(crate) fn is_sequential(&self) -> bool {
-        matches!(self.fetching, Fetching::Ready(Source::Sequential(_)))
+    pub(super) fn is_sequential(&self) -> bool {
+        matches!(self.fetching, Fetching::Ready(Source::Sequential(_)) | Fetching::Starved(_))
     }
 
     /// The stored offset from which the caller must supply bytes, if the lane waits for that.
-    pub(crate) fn hunger(&self) -> Option<u64> {
+    pub(super) fn hunger(&self) -> Option<u64> {
         matches!(self.fetching, Fetching::Starved(_)).then_some(self.stored_offset)
     }
 
-    pub(crate) fn supply(&mut self, bytes: std::io::Result<Vec<u8>>) {
+    pub(super) fn supply(&mut self, bytes: std::io::Result<Vec<u8>>) {
         self.fetching = match std::mem::replace(&mut self.fetching, Fetching::Away) {
             Fetching::Starved(mut source) => {
                 source.supply(bytes);
@@ -211,7 +195,7 @@ impl Lane {
     }
 
     /// A task that brings in more bytes. The lane must be able to fetch.
-    pub(crate) fn fetch_task(&mut self, context: &Context) -> Task {
+    pub(super) fn fetch_task(&mut self, context: &Context) -> Stage {
         self.under_way += 1;
         match std::mem::replace(&mut self.fetching, Fetching::Away) {
             Fetching::Ready(Source::Plain { file, unread }) => {
@@ -228,37 +212,37 @@ impl Lane {
                     Fetching::Ready(Source::Plain { file: Arc::clone(&file), unread })
                 };
                 self.throttle.start();
-                Task::ReadPlain { file, offset, len, left, ticket: self.fetched.ticket() }
+                Stage::ReadPlain { file, offset, len, left, ticket: self.fetched.ticket() }
             }
-            Fetching::Ready(Source::Sequential(source)) => Task::ReadSequential(source),
-            Fetching::Unopened(task) => task,
+            Fetching::Ready(Source::Sequential(source)) => Stage::ReadSequential(source),
+            Fetching::Unopened => Stage::Open(Arc::clone(&self.unit)),
             _ => unreachable!("the lane can fetch"),
         }
     }
 
     /// A task that moves fetched bytes along.
-    pub(crate) fn refine_task(&mut self) -> Option<Task> {
+    pub(super) fn refine_task(&mut self) -> Option<Stage> {
         self.unchecked.pop().or_else(|| {
             self.framer.as_ref()?;
             let chunk = self.fetched.pop()?;
-            Some(Task::Frame(self.framer.take()?, chunk))
+            Some(Stage::Frame(self.framer.take()?, chunk))
         })
     }
 
-    pub(crate) fn finish(&mut self, context: &Context, done: Done) {
+    pub(super) fn finish(&mut self, context: &Context, done: Staged) {
         match done {
-            Done::Opened(opened) => {
+            Staged::Opened(opened) => {
                 self.under_way -= 1;
                 match opened {
                     Ok(source) => self.opened(context, source),
                     Err(error) => self.make_ready(vec![Found::fatal(error, None)]),
                 }
             }
-            Done::ReadPlain(chunk, took, ticket) => {
+            Staged::ReadPlain(chunk, took, ticket) => {
                 self.throttle.finish(chunk.bytes.len(), took);
                 self.fetched.put(ticket, chunk);
             }
-            Done::ReadSequential(source, chunk) => {
+            Staged::ReadSequential(source, chunk) => {
                 self.codec = source.codec();
                 self.stored_offset = source.stored_offset();
                 self.fetching = match (&chunk.flow, &self.fetching) {
@@ -269,7 +253,7 @@ impl Lane {
                 let ticket = self.fetched.ticket();
                 self.fetched.put(ticket, chunk);
             }
-            Done::Framed(framer, found) => {
+            Staged::Framed(framer, found) => {
                 if framer.is_done() {
                     self.fetching = Fetching::Over;
                 } else {
@@ -277,15 +261,15 @@ impl Lane {
                 }
                 if let Some(Found::Records(run)) = found.last() {
                     let is_long = run.framed_len() >= run.len() * (budget::CHUNK / 16);
-                    self.reads_double |= is_long && self.size.is_some() && context.may_double;
+                    self.reads_double |= is_long && self.size.is_some() && context.may_double();
                 }
                 if found.is_empty() {
                     self.under_way -= 1;
                 } else {
-                    self.unchecked.push(Task::Check(found, self.span.clone(), self.checked.ticket()));
+                    self.unchecked.push(Stage::Check(found, Arc::clone(&self.unit), self.checked.ticket()));
                 }
             }
-            Done::Checked(found, ticket) => {
+            Staged::Checked(found, ticket) => {
                 self.checked.put(ticket, found);
                 while let Some(found) = self.checked.pop() {
                     self.under_way -= 1;
@@ -303,10 +287,10 @@ impl Lane {
         matches!(self.ready.front(), Some(Found::Records(_)))
     }
 
-    /// What comes next in the file, with no more than `most` records.
-    pub(crate) fn take(&mut self, most: usize) -> Option<Found> {
-        let found = match self.ready.front_mut()? {
-            Found::Records(run) if run.len() > most => Found::Records(run.split_to(most)),
+    /// What comes next in the file, with no more than `most` records if there is such a limit.
+    pub(crate) fn take(&mut self, most: Option<usize>) -> Option<Found> {
+        let found = match (self.ready.front_mut()?, most) {
+            (Found::Records(run), Some(most)) if run.len() > most => Found::Records(run.split_to(most)),
             _ => self.ready.pop_front()?,
         };
         self.ready_weight -= found.weight();
@@ -325,7 +309,7 @@ impl Lane {
             Source::Sequential(_) => {}
         }
         self.framer =
-            Some(Box::new(Framer::new(context.rules, self.start, self.size, context.carries.clone())));
+            Some(Box::new(Framer::new(context.rules, self.unit.start(), self.size, context.carries.clone())));
         self.fetching = Fetching::Ready(source);
     }
 }

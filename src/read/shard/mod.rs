@@ -1,6 +1,15 @@
-//! One file's bytes on their way to verified records.
+//! One file's bytes on their way to verified records. Nothing here knows in what order those are wanted.
 
-pub(super) mod context;
-pub(super) mod lane;
-pub(super) mod source;
-pub(super) mod throttle;
+mod context;
+mod lane;
+mod lanes;
+mod source;
+mod throttle;
+
+pub(super) use context::{Context, Keep, Notes};
+pub(super) use lane::{Lane, Unit};
+pub(crate) use lanes::Request;
+pub(super) use lanes::{Caller, LaneDone, LaneTask, Lanes};
+pub(crate) use source::Shard;
+pub(super) use source::{Access, Source};
+pub(super) use throttle::waited_for_disk;

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::codec::{Codec, Entrance, Flow, Stream};
@@ -17,8 +17,8 @@ use crate::memory::buffer::{Buffer, Spares};
 #[derive(Clone, Debug)]
 pub(crate) struct Shard {
     /// What errors call it.
-    pub(crate) name: PathBuf,
-    pub(crate) access: Access,
+    pub name: PathBuf,
+    pub access: Access,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,14 +45,14 @@ impl Shard {
 }
 
 /// Some uncompressed bytes, and how the shard stands after them.
-pub(crate) struct Chunk {
+pub(super) struct Chunk {
     pub bytes: Buffer,
     pub flow: Flow,
 }
 
 impl Chunk {
     /// Ends the shard because memory has run out.
-    pub(crate) fn shortage() -> Self {
+    pub(super) fn shortage() -> Self {
         Self { bytes: Buffer::default(), flow: Flow::Failed(NoMemory.into()) }
     }
 }
@@ -67,8 +67,11 @@ pub(crate) enum Source {
 }
 
 impl Source {
-    /// Opens a local shard, to be read from an uncompressed offset.
-    pub(crate) fn open(path: &Path, named: Option<Codec>, start: u64, chunk_len: usize) -> Result<Self> {
+    /// Opens a shard, to be read from an uncompressed offset to its end.
+    pub(crate) fn whole(access: &Access, named: Option<Codec>, start: u64, chunk_len: usize) -> Result<Self> {
+        let Access::Local(path) = access else {
+            return Ok(Self::sequential(StoredBytes::Supplied(None), named, start, chunk_len));
+        };
         let file = File::open(path)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() {
@@ -85,10 +88,6 @@ impl Source {
         }
         let read_len = file.available(0, chunk_len).max(1);
         Ok(Self::sequential(StoredBytes::File(file), named, start, read_len))
-    }
-
-    pub(crate) fn supplied(named: Option<Codec>, start: u64, chunk_len: usize) -> Self {
-        Self::sequential(StoredBytes::Supplied(None), named, start, chunk_len)
     }
 
     /// A part of a shard's uncompressed stream, reached from a seek point if there is one before it.
@@ -126,7 +125,7 @@ impl Source {
 }
 
 /// Reads one chunk of a plain file.
-pub(crate) fn read_plain(file: &LocalFile, offset: u64, len: usize, is_last: bool, spares: &Spares) -> Chunk {
+pub(super) fn read_plain(file: &LocalFile, offset: u64, len: usize, is_last: bool, spares: &Spares) -> Chunk {
     let Ok(mut bytes) = spares.scratch(len) else { return Chunk::shortage() };
     let (filled, failure) = file.fill(&mut bytes, offset);
     let flow = failure.map_or(if is_last { Flow::End } else { Flow::More }, Flow::Failed);
@@ -143,7 +142,7 @@ pub(crate) struct Sequential {
 }
 
 impl Sequential {
-    pub(crate) fn read(&mut self, len: usize, spares: &Spares) -> Chunk {
+    pub(super) fn read(&mut self, len: usize, spares: &Spares) -> Chunk {
         if self.to_discard > 0
             && self.stream.is_transparent()
             && self.stream.input_mut().skip(self.to_discard)
@@ -164,25 +163,25 @@ impl Sequential {
         Chunk { bytes: bytes.cut_to(filled), flow }
     }
 
-    pub(crate) fn note_seek_points(&mut self) {
+    pub(super) fn note_seek_points(&mut self) {
         self.stream.notes_seek_points = true;
     }
 
-    pub(crate) fn take_entrances(&mut self) -> Vec<Entrance> {
+    pub(super) fn take_entrances(&mut self) -> Vec<Entrance> {
         self.stream.take_entrances()
     }
 
-    pub(crate) fn codec(&self) -> Option<Codec> {
+    pub(super) fn codec(&self) -> Option<Codec> {
         self.stream.codec()
     }
 
     /// How far into the stored, perhaps compressed, bytes it has got.
-    pub(crate) fn stored_offset(&self) -> u64 {
+    pub(super) fn stored_offset(&self) -> u64 {
         self.stream.input().offset
     }
 
     /// Takes the stored bytes that follow [`Sequential::stored_offset`]. No bytes mean the end.
-    pub(crate) fn supply(&mut self, bytes: io::Result<Vec<u8>>) {
+    pub(super) fn supply(&mut self, bytes: io::Result<Vec<u8>>) {
         self.stream.input_mut().input = StoredBytes::Supplied(Some(bytes.map(io::Cursor::new)));
     }
 }

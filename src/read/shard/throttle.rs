@@ -1,34 +1,38 @@
-//! Makes the reads of a plain file take turns while they wait for a disk.
-//!
-//! Reads that overtake each other stop the system from reading ahead. With a cold page cache, turns
-//! are 1.6 times as fast.
+//! Tells reads that wait for a disk from those that the page cache answers.
 
 use std::time::Duration;
 
 /// How many fast reads in a row show that the file is in the page cache.
 const FAST_READS: usize = 16;
 
+pub(crate) fn waited_for_disk(len: usize, took: Duration) -> bool {
+    // A disk takes 100 microseconds or more. The page cache gives far more than two bytes a nanosecond.
+    took > Duration::from_nanos(100_000 + len as u64 / 2)
+}
+
+/// Makes the reads of a plain file take turns while they wait for a disk.
+///
+/// Reads that overtake each other stop the system from reading ahead. With a cold page cache, turns
+/// are 1.6 times as fast.
 #[derive(Default)]
-pub(crate) struct Throttle {
+pub(super) struct Throttle {
     running: usize,
     /// How many more reads must run one at a time.
     left: usize,
 }
 
 impl Throttle {
-    pub(crate) fn admits(&self) -> bool {
+    pub(super) fn admits(&self) -> bool {
         self.left == 0 || self.running == 0
     }
 
-    pub(crate) fn start(&mut self) {
+    pub(super) fn start(&mut self) {
         self.running += 1;
     }
 
-    pub(crate) fn finish(&mut self, len: usize, took: Duration) {
-        // The page cache gives far more than two bytes a nanosecond.
-        let was_slow = took > Duration::from_nanos(100_000 + len as u64 / 2);
+    pub(super) fn finish(&mut self, len: usize, took: Duration) {
         self.running -= 1;
-        self.left = if was_slow { FAST_READS } else { self.left.saturating_sub(1) };
+        self.left = if waited_for_disk(len, took) { FAST_READS } else { self.left.saturating_sub(1) };
     }
 }
 
@@ -38,12 +42,12 @@ mod tests {
 
     #[test]
     fn reads_take_turns_only_after_a_slow_one() {
-        let mut turns = Throttle::default();
+        let mut throttle = Throttle::default();
         let mut read = |took| {
-            turns.start();
-            let had_company = turns.admits();
-            turns.finish(1 << 20, Duration::from_micros(took));
-            assert!(turns.admits());
+            throttle.start();
+            let had_company = throttle.admits();
+            throttle.finish(1 << 20, Duration::from_micros(took));
+            assert!(throttle.admits());
             had_company
         };
         assert!(read(100) && read(2000));

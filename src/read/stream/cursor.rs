@@ -1,35 +1,11 @@
-//! A place in the whole ordered stream of records, and the pieces that move it along.
+//! A place in the whole ordered stream of records, and how pieces move it along.
 
-use crate::error::{Damage, Error, Result};
-use crate::frame::Position;
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
 use crate::framer::Run;
-
-/// The next thing in the ordered stream, and the slot and shard that it comes from.
-pub(crate) struct Piece {
-    pub slot: usize,
-    pub shard: usize,
-    pub content: Content,
-}
-
-pub(crate) enum Content {
-    Records(Run),
-    /// Damage that is passed over, until it is reported, and where the shard goes on, if it does.
-    Skipped(Option<Damage>, Option<Position>),
-    /// A fault that is returned to the caller and ends the shard.
-    Failed(Damage),
-    End,
-    /// The end of a batch that the feed itself has measured out.
-    Break,
-}
-
-impl Piece {
-    pub(crate) fn run(&self) -> Option<&Run> {
-        match &self.content {
-            Content::Records(run) => Some(run),
-            _ => None,
-        }
-    }
-}
+use crate::position::Position;
+use crate::read::piece::Piece;
 
 /// Where a reader stands. A reader over the same files with the same options can resume from it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,53 +20,79 @@ pub struct Cursor {
     pub(crate) errors: u64,
 }
 
-impl Cursor {
-    /// The start of files that begin at `starts`, read `width` at a time.
-    pub(crate) fn start(starts: &[Position], width: usize) -> Self {
-        let slots: Vec<_> = starts.iter().copied().enumerate().take(width).collect();
-        Self { next_file: slots.len(), slots, turn: 0, errors: 0 }
+/// A cursor that can move, because it knows where each file starts.
+#[derive(Clone)]
+pub(crate) struct Bookmark {
+    pub cursor: Cursor,
+    pub starts: Arc<[Position]>,
+}
+
+impl Bookmark {
+    /// At `cursor`, or else at the start, of `files` that are read `width` at a time from `offsets` on.
+    pub(crate) fn new(files: usize, width: usize, offsets: &[u64], cursor: Option<Cursor>) -> Result<Self> {
+        if !offsets.is_empty() && offsets.len() != files {
+            return Err(Error::invalid(format!(
+                "byte_offsets has {} offsets for {files} files",
+                offsets.len()
+            )));
+        }
+        let start = |file| Position { record: 0, offset: offsets.get(file).copied().unwrap_or(0) };
+        let starts: Arc<[Position]> = (0..files).map(start).collect();
+        let cursor = cursor.unwrap_or_else(|| {
+            let slots: Vec<_> = starts.iter().copied().enumerate().take(width).collect();
+            Cursor { next_file: slots.len(), slots, turn: 0, errors: 0 }
+        });
+        let mut open: Vec<_> = cursor.slots.iter().map(|(file, _)| *file).collect();
+        open.sort_unstable();
+        let is_sound = cursor.next_file <= files
+            && cursor.turn < open.len().max(1)
+            && (open.len() == width || (open.len() < width && cursor.next_file == files))
+            && open.windows(2).all(|pair| pair[0] < pair[1])
+            && open.last().is_none_or(|last| *last < cursor.next_file);
+        is_sound
+            .then_some(Self { cursor, starts })
+            .ok_or_else(|| Error::invalid("the saved state does not fit these files and options"))
     }
 
-    pub(crate) fn validate(&self, files: usize, width: usize) -> Result<()> {
-        let mut open: Vec<_> = self.slots.iter().map(|(file, _)| *file).collect();
-        open.sort_unstable();
-        let is_sound = self.next_file <= files
-            && self.turn < open.len().max(1)
-            && (open.len() == width || (open.len() < width && self.next_file == files))
-            && open.windows(2).all(|pair| pair[0] < pair[1])
-            && open.last().is_none_or(|last| *last < self.next_file);
-        is_sound
-            .then_some(())
-            .ok_or_else(|| Error::invalid("the saved state does not fit these files and options"))
+    /// Moves up to what is left of a run.
+    pub(crate) fn approach(&mut self, run: &Run) {
+        let slot = self.slot_of(run.shard());
+        self.cursor.slots[slot].1 = run.position(0);
     }
 
     /// Moves past a piece. As in TensorFlow, a visit that finds its file at an end gives nothing,
     /// and puts the next file in that slot.
-    pub(crate) fn advance(&mut self, piece: &Piece, starts: &[Position]) {
-        let slot = piece.slot;
-        self.errors += u64::from(matches!(piece.content, Content::Skipped(..)));
-        self.turn = match &piece.content {
-            Content::Records(run) => {
-                self.slots[slot].1 = run.position(run.len());
-                slot + 1
-            }
-            Content::Skipped(_, Some(resume)) => {
-                self.slots[slot].1 = *resume;
-                slot
-            }
-            Content::Break => slot,
-            _ if self.next_file < starts.len() => {
-                self.slots[slot] = (self.next_file, starts[self.next_file]);
-                self.next_file += 1;
-                slot + 1
-            }
-            _ => {
-                self.slots.remove(slot);
-                slot
-            }
+    pub(crate) fn advance(&mut self, piece: &Piece) {
+        let (shard, resume) = match piece {
+            Piece::Records(run) => (run.shard(), Some(run.position(run.len()))),
+            Piece::Skipped { shard, resume, .. } => (*shard, *resume),
+            Piece::Failed { shard, .. } | Piece::ShardEnd { shard } => (*shard, None),
+            Piece::BatchEnd | Piece::Aborted(_) => return,
         };
-        if self.turn >= self.slots.len() {
-            self.turn = 0;
+        let (slot, cursor) = (self.slot_of(shard), &mut self.cursor);
+        cursor.errors += u64::from(matches!(piece, Piece::Skipped { .. }));
+        cursor.turn = if let Some(resume) = resume {
+            cursor.slots[slot].1 = resume;
+            slot + usize::from(piece.run().is_some())
+        } else if let Some(start) = self.starts.get(cursor.next_file) {
+            cursor.slots[slot] = (cursor.next_file, *start);
+            cursor.next_file += 1;
+            slot + 1
+        } else {
+            cursor.slots.remove(slot);
+            slot
+        };
+        if cursor.turn >= cursor.slots.len() {
+            cursor.turn = 0;
         }
+    }
+
+    /// The slots, from the one whose turn it is.
+    pub(super) fn visits(&self) -> impl Iterator<Item = usize> {
+        (self.cursor.turn..self.cursor.slots.len()).chain(0..self.cursor.turn)
+    }
+
+    fn slot_of(&self, shard: usize) -> usize {
+        self.visits().find(|slot| self.cursor.slots[*slot].0 == shard).expect("the shard is under way")
     }
 }

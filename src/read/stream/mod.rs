@@ -1,4 +1,8 @@
-//! Records in the order of their files.
+//! Records in the order of their files, and the position that a reader can resume from.
 
-pub(super) mod cursor;
-pub(super) mod sequencer;
+mod cursor;
+mod sequencer;
+
+pub(super) use cursor::Bookmark;
+pub use cursor::Cursor;
+pub(super) use sequencer::Sequencer;

@@ -2,105 +2,119 @@
 
 use std::sync::Arc;
 
-use super::cursor::{Content, Cursor, Piece};
-use crate::error::Damage;
-use crate::frame::Position;
-use crate::framer::Found;
+use super::cursor::Bookmark;
+use crate::error::{Damage, Result};
+use crate::framer::{Found, Origin};
+use crate::position::Position;
 use crate::read::options::ReadOptions;
-use crate::read::order::Feed;
-use crate::read::shard::context::Context;
-use crate::read::shard::lane::Lane;
+use crate::read::piece::{Next, Piece};
+use crate::read::shard::{Access, Caller, Context, Lane, Lanes, Request, Shard, Source, Unit};
+
+/// The most files that are opened before their turn.
+const MOST_AHEAD: usize = 16;
 
 pub(crate) struct Sequencer {
     context: Arc<Context>,
-    starts: Arc<[Position]>,
+    pub shards: Vec<Shard>,
     options: ReadOptions,
-    /// Runs ahead of the caller's cursor, by the pieces that are not yet delivered.
-    cursor: Cursor,
-    /// The shards in the cursor's slots, and a few more that are read ahead, by shard number.
-    lanes: Vec<Lane>,
-    lookahead: usize,
+    /// Runs ahead of the caller's, by the pieces that are not yet delivered.
+    bookmark: Bookmark,
+    /// The shards in the cursor's slots, and a few more that are read ahead.
+    pub lanes: Lanes,
+}
+
+/// A shard from some record to its end.
+struct Rest(Access, Origin);
+
+impl Unit for Rest {
+    fn start(&self) -> Origin {
+        self.1
+    }
+
+    fn access(&self) -> &Access {
+        &self.0
+    }
+
+    fn open(&self, context: &Context) -> Result<Source> {
+        Source::whole(&self.0, context.compression, self.1.position.offset, context.chunk_len)
+    }
 }
 
 impl Sequencer {
     pub(crate) fn new(
         context: Arc<Context>,
-        starts: Arc<[Position]>,
-        cursor: Cursor,
+        shards: Vec<Shard>,
         options: &ReadOptions,
-        lookahead: usize,
+        bookmark: Bookmark,
     ) -> Self {
-        let mut lanes: Vec<_> =
-            cursor.slots.iter().map(|(shard, start)| Lane::new(&context, *shard, *start)).collect();
-        lanes.sort_unstable_by_key(|lane| lane.unit);
-        let mut sequencer = Self { context, starts, options: options.clone(), cursor, lanes, lookahead };
+        let mut slots = bookmark.cursor.slots.clone();
+        slots.sort_unstable_by_key(|(shard, _)| *shard);
+        let lanes = Lanes::new(Arc::clone(&context), slots.len());
+        let mut sequencer = Self { context, shards, options: options.clone(), bookmark, lanes };
+        slots.into_iter().for_each(|(shard, start)| sequencer.open(shard, start));
         sequencer.open_ahead();
         sequencer
     }
 
-    fn judge(&self, lane: usize, mut damage: Damage, resume: Option<Position>) -> Content {
-        let lane = &self.lanes[lane];
-        damage.error = damage.error.ending_file().in_file(&self.context.shards[lane.unit].name);
-        let skips = self.options.skips(&damage, self.cursor.errors);
+    /// The piece has no more than `most` records, if there is such a limit.
+    pub(crate) fn next_piece(&mut self, most: Option<usize>) -> Next {
+        let slots = &self.bookmark.cursor.slots;
+        let visits = self.bookmark.visits().take(if self.options.ordered { 1 } else { slots.len() });
+        let mut indexes = visits.filter_map(|slot| self.lanes.index_of(slots[slot].0));
+        let Some(index) = indexes.find(|index| self.lanes.open[*index].has_ready()) else {
+            return if slots.is_empty() { Next::Finished } else { Next::NotYet };
+        };
+        drop(indexes);
+        let is_interleaved = self.options.ordered && slots.len() > 1;
+        let found = self.lanes.open[index].take(if is_interleaved { Some(1) } else { most });
+        let lane = &self.lanes.open[index];
+        let piece = match found.expect("the lane is ready") {
+            Found::Records(run) => Piece::Records(run),
+            Found::Fault(damage, resume) => self.judge(lane, damage, resume),
+            Found::End => Piece::ShardEnd { shard: lane.number },
+        };
+        self.bookmark.advance(&piece);
+        if !matches!(piece, Piece::Records(_) | Piece::Skipped { resume: Some(_), .. }) {
+            let Lane { number, codec, .. } = self.lanes.open.remove(index);
+            self.context.notes().codecs.extend(codec.map(|codec| (number, codec)));
+            self.open_ahead();
+        }
+        Next::Piece(piece)
+    }
+
+    pub(crate) fn request(&self, caller: Caller) -> Option<Request> {
+        let cursor = &self.bookmark.cursor;
+        let (awaited, _) = cursor.slots.get(cursor.turn).filter(|_| caller != Caller::Busy)?;
+        self.lanes.request(self.lanes.index_of(*awaited)?, caller)
+    }
+
+    fn judge(&self, lane: &Lane, mut damage: Damage, resume: Option<Position>) -> Piece {
+        let shard = lane.number;
+        damage.error = damage.error.ending_file().in_file(&self.shards[shard].name);
+        let skips = self.options.skips(&damage, self.bookmark.cursor.errors);
         if !skips || resume.is_none() {
             // The rest of the shard is lost.
             let rest = lane.size.zip(damage.error.offset()).map(|(size, offset)| size.saturating_sub(offset));
             damage.length = rest.or(damage.length.filter(|_| resume.is_none()));
         }
-        if skips { Content::Skipped(Some(damage), resume) } else { Content::Failed(damage) }
+        if skips {
+            Piece::Skipped { shard, damage: Some(damage), resume }
+        } else {
+            Piece::Failed { shard, damage }
+        }
     }
 
     fn open_ahead(&mut self) {
-        let next_file = self.cursor.next_file;
-        // The lanes cover the slots and the files right after them, but for a slot just refilled.
-        let first = next_file + self.lanes.len() - self.cursor.slots.len();
-        for shard in first..self.starts.len().min(next_file + self.lookahead) {
-            self.lanes.push(Lane::new(&self.context, shard, self.starts[shard]));
+        let cursor = &self.bookmark.cursor;
+        let ahead = if self.options.ordered { (self.context.threads - 1).min(MOST_AHEAD) } else { 0 };
+        // The lanes cover the slots and the files right after them, except for a slot just refilled.
+        let first = cursor.next_file + self.lanes.open.len() - cursor.slots.len();
+        for shard in first..self.shards.len().min(cursor.next_file + ahead) {
+            self.open(shard, self.bookmark.starts[shard]);
         }
     }
-}
 
-impl Feed for Sequencer {
-    fn next(&mut self, most: usize) -> Option<Piece> {
-        let Cursor { slots, turn, .. } = &self.cursor;
-        let visits = if self.options.ordered { slots.len().min(1) } else { slots.len() };
-        let (slot, index) = (*turn..slots.len()).chain(0..*turn).take(visits).find_map(|slot| {
-            let index = self.lane_index(slots[slot].0)?;
-            self.lanes[index].has_ready().then_some((slot, index))
-        })?;
-        let most = if self.options.ordered && slots.len() > 1 { 1 } else { most };
-        let content = match self.lanes[index].take(most)? {
-            Found::Records(run) => Content::Records(run),
-            Found::Fault(damage, resume) => self.judge(index, damage, resume),
-            Found::End => Content::End,
-        };
-        let piece = Piece { slot, shard: self.lanes[index].unit, content };
-        self.cursor.advance(&piece, &self.starts);
-        if !matches!(piece.content, Content::Records(_) | Content::Skipped(_, Some(_))) {
-            let codec = self.lanes.remove(index).codec;
-            self.context.notes().codecs.extend(codec.map(|codec| (piece.shard, codec)));
-            self.open_ahead();
-        }
-        Some(piece)
-    }
-
-    fn is_finished(&self) -> bool {
-        self.cursor.slots.is_empty()
-    }
-
-    fn lanes(&self) -> &[Lane] {
-        &self.lanes
-    }
-
-    fn lanes_mut(&mut self) -> &mut [Lane] {
-        &mut self.lanes
-    }
-
-    fn active(&self) -> usize {
-        self.cursor.slots.len()
-    }
-
-    fn awaited(&self) -> Option<&Lane> {
-        Some(&self.lanes[self.lane_index(self.cursor.slots.get(self.cursor.turn)?.0)?])
+    fn open(&mut self, shard: usize, position: Position) {
+        self.lanes.add(shard, Arc::new(Rest(self.shards[shard].access.clone(), Origin { shard, position })));
     }
 }

@@ -1,0 +1,52 @@
+//! Waits on a pipeline from Python: without the GIL, with an eye on Ctrl-C, and fetching what it asks for.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+
+use super::errors::carry;
+use super::framing::{DETACH_FROM, as_bytes};
+use crate::memory;
+use crate::read::{Collector, Pipeline, Poll, Request, sweep};
+
+/// The longest that a wait goes without looking for Ctrl-C.
+pub(super) const PATIENCE: Duration = Duration::from_millis(30);
+
+/// Sweeps to the end. Now and then, and at the end, `report` gets the collector and the stored bytes read.
+pub(super) fn run_to_end<T: Send, C: Collector<T>>(
+    pipeline: &mut Pipeline<T>,
+    collector: &mut C,
+    supplier: &Bound<'_, PyAny>,
+    mut report: impl FnMut(&mut C, u64) -> PyResult<()>,
+) -> PyResult<()> {
+    loop {
+        let poll = supplier.py().detach(|| sweep(pipeline, collector, PATIENCE))?;
+        report(collector, pipeline.progress())?;
+        match poll {
+            Poll::End => return Ok(()),
+            Poll::Hungry(request) => pipeline.supply(request.lane, fetch(supplier, &request)?),
+            _ => {}
+        }
+        supplier.py().check_signals()?;
+    }
+}
+
+/// Asks the package's supplier for bytes, on the caller's thread.
+///
+/// An exception is the lane's failure. An interrupt is not: the request is made again next time.
+pub(super) fn fetch(supplier: &Bound<'_, PyAny>, request: &Request) -> PyResult<std::io::Result<Vec<u8>>> {
+    let bounds = |(shard, stored): &(usize, Range<u64>)| (*shard, stored.start, stored.end);
+    let parts: Option<Vec<_>> = request.parts.as_ref().map(|parts| parts.iter().map(bounds).collect());
+    let answer = supplier.call_method1("read", (request.lane, request.offset, &request.active, parts));
+    match answer.and_then(|bytes| as_bytes(&bytes)) {
+        Ok(bytes) => {
+            let bytes = bytes.as_bytes();
+            let copy = || Ok(memory::copy(bytes)?);
+            Ok(if bytes.len() <= DETACH_FROM { copy() } else { supplier.py().detach(copy) })
+        }
+        Err(error) if error.is_instance_of::<PyException>(supplier.py()) => Ok(Err(carry(error))),
+        Err(interrupt) => Err(interrupt),
+    }
+}
