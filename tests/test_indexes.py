@@ -322,7 +322,7 @@ def test_a_damaged_window_names_the_index(tmp_path, large):
 
 RANK = """
 import os, sys, time, tfrecord_rs as tfr
-from tfrecord_rs import _index_files as files, _index_lookup as lookup
+from tfrecord_rs._index import files, lookup
 save, write = lookup.save_index, files._write
 def counted(name, *rest):
     save(name, *rest)

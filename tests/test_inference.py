@@ -4,7 +4,8 @@ from oracles import exact, example, floats, ints, rows_of, strings
 from reference import put, until_error
 
 import tfrecord_rs as tfr
-from tfrecord_rs import FeatureList, Fixed, VarLen, _inference
+from tfrecord_rs import FeatureList, Fixed, VarLen
+from tfrecord_rs._read import inference
 
 
 def test_each_rule(tmp_path):
@@ -75,7 +76,7 @@ def test_a_list_of_names(tmp_path):
     ],
 )
 def test_a_later_record_contradicts_the_sample(tmp_path, monkeypatch, late, feature, message):
-    monkeypatch.setattr(_inference, "SAMPLE_BYTES", 100)
+    monkeypatch.setattr(inference, "SAMPLE_BYTES", 100)
     usual = [example({"a": ints(1)})] * 2000
     paths = [put(tmp_path / "first", usual), put(tmp_path / "second", [*usual, example(late), *usual])]
     assert tfr.infer_features(paths, sample_bytes=100) == {"a": Fixed("int64")}

@@ -16,7 +16,7 @@ from reference import python
 from shards import ID, flat, ids, write_ids
 
 import tfrecord_rs as tfr
-from tfrecord_rs._epochs import Pass, Place, Seat
+from tfrecord_rs._training.epochs import Pass, Place, Seat
 
 SHUFFLES = ["full", "blocks", False]
 

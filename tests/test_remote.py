@@ -9,7 +9,7 @@ from reference import COMPRESS, frame, python, random_records, until_error
 from servers import WebServer, free_port
 
 import tfrecord_rs as tfr
-from tfrecord_rs import _remote
+from tfrecord_rs._storage import remote
 
 RECORDS = random_records(300, 1000)
 DATA = frame(*RECORDS)
@@ -18,7 +18,7 @@ SMALL_RANGES = {"buffer_size": 20_000}
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(_remote, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(remote, "FIRST_PAUSE", 0.001)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from servers import WebServer
 from shards import ID, flat, ids, write_ids
 
 import tfrecord_rs as tfr
-from tfrecord_rs import _remote
+from tfrecord_rs._storage import remote
 
 
 def serve(server, folder):
@@ -99,7 +99,7 @@ def test_ranks_fetch_only_their_own_blocks(tmp_path, codec):
 
 @pytest.mark.parametrize("shuffle", ["full", "blocks", False])
 def test_a_failed_transfer_loses_no_batch(tmp_path, monkeypatch, shuffle):
-    monkeypatch.setattr(_remote, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(remote, "FIRST_PAUSE", 0.001)
     paths = write_ids(tmp_path, [200] * 4, pad=2000, index=True)
     options = {"batch_size": 10, "shuffle": shuffle, "shuffle_bytes": 30_000}
     with WebServer() as server:

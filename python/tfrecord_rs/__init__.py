@@ -4,8 +4,6 @@ import os as _os
 import warnings as _warnings
 
 from . import _native
-from ._arrow import ArrowReader, read_arrow
-from ._dataset import Dataset, Location
 from ._errors import (
     ChecksumMismatch,
     ConversionError,
@@ -22,17 +20,19 @@ from ._errors import (
     TFRecordWarning,
     UnexpectedEof,
 )
-from ._examples import encode_example, parse_batch, parse_example, read_batches, read_examples
-from ._indexing import build_index
-from ._inference import infer_features
-from ._loader import Loader
+from ._features.ragged import Ragged
+from ._features.specs import FeatureList, Fixed, Raw, Tensor, VarLen
+from ._index.build import build_index
 from ._native import decode_records, encode_record, masked_crc32c
-from ._ragged import Ragged
-from ._reader import Reader, read_records
-from ._scan import FileReport, ScanReport, scan
-from ._sources import list_files
-from ._specs import FeatureList, Fixed, Raw, Tensor, VarLen
-from ._writers import RecordWriter, ShardedWriter
+from ._read.arrow import ArrowReader, read_arrow
+from ._read.examples import encode_example, parse_batch, parse_example, read_batches, read_examples
+from ._read.inference import infer_features
+from ._read.reader import Reader, read_records
+from ._read.scan import FileReport, ScanReport, scan
+from ._storage.sources import list_files
+from ._training.dataset import Dataset, Location
+from ._training.loader import Loader
+from ._write.writers import RecordWriter, ShardedWriter
 
 __version__: str = _native.VERSION
 

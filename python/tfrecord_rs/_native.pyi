@@ -4,15 +4,15 @@ from typing import Any, Literal, Self, final
 
 from typing_extensions import Buffer, disjoint_base
 
-from ._arrays import Array
-from ._catalog import Epoch
-from ._dataset import Records
 from ._errors import DamageFields
+from ._features.arrays import Array
+from ._features.schema import NativeSpec
 from ._options import Options
-from ._outputs import Layout
-from ._schema import NativeSpec
-from ._sources import Shard
-from ._state import Cursor
+from ._read.state import Cursor
+from ._storage.sources import Shard
+from ._training.catalog import Epoch
+from ._training.dataset import Records
+from ._write.outputs import Layout
 from .events._values import Kind
 
 __all__ = [
@@ -192,7 +192,12 @@ class Reader:
     def __next__(self) -> Any: ...
     def _start(self, files: Sequence[Shard], options: Options, cursor: Cursor | None) -> None: ...
     def _gather(
-        self, catalog: Catalog, selection: Selection, epoch: Epoch | None, options: Options, delivery: Delivery
+        self,
+        catalog: Catalog,
+        selection: Selection,
+        epoch: Epoch | None,
+        options: Options,
+        delivery: Delivery,
     ) -> int: ...
     def _deliver_as(self, delivery: Delivery) -> None: ...
     def _peek(self, delivery: Delivery) -> Any: ...

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 import numpy as np
 import numpy.typing as npt
 
-from ._atomic import open_replacing
 from ._errors import CorruptData, InvalidArgumentsError, UnexpectedEof, placed, warn
 from ._native import printable
-from ._sources import Path, as_name
+from ._storage.atomic import open_replacing
+from ._storage.sources import Path, as_name
 
 __all__ = ["read_blobs", "write_blobs"]
 

@@ -7,11 +7,11 @@ from typing import Unpack
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from ._arrow import ArrowReader
-from ._inference import columns_for
+from ._features.schema import ColumnSet, Features
 from ._options import Options, ReadOptions
-from ._schema import ColumnSet, Features
-from ._sources import Shard, Source, rereadable, resolve
+from ._read.arrow import ArrowReader
+from ._read.inference import columns_for
+from ._storage.sources import Shard, Source, rereadable, resolve
 
 __all__ = ["scan_tfrecords"]
 

@@ -11,15 +11,15 @@ import torch
 import torch.distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
-from ._catalog import SHUFFLE_BYTES
-from ._dataset import Dataset
-from ._epochs import Pass, Place, Plan, Progress, Seat, Shuffle, seat_of
 from ._errors import InvalidArgumentsError
-from ._index_lookup import IndexArgument
+from ._features.ragged import OWN_FILL, Ragged, fill_of
+from ._features.schema import Features
+from ._index.lookup import IndexArgument
 from ._options import AccessOptions, count
-from ._ragged import OWN_FILL, Ragged, fill_of
-from ._schema import Features
-from ._sources import Source
+from ._storage.sources import Source
+from ._training.catalog import SHUFFLE_BYTES
+from ._training.dataset import Dataset
+from ._training.epochs import Pass, Place, Plan, Progress, Seat, Shuffle, seat_of
 
 __all__ = ["BatchDataset", "MaskedTensors", "RaggedTensors"]
 

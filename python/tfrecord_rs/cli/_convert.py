@@ -15,9 +15,9 @@ import tfrecord_rs as tfr
 from .._native import JsonLines, detect_codec
 from .._options import batch_size_for
 from .._progress import byte_progress
-from .._shard_names import ShardSet
-from .._sources import total_size
-from .._stores import LocalStore
+from .._storage.shard_names import ShardSet
+from .._storage.sources import total_size
+from .._storage.stores import LocalStore
 from . import _from_json
 from ._input import Input, batched, takes_input
 from ._output import Destination, codec_option, force_option

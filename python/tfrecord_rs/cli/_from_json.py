@@ -16,8 +16,8 @@ import numpy as np
 
 import tfrecord_rs as tfr
 
-from .._arrays import EXACT_UNTIL
-from .._inference import LIST_PREFIX
+from .._features.arrays import EXACT_UNTIL
+from .._read.inference import LIST_PREFIX
 from ._input import Input
 from ._table_files import Dialect, Table, Writer, for_each_table, refuse_rounding
 

@@ -17,9 +17,9 @@ import pyarrow.parquet
 
 import tfrecord_rs as tfr
 
-from .._arrays import EXACT_UNTIL
-from .._inference import LIST_PREFIX
+from .._features.arrays import EXACT_UNTIL
 from .._options import batch_size_for
+from .._read.inference import LIST_PREFIX
 from ._csv_cells import NUMBER, WHOLE, check_quotes, matches, text_batches
 from ._input import Input
 from ._table_files import Dialect, Table, Writer, for_each_table, refuse_rounding

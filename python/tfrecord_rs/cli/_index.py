@@ -7,8 +7,8 @@ import click
 
 import tfrecord_rs as tfr
 
-from .._index_files import DALI_SUFFIX, SUFFIX
-from .._indexing import names_in
+from .._index.build import names_in
+from .._index.files import DALI_SUFFIX, SUFFIX
 from .._native import printable
 from .._progress import byte_progress
 from ._input import Input, takes_input

@@ -16,8 +16,8 @@ import click
 from .._errors import TFRecordError
 from .._options import AccessOptions
 from .._progress import byte_progress
-from .._reader import Reader
-from .._sources import Readable, Shard, resolve, total_size
+from .._read.reader import Reader
+from .._storage.sources import Readable, Shard, resolve, total_size
 
 T = TypeVar("T")
 

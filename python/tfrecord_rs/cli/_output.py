@@ -15,11 +15,11 @@ import click
 
 import tfrecord_rs as tfr
 
-from .._atomic import open_replacing
-from .._remote import RemoteStore, is_url, remote_store
-from .._shard_names import ShardSet, shard_sets
-from .._sources import as_name, base_name
-from .._stores import LocalStore
+from .._storage.atomic import open_replacing
+from .._storage.remote import RemoteStore, is_url, remote_store
+from .._storage.shard_names import ShardSet, shard_sets
+from .._storage.sources import as_name, base_name
+from .._storage.stores import LocalStore
 from ._input import Input
 
 STDOUT = "-"

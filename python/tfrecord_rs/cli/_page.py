@@ -9,7 +9,7 @@ from xml.etree.ElementTree import tostring
 
 import tfrecord_rs as tfr
 
-from .._inference import Survey
+from .._read.inference import Survey
 from . import _describe, _schema
 from ._charts import Charts, bar
 from ._head import describe

@@ -7,9 +7,9 @@ import click
 
 import tfrecord_rs as tfr
 
-from .._indexing import names_in
+from .._index.build import names_in
 from .._native import printable
-from .._remote import is_url
+from .._storage.remote import is_url
 from . import _describe
 from ._input import Input, batched, takes_input
 from ._output import STDOUT, Destination, codec_option, force_option

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from .._inference import SAMPLE_BYTES, Seen, Survey, sample
 from .._options import Options
 from .._progress import byte_progress
+from .._read.inference import SAMPLE_BYTES, Seen, Survey, sample
 from . import _describe
 from ._input import Input, takes_input
 from ._terminal import plural

@@ -16,10 +16,10 @@ import numpy as np
 
 import tfrecord_rs as tfr
 
-from .._inference import LIST_PREFIX
 from .._native import writing_codec
 from .._progress import byte_progress
-from .._sources import Shard, base_name
+from .._read.inference import LIST_PREFIX
+from .._storage.sources import Shard, base_name
 from ._input import Input
 
 Writer: TypeAlias = tfr.RecordWriter | tfr.ShardedWriter

@@ -8,12 +8,21 @@ from typing import Any, NamedTuple
 
 from .. import _native
 from .._errors import CorruptData, DecompressionError, NotTFRecord, TFRecordError, UnexpectedEof, warn
-from .._frames import OVERHEAD, header
+from .._framing import OVERHEAD, header
 from .._options import Options
-from .._reader import Reader
-from .._remote import RemoteStore, remote_store
-from .._sources import SIDECAR_SUFFIXES, Shard, Source, base_name, flatten, glob_matches, is_sidecar, resolve
-from .._stores import Entry, LocalStore
+from .._read.reader import Reader
+from .._storage.remote import RemoteStore, remote_store
+from .._storage.sources import (
+    SIDECAR_SUFFIXES,
+    Shard,
+    Source,
+    base_name,
+    flatten,
+    glob_matches,
+    is_sidecar,
+    resolve,
+)
+from .._storage.stores import Entry, LocalStore
 
 _LOG_NAME = re.compile(r"tfevents\.\d")
 _ARCHIVE = re.compile(r"\.(zip|7z|rar|tgz|tar(\.\w+)?)$", re.IGNORECASE)

@@ -21,11 +21,11 @@ from .._errors import (
     warn,
     warn_of,
 )
-from .._frames import OVERHEAD
+from .._framing import OVERHEAD
 from .._options import Options
-from .._reader import Reader
-from .._sources import Source, flatten
-from .._supplier import Supplier
+from .._read.reader import Reader
+from .._storage.sources import Source, flatten
+from .._storage.supplier import Supplier
 from ._logs import LogFile, find, is_unfinished
 from ._values import Event, events_in
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._arrays import Array, exact_array, plain_array
 from .._errors import InvalidArgumentsError, warn
+from .._features.arrays import Array, exact_array, plain_array
 from .._options import count, optional_count
 
 

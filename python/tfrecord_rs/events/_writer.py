@@ -13,9 +13,9 @@ import numpy as np
 
 from .. import _native
 from .._errors import InvalidArgumentsError
-from .._remote import is_url
-from .._sources import Path, as_name
-from .._writers import RecordWriter
+from .._storage.remote import is_url
+from .._storage.sources import Path, as_name
+from .._write.writers import RecordWriter
 from . import _summaries
 
 

@@ -8,8 +8,8 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._remote import RemoteStore, in_parallel, is_url
-from .._sources import base_name
+from .._storage.remote import RemoteStore, in_parallel, is_url
+from .._storage.sources import base_name
 
 _MARK = "_SUCCESS"
 

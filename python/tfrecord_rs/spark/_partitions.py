@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from pyspark.sql.datasource import InputPartition
 
-from .._index_files import each
-from .._index_lookup import candidates, find_published
+from .._index.files import each
+from .._index.lookup import candidates, find_published
 from .._options import Options
-from .._sources import Shard
+from .._storage.sources import Shard
 
 # What opening a file counts as, as in Spark, so that a partition of tiny ones is not the slowest.
 _OPEN_BYTES = 4 << 20

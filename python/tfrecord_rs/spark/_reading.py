@@ -11,13 +11,13 @@ from pyspark.sql.datasource import DataSourceReader, InputPartition
 from pyspark.sql.types import StructField, StructType
 
 from .. import _native
-from .._arrow import ArrowReader
-from .._catalog import Catalog, Epoch, Gathering
 from .._errors import ConversionError, ExampleDecodeError, InvalidArgumentsError, InvalidIndex, placed
-from .._inference import Survey, sample
 from .._options import Options, batch_size_for
-from .._reader import Reader
-from .._sources import Shard, base_name, rereadable, resolve
+from .._read.arrow import ArrowReader
+from .._read.inference import Survey, sample
+from .._read.reader import Reader
+from .._storage.sources import Shard, base_name, rereadable, resolve
+from .._training.catalog import Catalog, Epoch, Gathering
 from ._partitions import Part, Shards, partitions
 from ._settings import ReadSettings
 from ._types import RAW_SCHEMA, arrow_schema, check_raw, columns_of, type_of

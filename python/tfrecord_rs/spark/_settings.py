@@ -7,9 +7,9 @@ from typing import Any, Literal, TypeAlias
 
 from .. import _native
 from .._errors import InvalidArgumentsError
-from .._inference import SAMPLE_BYTES
 from .._options import Options, codec_name, count, optional_count
-from .._sources import absolute, as_name
+from .._read.inference import SAMPLE_BYTES
+from .._storage.sources import absolute, as_name
 
 RecordType: TypeAlias = Literal["Example", "SequenceExample", "ByteArray"]
 

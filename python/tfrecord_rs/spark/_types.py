@@ -7,9 +7,9 @@ from pyspark.sql import types
 from pyspark.sql.types import ArrayType, DataType, StructField, StructType
 
 from .._errors import InvalidArgumentsError
-from .._inference import LIST_PREFIX
-from .._schema import ColumnSet, NativeSpec, native_spec
-from .._specs import FeatureList, Fixed, Spec, VarLen
+from .._features.schema import ColumnSet, NativeSpec, native_spec
+from .._features.specs import FeatureList, Fixed, Spec, VarLen
+from .._read.inference import LIST_PREFIX
 from ._settings import RecordType
 
 RAW_SCHEMA = StructType([StructField("byteArray", types.BinaryType())])

@@ -9,8 +9,8 @@ from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.types import StructType
 
 from .._errors import ExampleEncodeError
-from .._index_files import SUFFIX as INDEX_SUFFIX
-from .._writers import ShardedWriter
+from .._index.files import SUFFIX as INDEX_SUFFIX
+from .._write.writers import ShardedWriter
 from ._commit import Job
 from ._reading import task_cores
 from ._settings import WriteSettings

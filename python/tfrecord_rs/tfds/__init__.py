@@ -7,15 +7,15 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .._catalog import Catalog
-from .._dataset import Dataset, compact
 from .._errors import InvalidArgumentsError
-from .._index_files import indexable_shards
-from .._index_lookup import IndexArgument
-from .._inference import infer_features
+from .._features.schema import ColumnSet
+from .._index.files import indexable_shards
+from .._index.lookup import IndexArgument
 from .._options import AccessOptions, access_options
-from .._schema import ColumnSet
-from .._sources import Path, Shard
+from .._read.inference import infer_features
+from .._storage.sources import Path, Shard
+from .._training.catalog import Catalog
+from .._training.dataset import Dataset, compact
 from ._assembly import Nester
 from ._folder import Folder
 from ._leaves import Leaf, leaves_of

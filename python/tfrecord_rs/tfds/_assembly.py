@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._errors import ConversionError, InvalidArgumentsError, about_feature
-from .._ragged import Ragged
-from .._specs import Fixed, Raw, Spec, VarLen
-from .._stacking import as_objects, joined, stack
+from .._features.ragged import Ragged
+from .._features.specs import Fixed, Raw, Spec, VarLen
+from .._features.stacking import as_objects, joined, stack
 from ._images import decode_image, require_pillow
 from ._leaves import Leaf
 

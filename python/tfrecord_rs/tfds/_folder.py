@@ -9,10 +9,10 @@ from typing import Any
 
 from .._errors import CorruptData, InvalidArgumentsError, TFRecordError, placed
 from .._native import printable
-from .._remote import remote_store
-from .._shard_names import natural_key
-from .._sources import Path, as_name, base_name
-from .._stores import LocalStore
+from .._storage.remote import remote_store
+from .._storage.shard_names import natural_key
+from .._storage.sources import Path, as_name, base_name
+from .._storage.stores import LocalStore
 
 _INFO = "dataset_info.json"
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"

@@ -237,7 +237,7 @@ impl ColumnBuilder {
     ) -> Result<Option<Vec<usize>>, Rejection> {
         static PLAIN_VALUE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let py = value.py();
-        let plain = match PLAIN_VALUE.import(py, "tfrecord_rs._arrays", "plain_value")?.call1((value,)) {
+        let plain = match PLAIN_VALUE.import(py, "tfrecord_rs._features.arrays", "plain_value")?.call1((value,)) {
             Err(error)
                 if error.is_instance_of::<PyTypeError>(py) || error.is_instance_of::<PyValueError>(py) =>
             {

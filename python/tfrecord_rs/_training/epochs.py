@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self, SupportsIndex, TypeAlias
 
-from . import _native, _state
-from ._catalog import Epoch, Gathering
-from ._dataset import Dataset, columns_of
-from ._errors import InvalidArgumentsError, warn
-from ._index_lookup import IndexArgument
-from ._options import AccessOptions, count, optional_count
-from ._schema import Features
-from ._sources import Source
+from .. import _native
+from .._errors import InvalidArgumentsError, warn
+from .._features.schema import Features
+from .._index.lookup import IndexArgument
+from .._options import AccessOptions, count, optional_count
+from .._read import state as _state
+from .._storage.sources import Source
+from .catalog import Epoch, Gathering
+from .dataset import Dataset, columns_of
 
 Shuffle: TypeAlias = bool | Literal["full", "blocks"]
 

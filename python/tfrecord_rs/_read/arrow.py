@@ -4,13 +4,13 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, Self, Unpack
 
-from . import _native
-from ._errors import InvalidArgumentsError
-from ._inference import columns_for
-from ._options import Options, ReadOptions, optional_count
-from ._reader import Reader
-from ._schema import ColumnSet, Features
-from ._sources import Source, resolve
+from .. import _native
+from .._errors import InvalidArgumentsError
+from .._features.schema import ColumnSet, Features
+from .._options import Options, ReadOptions, optional_count
+from .._storage.sources import Source, resolve
+from .inference import columns_for
+from .reader import Reader
 
 
 class ArrowBatch(Protocol):

@@ -8,8 +8,8 @@ import select
 from collections.abc import Callable
 from typing import Any
 
-from ._errors import InvalidArgumentsError
-from ._remote import RemoteStore, retrying
+from .._errors import InvalidArgumentsError
+from .remote import RemoteStore, retrying
 
 _READ_SIZE = 1 << 20
 

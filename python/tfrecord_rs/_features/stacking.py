@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import exact_array, with_one_dtype
-from ._errors import InvalidArgumentsError
-from ._ragged import Ragged, fill_of, unchecked
+from .._errors import InvalidArgumentsError
+from .arrays import exact_array, with_one_dtype
+from .ragged import Ragged, fill_of, unchecked
 
 
 def stack(values: Sequence[Any]) -> Any:

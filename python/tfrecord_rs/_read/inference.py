@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack
 
-from . import _native
-from ._errors import ConversionError, InvalidArgumentsError, TFRecordError, about_feature
-from ._options import Options, ReadOptions, optional_count
-from ._reader import Reader
-from ._schema import ColumnSet, Features, native_spec
-from ._sources import Shard, Source, resolve
-from ._specs import FeatureList, Fixed, Spec, VarLen
+from .. import _native
+from .._errors import ConversionError, InvalidArgumentsError, TFRecordError, about_feature
+from .._features.schema import ColumnSet, Features, native_spec
+from .._features.specs import FeatureList, Fixed, Spec, VarLen
+from .._options import Options, ReadOptions, optional_count
+from .._storage.sources import Shard, Source, resolve
+from .reader import Reader
 
 SAMPLE_BYTES = 2**26
 LIST_PREFIX = "feature_lists/"

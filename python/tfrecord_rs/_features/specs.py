@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
-from ._errors import InvalidArgumentsError, warn
+from .._errors import InvalidArgumentsError, warn
 
 _STRINGS = ("bytes", "str")
 _REALS = (

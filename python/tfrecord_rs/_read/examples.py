@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
-from . import _native
-from ._inference import columns_for
-from ._options import Options, ReadOptions, count
-from ._reader import Reader
-from ._schema import Features, compile_once, compile_optional
-from ._sources import Source, resolve
+from .. import _native
+from .._features.schema import Features, compile_once, compile_optional
+from .._options import Options, ReadOptions, count
+from .._storage.sources import Source, resolve
+from .inference import columns_for
+from .reader import Reader
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer

@@ -6,14 +6,14 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Literal, Unpack
 
-from . import _native
-from ._errors import InvalidArgumentsError, InvalidIndex, placed
-from ._index_files import DALI_SUFFIX, SUFFIX, can_have_sidecars, each, identity, indexable_shards, save_index
-from ._options import AccessOptions, Options, access_options
-from ._remote import is_http, is_url, remote_store
-from ._sources import Path, Shard, Source, as_name, base_name, total_size
-from ._stores import LocalStore
-from ._supplier import Supplier
+from .. import _native
+from .._errors import InvalidArgumentsError, InvalidIndex, placed
+from .._options import AccessOptions, Options, access_options
+from .._storage.remote import is_http, is_url, remote_store
+from .._storage.sources import Path, Shard, Source, as_name, base_name, total_size
+from .._storage.stores import LocalStore
+from .._storage.supplier import Supplier
+from .files import DALI_SUFFIX, SUFFIX, can_have_sidecars, each, identity, indexable_shards, save_index
 
 
 def build_index(

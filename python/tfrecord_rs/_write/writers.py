@@ -9,18 +9,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import TracebackType
 from typing import Any, Protocol, Self, runtime_checkable
 
-from . import _native
-from ._atomic import is_special
-from ._columns import batches_of
-from ._errors import ExampleEncodeError, InvalidArgumentsError, warn
-from ._file_outputs import FileObjectOutput, RemoteOutput
-from ._indexing import build_index
-from ._options import AccessOptions, codec_name, optional_count
-from ._outputs import Layout, LocalOutput, Output, codec_to_append_to
-from ._remote import RemoteStore, remote_store
-from ._schema import Features, compile_optional
-from ._shard_names import ShardSet, shard_sets
-from ._sources import Path, as_name, base_name, name_of
+from .. import _native
+from .._errors import ExampleEncodeError, InvalidArgumentsError, warn
+from .._features.schema import Features, compile_optional
+from .._index.build import build_index
+from .._options import AccessOptions, codec_name, optional_count
+from .._storage.atomic import is_special
+from .._storage.remote import RemoteStore, remote_store
+from .._storage.shard_names import ShardSet, shard_sets
+from .._storage.sources import Path, as_name, base_name, name_of
+from .columns import batches_of
+from .file_outputs import FileObjectOutput, RemoteOutput
+from .outputs import Layout, LocalOutput, Output, codec_to_append_to
 
 
 @runtime_checkable

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from . import _native
-from ._errors import InvalidArgumentsError
-from ._specs import FeatureList, Fixed, Partition, Raw, Spec, Tensor, VarLen, as_spec
+from .. import _native
+from .._errors import InvalidArgumentsError
+from .specs import FeatureList, Fixed, Partition, Raw, Spec, Tensor, VarLen, as_spec
 
 Features: TypeAlias = Mapping[str, Any]
 

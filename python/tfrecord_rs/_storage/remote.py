@@ -11,9 +11,9 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from ._digests import digest
-from ._errors import InvalidArgumentsError
-from ._stores import Entry
+from .._digests import digest
+from .._errors import InvalidArgumentsError
+from .stores import Entry
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Unpack
 
-from . import _native
-from ._errors import Damage, damage_of
-from ._options import Options, ReadOptions
-from ._sources import Source, resolve, total_size
-from ._supplier import Supplier
+from .. import _native
+from .._errors import Damage, damage_of
+from .._options import Options, ReadOptions
+from .._storage.sources import Source, resolve, total_size
+from .._storage.supplier import Supplier
 
 
 @dataclass(frozen=True, kw_only=True)

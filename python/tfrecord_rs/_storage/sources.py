@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
-from . import _native
-from ._errors import InvalidArgumentsError, warn
-from ._remote import RemoteStore, is_http, is_url, remote_stores
-from ._shard_names import ShardSet, natural_key, rival_sets, shard_sets
-from ._stores import Entry, LocalStore, Store
-from ._streams import Stream
+from .. import _native
+from .._errors import InvalidArgumentsError, warn
+from .remote import RemoteStore, is_http, is_url, remote_stores
+from .shard_names import ShardSet, natural_key, rival_sets, shard_sets
+from .stores import Entry, LocalStore, Store
+from .streams import Stream
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 

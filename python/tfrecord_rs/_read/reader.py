@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
-from . import _native, _state
-from ._errors import Damage, DamageFields, damage_of, warn_of
-from ._options import Options, ReadOptions, count
-from ._sources import Shard, Source, resolve
-from ._supplier import Supplied, Supplier
+from .. import _native
+from .._errors import Damage, DamageFields, damage_of, warn_of
+from .._options import Options, ReadOptions, count
+from .._storage.sources import Shard, Source, resolve
+from .._storage.supplier import Supplied, Supplier
+from . import state as _state
 
 T = TypeVar("T")
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from . import _native
-from ._errors import InvalidIndex, placed
-from ._frames import OVERHEAD
-from ._index_lookup import IndexArgument, candidates, get_indexes
-from ._options import Options
-from ._sources import Shard
-from ._stores import LocalStore
-from ._supplier import SpanSupplier, Supplied
+from .. import _native
+from .._errors import InvalidIndex, placed
+from .._framing import OVERHEAD
+from .._index.lookup import IndexArgument, candidates, get_indexes
+from .._options import Options
+from .._storage.sources import Shard
+from .._storage.stores import LocalStore
+from .._storage.supplier import SpanSupplier, Supplied
 
 SHUFFLE_BYTES = 256 << 20
 
@@ -88,9 +88,7 @@ class Catalog:
     ) -> "Gathering":
         """Batches of a selection: those of an epoch, or else just one."""
         options = self.options if threads is None else self.options.but(threads=threads)
-        return Gathering(
-            self.native, selection, epoch, options, delivery, SpanSupplier(self.shards, options)
-        )
+        return Gathering(self.native, selection, epoch, options, delivery, SpanSupplier(self.shards, options))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_native": None}

@@ -7,10 +7,10 @@ import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from . import _native
-from ._atomic import hidden_name
-from ._errors import InvalidArgumentsError
-from ._scan import scan
+from .. import _native
+from .._errors import InvalidArgumentsError
+from .._read.scan import scan
+from .._storage.atomic import hidden_name
 
 
 @dataclass

@@ -5,10 +5,10 @@ import errno
 import os
 from typing import Any
 
-from ._atomic import hidden_name
-from ._errors import InvalidArgumentsError
-from ._outputs import Layout, Output
-from ._remote import RemoteStore, is_http
+from .._errors import InvalidArgumentsError
+from .._storage.atomic import hidden_name
+from .._storage.remote import RemoteStore, is_http
+from .outputs import Layout, Output
 
 # These show an object only once its upload is complete, so they need no hidden name.
 _ATOMIC_PROTOCOLS = {"s3", "s3a", "gs", "gcs"}

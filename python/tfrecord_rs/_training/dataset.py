@@ -11,18 +11,18 @@ from typing import Any, NamedTuple, Protocol, Self, SupportsIndex, TypeAlias, Un
 import numpy as np
 import numpy.typing as npt
 
-from . import _native
-from ._catalog import Catalog, Epoch, Gathering
-from ._digests import digest
-from ._errors import InvalidArgumentsError, OutOfMemory, TFRecordError, placed
-from ._index_files import indexable_shards
-from ._index_lookup import IndexArgument
-from ._inference import columns_in
-from ._options import AccessOptions, Options, access_options, batch_size_for
-from ._schema import ColumnSet, Features
-from ._sources import Shard, Source, total_size
-from ._stacking import stack
-from ._state import describe_files
+from .. import _native
+from .._digests import digest
+from .._errors import InvalidArgumentsError, OutOfMemory, TFRecordError, placed
+from .._features.schema import ColumnSet, Features
+from .._features.stacking import stack
+from .._index.files import indexable_shards
+from .._index.lookup import IndexArgument
+from .._options import AccessOptions, Options, access_options, batch_size_for
+from .._read.inference import columns_in
+from .._read.state import describe_files
+from .._storage.sources import Shard, Source, total_size
+from .catalog import Catalog, Epoch, Gathering
 
 Indices: TypeAlias = slice | Iterable[SupportsIndex]
 Records: TypeAlias = range | npt.NDArray[np.int64]

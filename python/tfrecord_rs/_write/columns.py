@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from . import _native
-from ._arrays import plain_array
-from ._arrow import ArrowReader
-from ._errors import ExampleEncodeError, about_feature, warn
-from ._ragged import Ragged
+from .. import _native
+from .._errors import ExampleEncodeError, about_feature, warn
+from .._features.arrays import plain_array
+from .._features.ragged import Ragged
+from .._read.arrow import ArrowReader
 
 
 def batches_of(source: Any, schema: _native.Schema | None) -> Iterator[_native.Columns]:

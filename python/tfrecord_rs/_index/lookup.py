@@ -8,9 +8,15 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from . import _native
-from ._errors import InvalidArgumentsError, InvalidIndex
-from ._index_files import (
+from .. import _native
+from .._errors import InvalidArgumentsError, InvalidIndex
+from .._options import Options
+from .._progress import byte_progress
+from .._storage.remote import RemoteStore, remote_stores
+from .._storage.sources import Path, Shard, absolute, as_name, total_size
+from .._storage.stores import LocalStore
+from .build import Tally, group_size, names_in, scan_for_indexes
+from .files import (
     cache_path,
     each,
     fetch_index,
@@ -20,12 +26,6 @@ from ._index_files import (
     save_index,
     sidecar_names,
 )
-from ._indexing import Tally, group_size, names_in, scan_for_indexes
-from ._options import Options
-from ._progress import byte_progress
-from ._remote import RemoteStore, remote_stores
-from ._sources import Path, Shard, absolute, as_name, total_size
-from ._stores import LocalStore
 
 IndexArgument: TypeAlias = Path | Iterable[Path]
 
@@ -160,4 +160,4 @@ def _announce(shards: list[Shard], flaws: list[str]) -> None:
     size = (total_size(shards) or 0) / 1e6
     cache = os.path.dirname(os.path.dirname(cache_path(shards[0])))
     message = f"tfrecord_rs: indexing {what} ({size:,.1f} MB) once, into {cache}"
-    logging.getLogger(__package__).warning(_native.printable(message + (f"; {flaws[0]}" if flaws else "")))
+    logging.getLogger("tfrecord_rs").warning(_native.printable(message + (f"; {flaws[0]}" if flaws else "")))

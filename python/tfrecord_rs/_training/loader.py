@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Unpack
 
-from ._catalog import SHUFFLE_BYTES
-from ._dataset import Dataset
-from ._epochs import Pass, Place, Plan, Progress, Shuffle, seat_of
-from ._index_lookup import IndexArgument
-from ._options import AccessOptions, count
-from ._schema import Features
-from ._sources import Source
+from .._features.schema import Features
+from .._index.lookup import IndexArgument
+from .._options import AccessOptions, count
+from .._storage.sources import Source
+from .catalog import SHUFFLE_BYTES
+from .dataset import Dataset
+from .epochs import Pass, Place, Plan, Progress, Shuffle, seat_of
 
 
 class Loader:

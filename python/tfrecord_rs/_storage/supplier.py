@@ -6,11 +6,11 @@ import threading
 from collections import deque
 from typing import TYPE_CHECKING, TypeAlias
 
-from . import _native
-from ._options import Options
-from ._remote import RemoteStore
-from ._sources import Shard
-from ._streams import Download, OpenedStream
+from .. import _native
+from .._options import Options
+from .remote import RemoteStore
+from .sources import Shard
+from .streams import Download, OpenedStream
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from ._digests import json_digest
-from ._errors import InvalidArgumentsError
-from ._options import Options
-from ._sources import Shard, base_name
+from .._digests import json_digest
+from .._errors import InvalidArgumentsError
+from .._options import Options
+from .._storage.sources import Shard, base_name
 
 Cursor: TypeAlias = tuple[list[tuple[int, int, int]], int, int, int]
 

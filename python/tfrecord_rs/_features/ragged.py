@@ -7,9 +7,9 @@ from typing import Any, SupportsIndex
 import numpy as np
 import numpy.typing as npt
 
-from ._arrays import exact_array
-from ._errors import InvalidArgumentsError
-from ._options import count
+from .._errors import InvalidArgumentsError
+from .._options import count
+from .arrays import exact_array
 
 
 class _OwnFill(int):

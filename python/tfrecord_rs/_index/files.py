@@ -5,15 +5,15 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from . import _native
-from ._atomic import replacing
-from ._digests import digest
-from ._errors import InvalidArgumentsError, InvalidIndex
-from ._frames import OVERHEAD, header
-from ._options import Options
-from ._remote import RemoteStore, in_parallel, is_http, is_url, retrying
-from ._sources import Shard, Source, absolute, rereadable, resolve
-from ._stores import LocalStore
+from .. import _native
+from .._digests import digest
+from .._errors import InvalidArgumentsError, InvalidIndex
+from .._framing import OVERHEAD, header
+from .._options import Options
+from .._storage.atomic import replacing
+from .._storage.remote import RemoteStore, in_parallel, is_http, is_url, retrying
+from .._storage.sources import Shard, Source, absolute, rereadable, resolve
+from .._storage.stores import LocalStore
 
 T = TypeVar("T")
 

@@ -1,0 +1,1 @@
+"""Specs, and the arrays that their values become."""

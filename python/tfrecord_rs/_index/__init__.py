@@ -1,0 +1,1 @@
+"""Building, checking and finding the indexes of shards."""

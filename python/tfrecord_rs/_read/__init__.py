@@ -1,0 +1,1 @@
+"""The readers that go through files in order."""

@@ -1,0 +1,1 @@
+"""Where files are, how a source names them, and how their bytes are fetched."""

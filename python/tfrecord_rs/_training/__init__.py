@@ -1,0 +1,1 @@
+"""Random access, and shuffled, resumable epochs."""

@@ -1,0 +1,1 @@
+"""The writers, and where their bytes go."""
