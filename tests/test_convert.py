@@ -91,6 +91,12 @@ def test_cat_then_convert_on_any_records(tf, tmp_path_factory, records):
     ]
 
 
+def test_an_empty_feature_whose_key_is_a_list_elsewhere(tmp_path):
+    records = [tfr.encode_example({}, feature_lists={"a": [[1]]}), tfr.encode_example({"a": np.int64([])})]
+    through_json(put(tmp_path / "x", records), tmp_path / "back")
+    assert list(tfr.read_records(tmp_path / "back")) == records
+
+
 def test_the_form_of_the_lines(tmp_path):
     values = {
         "n": 3,

@@ -18,7 +18,8 @@ const SAFE_INTEGER: u64 = 1 << 53;
 #[derive(Default)]
 pub(crate) struct JsonLines {
     /// The kind of each name's bare lists. A reader takes those to be all of one kind, so others say theirs.
-    bare: HashMap<String, &'static str>,
+    /// With it goes whether the name has had values in a context. Until then, `[]` there would read as no steps.
+    bare: HashMap<String, (&'static str, bool)>,
 }
 
 impl JsonLines {
@@ -37,7 +38,7 @@ impl JsonLines {
     fn put_members(&mut self, out: &mut String, Example { features, feature_lists }: &Example) -> Allocated {
         for (key, feature) in features {
             put_string(separate(out), key)?;
-            self.put_feature(put(out, ":"), key, feature)?;
+            self.put_feature(put(out, ":"), key, feature, false)?;
         }
         let mut renamed = Vec::new();
         for (key, steps) in feature_lists {
@@ -51,7 +52,7 @@ impl JsonLines {
             put_string(separate(out), &name)?;
             let is_bare = name == *key && !steps.is_empty();
             out.push_str(if is_bare { ":[" } else { ":{\"steps\":[" });
-            steps.iter().try_for_each(|step| self.put_feature(separate(out), &name, step))?;
+            steps.iter().try_for_each(|step| self.put_feature(separate(out), &name, step, true))?;
             out.push(']');
             if name != *key {
                 put_string(put(out, ",\"key\":"), key)?;
@@ -62,7 +63,7 @@ impl JsonLines {
         Ok(())
     }
 
-    fn put_feature(&mut self, out: &mut String, name: &str, feature: &Feature) -> Allocated {
+    fn put_feature(&mut self, out: &mut String, name: &str, feature: &Feature, is_step: bool) -> Allocated {
         make_room(out, 0)?;
         let (kind, is_empty, is_plain) = match feature {
             Feature::None => {
@@ -82,9 +83,12 @@ impl JsonLines {
         };
         if is_plain && !is_empty && !self.bare.contains_key(name) {
             self.bare.try_reserve(1)?;
-            self.bare.insert(memory::copy_text(name)?, kind);
+            self.bare.insert(memory::copy_text(name)?, (kind, false));
         }
-        let is_bare = is_plain && self.bare.get(name) == Some(&kind);
+        let is_bare = self.bare.get_mut(name).is_some_and(|(bare, is_in_context)| {
+            *is_in_context |= !is_step && !is_empty;
+            is_plain && *bare == kind && (is_step || *is_in_context)
+        });
         if !is_bare {
             put(put(put(out, "{\""), kind), "\":");
         }
