@@ -1,6 +1,7 @@
 """`tfrecord index`."""
 
 import contextlib
+import os
 from typing import Literal
 
 import click
@@ -11,6 +12,7 @@ from .._index.build import names_in
 from .._index.files import DALI_SUFFIX, SUFFIX
 from .._native import printable
 from .._progress import byte_progress
+from .._storage.remote import is_url
 from ._input import Input, takes_input
 from ._output import Destination, force_option
 
@@ -34,4 +36,8 @@ def index(given: Input, folder: str | None, format: Literal["native", "dali"], f
             with contextlib.suppress(FileNotFoundError):  # The folder is made later.
                 Destination(name + (SUFFIX if format == "native" else DALI_SUFFIX), files, force).check()
         names = tfr.build_index(files.names, folder, format=format, progress=progress, **files.options)
+    for name, shard in zip(names, files.shards, strict=True):
+        if shard.name in files.originals and not is_url(name):
+            # With the time of the pipe's copy, it would take the real file for a later version.
+            os.utime(name, ns=(shard.stamp - 2 * 10**9,) * 2)
     click.echo("\n".join(map(printable, names)))
