@@ -21,6 +21,8 @@ struct Inner {
     path: Option<PathBuf>,
     record: Option<u64>,
     offset: Option<u64>,
+    hint: Option<String>,
+    offers_rounding: bool,
 }
 
 /// What went wrong.
@@ -152,6 +154,25 @@ impl Error {
         ErrorKind::InvalidArguments(message.into()).into()
     }
 
+    /// Adds advice on what to do, after any that it has.
+    pub(crate) fn with_hint(mut self, hint: &str) -> Self {
+        self.0.hint = Some(self.hint().map_or_else(|| hint.to_owned(), |first| format!("{first}; {hint}")));
+        self
+    }
+
+    pub(crate) fn hint(&self) -> Option<&str> {
+        // Nothing has yet shown that this is a TFRecord file at all.
+        let is_first_header = matches!(self.kind(), ErrorKind::ChecksumMismatch { part: Part::Length, .. })
+            && self.offset() == Some(0);
+        let doubt = "either the file is damaged at its start, or it is in another format or compressed with an \
+                     unsupported codec, such as Brotli or LZ4";
+        self.0.hint.as_deref().or(is_first_header.then_some(doubt)).or(self.kind().usual_hint())
+    }
+
+    pub(crate) fn offers_rounding(&self) -> bool {
+        self.0.offers_rounding
+    }
+
     pub(crate) fn at(mut self, position: Position) -> Self {
         self.0.offset = Some(position.offset);
         self.in_record(position.record)
@@ -170,7 +191,14 @@ impl Error {
 
 impl From<ErrorKind> for Error {
     fn from(kind: ErrorKind) -> Self {
-        Self(Box::new(Inner { kind, path: None, record: None, offset: None }))
+        Self(Box::new(Inner {
+            kind,
+            path: None,
+            record: None,
+            offset: None,
+            hint: None,
+            offers_rounding: false,
+        }))
     }
 }
 
@@ -211,58 +239,92 @@ impl fmt::Display for Error {
             (Some(record), None) => write!(f, "record {record}: ")?,
             (None, _) => {}
         }
-        match self.kind() {
-            // Nothing has yet shown that this is a TFRecord file at all.
-            ErrorKind::ChecksumMismatch { part: Part::Length, expected, found }
-                if self.offset() == Some(0) =>
-            {
-                write!(
-                    f,
-                    "the length checksum does not match (stored {expected}, computed {found}); either the \
-                     file is damaged at its start, or it is in another format or compressed with an \
-                     unsupported codec, such as Brotli or LZ4"
-                )
-            }
-            kind => kind.fmt(f),
-        }
+        self.kind().explain(self.hint(), f)
     }
 }
 
 impl fmt::Display for ErrorKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.explain(self.usual_hint(), f)
+    }
+}
+
+impl ErrorKind {
+    pub(crate) fn feature(&self) -> Option<&str> {
         match self {
-            Self::Io(error) => error.fmt(f),
-            Self::ChecksumMismatch { part, expected, found } => write!(
-                f,
-                "the {part} checksum does not match (stored {expected}, computed {found}); \
-                 the file is damaged, so fetch or write it again"
-            ),
-            Self::UnexpectedEof(how) => {
-                write!(f, "{how}; it was cut short or is still being written")
-            }
-            Self::NotTfRecord(what) => write!(f, "not a TFRecord file: it is {what}"),
-            Self::RecordTooLarge { length, limit } if length > limit => write!(
-                f,
-                "the record declares {length} bytes, more than max_record_size ({limit}); \
-                 raise max_record_size if such records are expected"
-            ),
-            Self::RecordTooLarge { length, limit } => write!(
-                f,
-                "the record declares {length} bytes, which max_record_size ({limit}) allows \
-                 but memory cannot hold"
-            ),
-            Self::ExampleDecode { feature: Some(feature), reason }
-            | Self::ExampleEncode { feature: Some(feature), reason }
-            | Self::Conversion { feature, reason } => {
-                write!(f, "feature \"{}\": {reason}", Printable(feature))
-            }
-            Self::ExampleDecode { feature: None, reason: message }
-            | Self::ExampleEncode { feature: None, reason: message }
-            | Self::Decompression(message)
-            | Self::InvalidIndex(message)
-            | Self::OutOfMemory(message)
-            | Self::InvalidArguments(message) => f.write_str(message),
+            Self::ExampleDecode { feature, .. } | Self::ExampleEncode { feature, .. } => feature.as_deref(),
+            Self::Conversion { feature, .. } => Some(feature),
+            _ => None,
         }
+    }
+
+    /// What is wrong, without the place, the feature or any advice.
+    pub(crate) fn reason(&self) -> String {
+        match self {
+            Self::Io(error) => error.to_string(),
+            Self::ChecksumMismatch { part, expected, found } => {
+                format!("the {part} checksum does not match (stored {expected}, computed {found})")
+            }
+            Self::NotTfRecord(what) => format!("not a TFRecord file: it is {what}"),
+            Self::RecordTooLarge { length, limit } if length > limit => {
+                format!("the record declares {length} bytes, more than max_record_size ({limit})")
+            }
+            Self::RecordTooLarge { length, limit } => format!(
+                "the record declares {length} bytes, which max_record_size ({limit}) allows but memory cannot hold"
+            ),
+            Self::ExampleDecode { reason, .. }
+            | Self::ExampleEncode { reason, .. }
+            | Self::Conversion { reason, .. }
+            | Self::UnexpectedEof(reason)
+            | Self::Decompression(reason)
+            | Self::InvalidIndex(reason)
+            | Self::OutOfMemory(reason)
+            | Self::InvalidArguments(reason) => reason.clone(),
+        }
+    }
+
+    fn usual_hint(&self) -> Option<&'static str> {
+        match self {
+            Self::ChecksumMismatch { .. } => Some("the file is damaged, so fetch or write it again"),
+            Self::UnexpectedEof(_) => Some("it was cut short or is still being written"),
+            Self::RecordTooLarge { length, limit } if length > limit => {
+                Some("raise max_record_size if such records are expected")
+            }
+            _ => None,
+        }
+    }
+
+    fn explain(&self, hint: Option<&str>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.feature().map_or(Ok(()), |feature| write!(f, "feature \"{}\": ", Printable(feature)))?;
+        f.write_str(&self.reason())?;
+        hint.map_or(Ok(()), |hint| write!(f, "; {hint}"))
+    }
+}
+
+/// What is wrong and what to do about it, before it is known what kind of error that makes.
+#[derive(Default)]
+pub(crate) struct Problem {
+    pub reason: String,
+    pub hint: Option<String>,
+    /// Whether the hint is about a number that a float32 spec would take, by rounding it.
+    pub offers_rounding: bool,
+}
+
+impl Problem {
+    pub(crate) fn hinted(reason: impl Into<String>, hint: &str) -> Self {
+        Self { reason: reason.into(), hint: Some(hint.to_owned()), offers_rounding: false }
+    }
+
+    pub(crate) fn into_error(self, kind: impl FnOnce(String) -> ErrorKind) -> Error {
+        let mut error = Error::from(kind(self.reason));
+        (error.0.hint, error.0.offers_rounding) = (self.hint, self.offers_rounding);
+        error
+    }
+}
+
+impl<T: Into<String>> From<T> for Problem {
+    fn from(reason: T) -> Self {
+        Self { reason: reason.into(), ..Self::default() }
     }
 }
 

@@ -8,7 +8,7 @@ import typing
 import click
 
 import tfrecord_rs as tfr
-from tfrecord_rs._options import AccessOptions, Options, ReadOptions
+from tfrecord_rs._options import Options
 from tfrecord_rs.cli import main
 
 MODULES = ["", ".blobs", ".events", ".polars", ".spark", ".tfds", ".torch"]
@@ -30,7 +30,12 @@ def signature(function):
 
 def members(name, kind):
     """Those of the class and its private bases."""
-    bases = [base for base in kind.__bases__ if not base.__module__.startswith(("tfrecord_rs._", "typing"))]
+    public = [value for _, value in public_names() if isinstance(value, type)]
+    bases = [
+        base
+        for base in kind.__bases__
+        if base in public or not base.__module__.startswith(("tfrecord_rs", "typing"))
+    ]
     ours = [each for each in kind.__mro__[:-1] if not any(each in base.__mro__ for base in bases)]
     yield f"class {name}({', '.join(base.__name__ for base in bases if base is not object)})"
     if any({"__init__", "_fields"} & vars(base).keys() for base in ours):
@@ -45,14 +50,26 @@ def members(name, kind):
             yield f"{name}.{member}{signature(value) if is_method else ''}"
 
 
-def lines():
-    for options in (AccessOptions, ReadOptions):
-        yield f"{options.__name__}: {', '.join(sorted(options.__annotations__))}"
-    yield "Options" + signature(Options.__init__)
+def public_names():
     for suffix in MODULES:
         module = importlib.import_module(tfr.__name__ + suffix)
-        for name in sorted(module.__all__):
-            value, name = getattr(module, name), f"{suffix}.{name}".lstrip(".")
+        yield from (
+            (f"{suffix}.{name}".lstrip("."), getattr(module, name)) for name in sorted(module.__all__)
+        )
+
+
+def is_alias(value):
+    return typing.get_origin(value) is not None
+
+
+def lines():
+    for options in (tfr.AccessOptions, tfr.ReadOptions):
+        yield f"{options.__name__}: {', '.join(sorted(options.__annotations__))}"
+    yield "Options" + signature(Options.__init__)
+    for name, value in public_names():
+        if is_alias(value) or typing.is_typeddict(value):
+            yield f"type {name}"
+        else:
             yield from members(name, value) if isinstance(value, type) else [name + signature(value)]
     context = click.Context(main)
     for name in main.list_commands(context):

@@ -1,12 +1,15 @@
 """What a release stores for later ones to open. `python tests/stored.py` adds this one's to `fixtures/`."""
 
+import io
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
 from shards import ID, ids
 
 import tfrecord_rs as tfr
+from tfrecord_rs import events
 
 FIXTURES = Path(__file__).parent / "fixtures"
 # The compressed shards are long enough to have seek points.
@@ -29,6 +32,26 @@ def loader(folder, name, **seat):
     return tfr.Loader([folder / shard for shard in SHARDS], ID, batch_size=7, **LOADERS[name], **seat)
 
 
+def values():
+    """One of each kind of value that users may keep as a pickle."""
+    report = tfr.scan(io.BytesIO(tfr.encode_record(b"a") + tfr.encode_record(b"b")[:-1] + b"?"))
+    image = events.Image(width=1, height=2, data=b"png")
+    return [
+        tfr.Fixed("int64", 2, default=[1, 2], key="k"),
+        tfr.FeatureList(tfr.VarLen("str"), allow_missing=False),
+        tfr.Raw("float64", (-1, 3)),
+        tfr.Tensor("uint8"),
+        tfr.Ragged(tfr.Ragged([1, 2, 3], [0, 1, 3]), [0, 0, 2]),
+        tfr.Location("f", 1, 17),
+        report,
+        report.damage[0].error,
+        tfr.InvalidArgumentsError("wrong"),
+        events.Event(
+            run=".", tag="t", step=1, wall_time=2.0, kind="image", value=[image], plugin=None, record=b""
+        ),
+    ]
+
+
 def store(folder):
     folder.mkdir(parents=True)
     for number, (name, pad) in enumerate(SHARDS.items()):
@@ -38,6 +61,7 @@ def store(folder):
                 {"id": np.arange(first, first + RECORDS_EACH), "pad": [bytes(pad)] * RECORDS_EACH}
             )
     tfr.build_index(folder / "a.tfrecord", format="dali")
+    (folder / "values.pickle").write_bytes(pickle.dumps(values()))
     saved = {}
     for name in READERS:
         batches = reader(folder, name).skip(65)

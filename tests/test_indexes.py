@@ -322,18 +322,18 @@ def test_a_damaged_window_names_the_index(tmp_path, large):
 
 RANK = """
 import os, sys, time, tfrecord_rs as tfr
-from tfrecord_rs._index import files, lookup
-save, write = lookup.save_index, files._write
+from tfrecord_rs._index import lookup
+save = lookup.save_index
 def counted(name, *rest):
     save(name, *rest)
     print("built", flush=True)
-def stuck(path, data):
-    write(path, data[:20])
+def stuck(hidden, name):
+    os.truncate(hidden, 20)
     print("stuck", flush=True)
     time.sleep(100)
 lookup.save_index = counted
 if sys.argv[2] == "victim":
-    files._write = stuck
+    os.replace = stuck
 dataset = tfr.Dataset(sys.argv[1], {"id": tfr.Fixed("int64")})
 assert dataset.get_batch(range(len(dataset)))["id"].tolist() == list(range(3000))
 """

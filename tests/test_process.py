@@ -3,8 +3,6 @@
 import errno
 import os
 import signal
-import threading
-import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -109,15 +107,22 @@ def test_ctrl_c_ends_long_calls(numbers, call):
 
 
 def test_a_signal_handler_can_save_the_state(numbers):
-    reader, states = tfr.read_batches([numbers] * 20, {"n": tfr.Fixed("int64")}, batch_size=COUNT), []
-    before = signal.signal(signal.SIGUSR1, lambda *_: states.append(reader.state_dict()))
+    def batches():
+        return tfr.read_batches([numbers] * 20, {"n": tfr.Fixed("int64")}, batch_size=COUNT)
+
+    reader, delivered, states = batches(), [], {}
+    before = signal.signal(signal.SIGPROF, lambda *_: states.update({len(delivered): reader.state_dict()}))
+    signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
     try:
-        threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGUSR1)).start()
-        assert len(list(reader)) == 20
-        time.sleep(0.1)
+        # No Python code runs between its calls, so a handler that runs here does so inside the reader.
+        delivered.extend(reader)
     finally:
-        signal.signal(signal.SIGUSR1, before)
-    assert all(slot["record"] in (0, COUNT) for slot in states[0]["open"])
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, before)
+    count = min(count for count in states if count > 0)
+    assert count < len(delivered) == 20
+    (resumed := batches()).load_state_dict(states[count])
+    assert [len(batch["n"]) for batch in resumed] == [COUNT] * (20 - count)
 
 
 @pytest.mark.parametrize("as_object", [False, True])
@@ -200,4 +205,4 @@ def test_lies_and_bombs_under_an_address_space_cap(tmp_path, make, error):
         next(tfr.read_records(sys.argv[1], threads=2))"""
     done = python(code, tmp_path / "f", check=False, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
     assert (done.stdout.split(), done.returncode) == ([error] * 2, 1)
-    assert done.stderr.splitlines()[-1].startswith(f"tfrecord_rs.{error}:")
+    assert done.stderr.splitlines()[-1].startswith(f"tfrecord_rs._errors.{error}:")

@@ -1,15 +1,20 @@
 """What a program may rely on in every later release."""
 
+import importlib
+import inspect
 import pkgutil
+import re
 import typing
 from pathlib import Path
 
 import public_api
-from reference import python
+import pytest
+from reference import put, python
 
 import tfrecord_rs as tfr
 
 
+@pytest.mark.heavy
 def test_the_interface_is_the_pinned_one():
     """A line may gain optional arguments, and lines may be added. Nothing else may change."""
     assert list(public_api.lines()) == Path(__file__).with_name("public_api.txt").read_text().splitlines()
@@ -21,8 +26,59 @@ def test_no_other_module_or_name_looks_public():
     assert {name for name in vars(tfr) if name[0] != "_"} - modules == set(tfr.__all__)
 
 
-def test_annotations_resolve():
-    assert typing.get_type_hints(tfr.read_records).keys() == {"source", "options", "return"}
+@pytest.mark.parametrize(
+    "suffix",
+    [
+        pytest.param(name, marks=[pytest.mark.heavy] * (name in (".spark", ".torch")))
+        for name in public_api.MODULES
+    ],
+)
+def test_an_editor_finds_the_source_and_the_types(suffix):
+    module = importlib.import_module(tfr.__name__ + suffix)
+    for name in module.__all__:
+        if public_api.is_alias(value := getattr(module, name)):
+            continue
+        assert re.search(rf"^(def|class) {name}\b", inspect.getsource(value), re.MULTILINE)
+        hints = typing.get_type_hints(value)
+        assert isinstance(value, type) or hints.keys() == {*inspect.signature(value).parameters, "return"}
+        members = [getattr(member, "fget", member) for _, member in inspect.getmembers(value)]
+        for method in filter(inspect.isfunction, members):
+            if method.__code__.co_filename.startswith(tfr.__path__[0]):
+                assert "return" in typing.get_type_hints(method), method
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            lambda path: tfr.read_batches(path, batchsize=2),
+            "read_batches() @ 'batchsize'; did you mean 'batch_size'?",
+        ),
+        (lambda path: tfr.scan(path, thread=2), "scan() @ 'thread'; did you mean 'threads'?"),
+        (lambda path: tfr.read_records(path, colour=2), "read_records() @ 'colour'"),
+        (
+            lambda path: tfr.read_batches(path, shuffle=True),
+            "read_batches() @ 'shuffle'; it is an argument of Loader",
+        ),
+        (
+            lambda path: tfr.Loader(path, batch_size=2, transform=str),
+            "Loader() @ 'transform'; it is an argument of Dataset",
+        ),
+        (
+            lambda path: tfr.Loader(tfr.Dataset(path), batch_size=2, shufle=True),
+            "Loader() @ 'shufle'; did you mean 'shuffle'?",
+        ),
+        (
+            lambda path: tfr.Dataset(path, interleave=2),
+            "Dataset() @ 'interleave'; it is an argument of "
+            "infer_features, read_arrow, read_batches, read_examples, read_records, scan",
+        ),
+    ],
+)
+def test_a_wrong_keyword_is_named_as_misspelt_or_misplaced(tmp_path, call, message):
+    with pytest.raises(TypeError) as caught:
+        call(put(tmp_path / "f", [b""]))
+    assert str(caught.value) == message.replace("@", "got an unexpected keyword argument")
 
 
 def test_importing_loads_no_other_package():

@@ -278,7 +278,7 @@ def test_rewinding_lists_a_loss_once(tmp_path):
 
 def test_options_are_checked_before_any_work(tmp_path, cache):
     path = put(tmp_path / "f", [b"a"])
-    with pytest.raises(TypeError, match=r"^unexpected keyword argument 'thread'"):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'thread'"):
         tfr.read_records(path, thread=2)
     with pytest.raises(tfr.InvalidArgumentsError, match="gzip"):
         tfr.Dataset(path, compression="gzp")

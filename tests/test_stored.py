@@ -1,6 +1,7 @@
 """Every release opens what the earlier ones stored. The fixtures are never changed."""
 
 import json
+import pickle
 
 import pytest
 import stored
@@ -28,3 +29,16 @@ def test_states(folder, name):
     resumed.load_state_dict(saved["state"])
     assert ids(resumed) == saved["rest"]
     assert len(set(flat(saved["rest"]))) == COUNT - (65 if name in stored.READERS else 42)
+
+
+def test_pickles(folder):
+    def described(values):
+        report, error = values[6:8]
+        fields = error.path, error.record, error.offset, error.part, error.expected, error.found
+        return list(map(type, values)), repr(values), repr(report.files), fields
+
+    expected, fresh = described(stored.values()), pickle.dumps(stored.values())
+    assert described(pickle.loads((folder / "values.pickle").read_bytes())) == expected
+    assert described(pickle.loads(fresh)) == expected
+    assert b"tfrecord_rs._" not in fresh, "a later release could not move the module that this names"
+    assert b"tfrecord_rs.events._" not in fresh

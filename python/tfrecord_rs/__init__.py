@@ -3,7 +3,7 @@
 import os as _os
 import warnings as _warnings
 
-from . import _native
+from . import _native, _pickling
 from ._errors import (
     ChecksumMismatch,
     ConversionError,
@@ -21,22 +21,27 @@ from ._errors import (
     UnexpectedEof,
 )
 from ._features.ragged import Ragged
-from ._features.specs import FeatureList, Fixed, Raw, Tensor, VarLen
+from ._features.schema import Features
+from ._features.specs import FeatureList, Fixed, Raw, Spec, Tensor, VarLen
+from ._framing import decode_records, encode_record, masked_crc32c
 from ._index.build import build_index
-from ._native import decode_records, encode_record, masked_crc32c
+from ._options import AccessOptions, ReadOptions
+from ._pickling import _restore as _restore
 from ._read.arrow import ArrowReader, read_arrow
 from ._read.examples import encode_example, parse_batch, parse_example, read_batches, read_examples
 from ._read.inference import infer_features
 from ._read.reader import Reader, read_records
 from ._read.scan import FileReport, ScanReport, scan
-from ._storage.sources import list_files
-from ._training.dataset import Dataset, Location
+from ._storage.sources import Source, list_files
+from ._training.dataset import Dataset
 from ._training.loader import Loader
+from ._training.samples import Location
 from ._write.writers import RecordWriter, ShardedWriter
 
 __version__: str = _native.VERSION
 
 __all__ = [
+    "AccessOptions",
     "ArrowReader",
     "ChecksumMismatch",
     "ConversionError",
@@ -47,6 +52,7 @@ __all__ = [
     "ExampleDecodeError",
     "ExampleEncodeError",
     "FeatureList",
+    "Features",
     "FileReport",
     "Fixed",
     "InvalidArgumentsError",
@@ -56,11 +62,14 @@ __all__ = [
     "NotTFRecord",
     "Ragged",
     "Raw",
+    "ReadOptions",
     "Reader",
     "RecordTooLarge",
     "RecordWriter",
     "ScanReport",
     "ShardedWriter",
+    "Source",
+    "Spec",
     "TFRecordError",
     "TFRecordWarning",
     "Tensor",
@@ -82,10 +91,7 @@ __all__ = [
     "scan",
 ]
 
-# Tracebacks and pickles should name the public module, which stays when private ones move.
-for _name in __all__:
-    if isinstance(globals()[_name], type):
-        globals()[_name].__module__ = __name__
+_pickling.pickle_by_public_name(__name__, globals())
 
 if hasattr(_os, "register_at_fork"):
     _os.register_at_fork(after_in_child=_native.note_fork)

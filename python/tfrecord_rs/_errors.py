@@ -1,12 +1,13 @@
 """Exceptions, warnings and damage entries.
 
-No exception defines `__init__`. So each pickles with its fields, and can be rebuilt from a message
-alone, as PyTorch's DataLoader does.
+Each exception pickles with its fields, and can be rebuilt from a message alone, as PyTorch's
+DataLoader does.
 """
 
 import sys
 import warnings
 from dataclasses import dataclass
+from types import FrameType
 from typing import Literal, TypeAlias, TypeVar
 
 from ._native import printable
@@ -21,6 +22,16 @@ class TFRecordError(Exception):
     """The record's number in its file, from zero."""
     offset: int | None = None
     """Where the record starts, in the uncompressed stream."""
+    reason: str = ""
+    """What is wrong, without the place or the hint."""
+    hint: str | None = None
+    """What to do about it, or how it may have come about."""
+
+    def __init__(self, *args: object, hint: str | None = None) -> None:
+        super().__init__(*args)
+        self.reason = Exception.__str__(self)
+        if hint is not None:
+            self.hint, self.args = hint, (f"{self.reason}; {hint}",)
 
 
 class CorruptData(TFRecordError):
@@ -57,7 +68,10 @@ class InvalidIndex(CorruptData):
 class RecordTooLarge(TFRecordError):
     """A record is longer than `max_record_size`, or than memory can hold."""
 
-    _is_shortage = False
+    length: int | None = None
+    """The length that the record declares."""
+    limit: int | None = None
+    """The `max_record_size` in force."""
 
 
 class OutOfMemory(TFRecordError, MemoryError):
@@ -74,6 +88,7 @@ class ExampleEncodeError(TFRecordError, ValueError):
     """A value cannot be stored in an Example without changing it."""
 
     feature: str | None = None
+    _offers_rounding = False
 
 
 class ConversionError(TFRecordError, ValueError):
@@ -116,7 +131,7 @@ class Damage:
 
 
 DamageFields: TypeAlias = tuple[TFRecordError, int | None, bool]
-FeatureError = TypeVar("FeatureError", ConversionError, ExampleEncodeError)
+E = TypeVar("E", bound=TFRecordError)
 
 
 def damage_of(fields: DamageFields) -> Damage:
@@ -124,21 +139,31 @@ def damage_of(fields: DamageFields) -> Damage:
     return Damage(error=fields[0], length=fields[1], guessed=fields[2])
 
 
-def about_feature(kind: type[FeatureError], feature: str, problem: object) -> FeatureError:
-    """An error that names its feature as the native module's do."""
-    error = kind(printable(f'feature "{feature}": {problem}'))
-    error.feature = feature
+def restated(error: E, **fields: object) -> E:
+    """The same error with other fields, and with a message that the native module would make of them."""
+    vars(error).update(fields)
+    place = [] if error.path is None else [printable(error.path)]
+    if error.record is not None and not isinstance(error, NotTFRecord):
+        place.append(
+            f"record {error.record}" + ("" if error.offset is None else f" at offset {error.offset}")
+        )
+    error.args = (": ".join([*place, explanation(error)]),)
     return error
 
 
-def placed(
-    error: TFRecordError, path: str, record: int | None = None, offset: int | None = None
-) -> TFRecordError:
-    """The same error, saying where it is as the native module's do."""
-    error.path, error.record, error.offset = path, record, offset
-    where = "" if record is None else f"record {record} at offset {offset}: "
-    error.args = (f"{printable(path)}: {where}{error}",)
-    return error
+def explanation(error: TFRecordError, rounding_hint: str | None = None) -> str:
+    """Its message without the place. `rounding_hint` replaces advice on the spec that rounds a number."""
+    feature = getattr(error, "feature", None)
+    hint = (getattr(error, "_offers_rounding", False) and rounding_hint) or error.hint
+    about = "" if feature is None else printable(f'feature "{feature}": ')
+    return about + (error.reason or str(error)) + (f"; {hint}" if hint else "")
+
+
+def is_shortage(error: TFRecordError) -> bool:
+    """Whether memory was at fault, so that another try may succeed."""
+    if isinstance(error, RecordTooLarge) and error.length is not None and error.limit is not None:
+        return error.length <= error.limit
+    return isinstance(error, MemoryError)
 
 
 def warn_of(damage: Damage) -> None:
@@ -159,9 +184,20 @@ def warn_of_rounding(feature: str) -> None:
     warn(warning)
 
 
+def rounded_feature(warning: object) -> str | None:
+    """The feature that a warning of rounding is about."""
+    return warning._rounded_feature if isinstance(warning, TFRecordWarning) else None
+
+
 def warn(message: str | TFRecordWarning) -> None:
     """Warn at the line that called into the package, however deep the call has gone since."""
-    level, frame = 2, sys._getframe(1)
+    warnings.warn(message, TFRecordWarning, len(own_frames()) + 1)
+
+
+def own_frames() -> list[FrameType]:
+    """The calls under way, from this function's caller up to the one that came from outside the package."""
+    frames, frame = [], sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, TFRecordWarning, level)
+        frames.append(frame)
+        frame = frame.f_back
+    return frames

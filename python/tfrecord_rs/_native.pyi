@@ -7,11 +7,11 @@ from typing_extensions import Buffer, disjoint_base
 from ._errors import DamageFields
 from ._features.arrays import Array
 from ._features.schema import NativeSpec
-from ._options import Options
+from ._options import Codec, Options
 from ._read.state import Cursor
 from ._storage.sources import Shard
 from ._training.catalog import Epoch
-from ._training.dataset import Records
+from ._training.samples import Numbers
 from ._write.outputs import Layout
 from .events._values import Kind
 
@@ -32,11 +32,13 @@ __all__ = [
     "Selection",
     "Writer",
     "build_indexes",
+    "bytes_fetched",
     "codec_name",
     "count_cores",
     "count_steps",
     "decode_event",
     "decode_records",
+    "deliver_as",
     "detect_codec",
     "encode_event",
     "encode_example",
@@ -50,6 +52,7 @@ __all__ = [
     "note_fork",
     "parse_batch",
     "parse_example",
+    "peek",
     "printable",
     "read_scalars",
     "scan",
@@ -70,7 +73,7 @@ def codec_name(name: str) -> str: ...
 def writing_codec(compression: str | None, level: int | None, file_name: str) -> str: ...
 def scan(
     files: Sequence[Shard], options: Options, supplier: object, progress: Callable[[int], object]
-) -> list[tuple[int, int, str | None, list[DamageFields]]]: ...
+) -> list[tuple[int, int, Codec | None, list[DamageFields]]]: ...
 def build_indexes(
     files: Sequence[Shard],
     identities: Sequence[tuple[int, int, int]] | None,
@@ -99,6 +102,9 @@ def parse_batch(records: Iterable[Buffer], schema: Schema) -> dict[str, Any]: ..
 def encode_example(
     values: Mapping[str, Any], feature_lists: Mapping[str, Any] | None, schema: Schema | None
 ) -> bytes: ...
+def deliver_as(reader: Reader, delivery: Delivery) -> None: ...
+def peek(reader: Reader, delivery: Delivery) -> Any: ...
+def bytes_fetched(reader: Reader) -> int: ...
 def export_schema(schema: Schema) -> object: ...
 def export_stream(schema: Schema, next_batch: Callable[[], object]) -> object: ...
 
@@ -154,7 +160,7 @@ class Catalog:
     def codec(self, shard: int) -> str | None: ...
     def locate(self, record: int) -> tuple[int, int, int | None]: ...
     def read(self, record: int, schema: Schema | None) -> Any: ...
-    def select(self, records: Records) -> Selection: ...
+    def select(self, records: Numbers) -> Selection: ...
 
 @final
 class Selection:
@@ -199,11 +205,8 @@ class Reader:
         options: Options,
         delivery: Delivery,
     ) -> int: ...
-    def _deliver_as(self, delivery: Delivery) -> None: ...
-    def _peek(self, delivery: Delivery) -> Any: ...
     def _skip(self, count: int) -> None: ...
     def _cursor(self) -> Cursor: ...
-    def _progress(self) -> int: ...
     def _close(self) -> bool: ...
 
 @disjoint_base

@@ -2,11 +2,16 @@
 
 import copy
 import operator
+import sys
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Self, SupportsIndex, TypedDict
+from typing import Any, Literal, NoReturn, Self, SupportsIndex, TypeAlias, TypedDict, get_args
 
 from . import _native
-from ._errors import InvalidArgumentsError
+from ._errors import InvalidArgumentsError, own_frames
+
+Codec: TypeAlias = Literal["none", "gzip", "zlib", "snappy", "hadoop-snappy", "zstd", "bzip2", "xz"]
+Compression: TypeAlias = Literal["auto"] | Codec | str | None
+"""Editors offer the names. Any text is allowed, since TensorFlow's `"GZIP"` and `""` work too."""
 
 _LARGEST = 2**63 - 1
 
@@ -14,7 +19,7 @@ _LARGEST = 2**63 - 1
 class AccessOptions(TypedDict, total=False):
     """The keyword options of random access. `docs/reading.md` describes them."""
 
-    compression: str | None
+    compression: Compression
     threads: int | None
     verify: bool
     max_record_size: int
@@ -22,7 +27,7 @@ class AccessOptions(TypedDict, total=False):
 
 
 class ReadOptions(AccessOptions, total=False):
-    """Those, and the further options of every reader."""
+    """The keyword options of the readers that go through files in order. They include `AccessOptions`."""
 
     ordered: bool
     interleave: int
@@ -38,7 +43,7 @@ class Options:
     def __init__(
         self,
         *,
-        compression: str | None = "auto",
+        compression: Compression = "auto",
         threads: int | None = None,
         ordered: bool = True,
         interleave: int = 1,
@@ -52,7 +57,7 @@ class Options:
         **unknown: object,
     ) -> None:
         for name in unknown:
-            raise TypeError(f"unexpected keyword argument {name!r}")
+            _refuse_keyword(name, ReadOptions)
         if on_error not in ("raise", "skip"):
             raise InvalidArgumentsError(f'on_error must be "raise" or "skip", not {on_error!r}')
         if max_errors is not None and on_error != "skip":
@@ -60,33 +65,60 @@ class Options:
         if byte_offsets is not None and not isinstance(byte_offsets, Iterable):
             raise InvalidArgumentsError("byte_offsets must be a list, with one offset for each file")
         self.compression = codec_name(compression)
-        self.threads = optional_count("threads", threads, 1)
+        self.threads = optional_integer("threads", threads, 1)
         self.ordered = bool(ordered)
-        self.interleave = count("interleave", interleave, 1)
+        self.interleave = integer("interleave", interleave, 1)
         self.verify = bool(verify)
         self.on_error = on_error
-        self.max_errors = optional_count("max_errors", max_errors, 0)
+        self.max_errors = optional_integer("max_errors", max_errors, 0)
         offsets = () if byte_offsets is None else byte_offsets
-        self.byte_offsets = [count("each of byte_offsets", offset, 0) for offset in offsets]
-        self.max_record_size = count("max_record_size", max_record_size, 0)
+        self.byte_offsets = [integer("each of byte_offsets", offset, 0) for offset in offsets]
+        self.max_record_size = integer("max_record_size", max_record_size, 0)
         # TensorFlow's 0 (unbuffered) and -1 (automatic) both get the default.
-        self.buffer_size = max(optional_count("buffer_size", buffer_size, -1) or 0, 0) or None
+        self.buffer_size = max(optional_integer("buffer_size", buffer_size, -1) or 0, 0) or None
         self.storage_options = dict(storage_options or {})
         self.reads_ahead = True
         """Whether remote ranges are requested before they are needed."""
 
-    def but(self, **changes: object) -> Self:
+    def replace(self, **changes: object) -> Self:
         """A copy with some values, which are already checked, replaced."""
         changed = copy.copy(self)
         vars(changed).update(changes)
         return changed
 
 
-def access_options(options: AccessOptions) -> Options:
-    for name in options.keys() - AccessOptions.__annotations__.keys():
+def check_access_keywords(options: AccessOptions) -> None:
+    for name in sorted(options.keys() - AccessOptions.__annotations__.keys()):
         if name in ("on_error", "max_errors"):
-            raise InvalidArgumentsError("random access cannot skip damage; run `tfrecord repair` first")
-        raise TypeError(f"unexpected keyword argument {name!r}")
+            raise InvalidArgumentsError(
+                "random access cannot skip damage", hint="run `tfrecord repair` first"
+            )
+        _refuse_keyword(name, AccessOptions)
+
+
+def _refuse_keyword(name: str, options: type) -> NoReturn:
+    """Says which public functions take the keyword, or else which of the called one's is most like it."""
+    import difflib
+    import inspect
+
+    def takes_it(public: Any) -> bool:
+        function = vars(public).get("__init__") if isinstance(public, type) else public
+        parameters = dict(inspect.signature(function).parameters) if inspect.isfunction(function) else {}
+        kinds = get_args(parameters["options"].annotation) if "options" in parameters else ()
+        return name in parameters or any(name in kind.__annotations__ for kind in kinds)
+
+    package, called = sys.modules["tfrecord_rs"], own_frames()[-1].f_code
+    known = [*called.co_varnames[: called.co_argcount + called.co_kwonlyargcount], *options.__annotations__]
+    message = f"{called.co_qualname.removesuffix('.__init__')}() got an unexpected keyword argument {name!r}"
+    if owners := [public for public in package.__all__ if takes_it(getattr(package, public))]:
+        message += f"; it is an argument of {', '.join(owners)}"
+    elif similar := difflib.get_close_matches(name, known, 1):
+        message += f"; did you mean {similar[0]!r}?"
+    raise TypeError(message)
+
+
+def access_options(options: AccessOptions) -> Options:
+    check_access_keywords(options)
     checked = Options(**options)
     # Counting the cores takes longer than reading a small batch.
     checked.threads = checked.threads or _native.count_cores()
@@ -102,15 +134,15 @@ def codec_name(compression: object) -> str | None:
     return None if compression.lower() == "auto" else _native.codec_name(compression)
 
 
-def count(name: str, value: object, least: int) -> int:
+def integer(name: str, value: object, least: int) -> int:
     """`value` as an integer of at least `least`. One too large to matter is capped."""
     if isinstance(value, SupportsIndex) and operator.index(value) >= least:
         return min(operator.index(value), _LARGEST)
     raise InvalidArgumentsError(f"{name} must be an integer of at least {least}, not {value!r}")
 
 
-def optional_count(name: str, value: object, least: int) -> int | None:
-    return None if value is None else count(name, value, least)
+def optional_integer(name: str, value: object, least: int) -> int | None:
+    return None if value is None else integer(name, value, least)
 
 
 def batch_size_for(batch_bytes: int, records: int, total_bytes: int, most: int) -> int:

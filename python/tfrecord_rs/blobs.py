@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 import numpy.typing as npt
 
-from ._errors import CorruptData, InvalidArgumentsError, UnexpectedEof, placed, warn
+from ._errors import CorruptData, InvalidArgumentsError, UnexpectedEof, restated, warn
 from ._native import printable
 from ._storage.atomic import open_replacing
 from ._storage.sources import Path, as_name
@@ -37,7 +37,7 @@ def read_blobs(path: Path) -> dict[str, npt.NDArray[Any]]:
             try:
                 key, blobs[key] = _read_entry(source)
             except CorruptData as error:
-                raise placed(error, name, number, start) from None
+                raise restated(error, path=name, record=number, offset=start) from None
             number += 1
         if source.left < len(_END):
             warn(printable(f"{name} lacks its end mark, so it may have been cut after an entry"))
@@ -86,7 +86,9 @@ class _Source:
     def take(self, dtype: npt.DTypeLike, count: int) -> npt.NDArray[Any]:
         size = count * np.dtype(dtype).itemsize
         if size > self.left or self._file.readinto((array := np.empty(count, dtype)).data) != size:
-            raise UnexpectedEof("the file ends inside this entry; it was cut short or is still being written")
+            raise UnexpectedEof(
+                "the file ends inside this entry", hint="it was cut short or is still being written"
+            )
         self.offset += size
         return array
 
@@ -109,7 +111,7 @@ def _read_entry(source: _Source) -> tuple[str, npt.NDArray[Any]]:
 
 
 def _implausible(why: str) -> NoReturn:
-    raise CorruptData(f"this is no blob, since {why}; the file is damaged or of another format")
+    raise CorruptData(f"this is no blob, since {why}", hint="the file is damaged or of another format")
 
 
 def _name(name: str) -> bytes:
@@ -133,6 +135,7 @@ def _array(name: str, value: npt.ArrayLike) -> npt.NDArray[Any]:
     if not 0 < array.ndim <= _MOST_AXES or not 0 < array.size <= _MOST_ELEMENTS:
         raise InvalidArgumentsError(
             f"{name!r} has the shape {array.shape}, but Apollo needs 1 to {_MOST_AXES} axes and "
-            f"1 to {_MOST_ELEMENTS} elements; give a scalar the shape (1,)"
+            f"1 to {_MOST_ELEMENTS} elements",
+            hint="give a scalar the shape (1,)",
         )
     return array

@@ -9,7 +9,7 @@ from polars.io.plugins import register_io_source
 
 from ._features.schema import ColumnSet, Features
 from ._options import Options, ReadOptions
-from ._read.arrow import ArrowReader
+from ._read.arrow import open_arrow
 from ._read.inference import columns_for
 from ._storage.sources import Shard, Source, rereadable, resolve
 
@@ -30,9 +30,9 @@ def scan_tfrecords(
     """
     checked = Options(**options)
     shards = rereadable(resolve(source, checked.storage_options).shards)
-    with ArrowReader._open(shards, checked) as reader:
-        columns = columns_for(reader, features, all_nullable=True)
-        schema = pl.Schema(reader._decoding(columns))
+    columns = columns_for(features, shards, checked, all_nullable=True)
+    with open_arrow(shards, checked, columns) as reader:
+        schema = pl.Schema(reader)
     return register_io_source(_Scan(shards, checked, columns), schema=schema)
 
 
@@ -47,7 +47,7 @@ class _Scan:
     ) -> Iterator[pl.DataFrame]:
         """`limit` counts rows before the filter. Batches are sized by their bytes, not by Polars' hint."""
         columns = self.columns if names is None else self.columns.select(names)
-        with ArrowReader._open(self.shards, self.options)._decoding(columns) as batches:
+        with open_arrow(self.shards, self.options, columns) as batches:
             while limit != 0 and (batch := next(batches, None)) is not None:
                 frame = pl.DataFrame(batch)
                 if limit is not None:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -15,15 +15,18 @@ from ._errors import InvalidArgumentsError
 from ._features.ragged import OWN_FILL, Ragged, fill_of
 from ._features.schema import Features
 from ._index.lookup import IndexArgument
-from ._options import AccessOptions, count
+from ._options import AccessOptions, integer
 from ._storage.sources import Source
 from ._training.catalog import SHUFFLE_BYTES
-from ._training.dataset import Dataset
-from ._training.epochs import Pass, Place, Plan, Progress, Seat, Shuffle, seat_of
+from ._training.dataset import Dataset, parts_for_loader
+from ._training.epochs import EpochLoop, NextEpoch, Progress
+from ._training.sampler import Consumer, OrderOptions, Shuffle, consumer_of
 
 __all__ = ["BatchDataset", "MaskedTensors", "RaggedTensors"]
 
 _MOST_WORKERS = 1024
+# The places in a `BatchDataset`'s shared memory. From the last on, each worker marks that it has finished.
+_EPOCH, _IS_RESUMED, _HAS_WORKERS, _MARKS = range(4)
 
 
 class RaggedTensors(NamedTuple):
@@ -46,7 +49,7 @@ class RaggedTensors(NamedTuple):
         if not isinstance(values, torch.Tensor):
             raise InvalidArgumentsError("only rows of numbers, without nulls, make a tensor")
         lengths = self.lengths
-        length = max(lengths.tolist(), default=0) if length is None else count("length", length, 0)
+        length = max(lengths.tolist(), default=0) if length is None else integer("length", length, 0)
         columns = torch.arange(length, device=values.device)
         is_held = columns < lengths[:, None]
         dense = values.new_full((len(lengths), length, *values.shape[1:]), fill)
@@ -79,11 +82,12 @@ class MaskedTensors(NamedTuple):
     mask: torch.Tensor
 
 
-class BatchDataset(IterableDataset[Any]):
+class BatchDataset(EpochLoop, IterableDataset[Any]):
     """`Loader` as an `IterableDataset` of tensor batches, for `DataLoader(dataset, batch_size=None)`.
 
     It splits the records among ranks and DataLoader workers by itself, and shares the cores among
-    them. With workers, save and load its state through torchdata's `StatefulDataLoader`.
+    them. With workers, save and load its state through torchdata's `StatefulDataLoader`. `set_epoch`
+    reaches persistent workers too.
 
     Args:
         rank: By default that of `torch.distributed`, or else the variable `RANK`.
@@ -111,153 +115,97 @@ class BatchDataset(IterableDataset[Any]):
     ) -> None:
         if (rank is None) != (world_size is None):
             raise InvalidArgumentsError("give both rank and world_size, or neither")
-        self._given = None if rank is None else seat_of(rank, world_size)
-        self._inherited: Seat | None = None
-        self._plan = Plan(
-            source_or_dataset,
-            features,
-            transform,
-            index,
-            options,
-            batch_size=batch_size,
-            shuffle=shuffle,
-            seed=seed,
-            drop_remainder=drop_remainder,
-            shuffle_bytes=shuffle_bytes,
-        )
-        self._clock = _Clock()
-        self._loaded: Place | None = None
-        self._progress: Progress | None = None
+        self._given = None if rank is None else consumer_of(rank, world_size)
+        self._inherited: Consumer | None = None
+        order = OrderOptions(batch_size, shuffle, seed, drop_remainder, shuffle_bytes).checked()
+        self._open(parts_for_loader(source_or_dataset, features, transform, index, options), order, options)
+        self._shared = _shared(torch.zeros(_MARKS + _MOST_WORKERS, dtype=torch.int64, device="cpu"))
+        """What the main process and its workers must agree on, under fork and spawn."""
         self._iterations = 0
 
     def __len__(self) -> int:
         """The batches that each rank gets in a whole epoch, from all its workers together."""
-        return self._plan.steps(self._rank().world_size)
+        return self._sampler.steps(self._rank().world_size)
 
     def __iter__(self) -> Iterator[Any]:
-        seat, worker = self._rank(), get_worker_info()
+        consumer, worker = self._rank(), get_worker_info()
         if worker is not None:
-            seat = seat._replace(worker=worker.id, workers=worker.num_workers)
-        sharers = seat.workers * int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        threads = max((self._plan.dataset._catalog.options.threads or 1) // sharers, 1)
-        self._plan.warn_if_empty(seat)
-        batches = _Iteration(self, seat, threads, worker.seed - worker.id if worker else 0)
-        self._loaded, self._progress, self._iterations = None, batches.progress, self._iterations + 1
-        self._clock.has_workers = worker is not None
-        batches.note_steps(0)
+            consumer = consumer._replace(worker=worker.id, workers=worker.num_workers)
+        sharers = consumer.workers * int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        batches = self._iterate(
+            consumer, max((self._sampler.samples.catalog.options.threads or 1) // sharers, 1)
+        )
+        epoch = batches.progress.start.epoch
+        # The workers of one iteration agree on this, and no other iteration's do.
+        token = hash((worker.seed - worker.id if worker else 0, self._iterations, epoch))
+        self._iterations += 1
+        self._shared[_HAS_WORKERS] = worker is not None
+
+        def prepare(batch: Any, progress: Progress) -> Any:
+            tensors = _as_tensors(batch)
+            if progress.steps + 1 == progress.total:
+                self._note_last_batch(epoch, consumer, token)
+            return tensors
+
+        batches.prepare = prepare
+        if worker is not None:
+            # A worker stays at the end of its batches, since the others may not be at theirs.
+            batches.on_end = None
+        if not batches.progress.total:
+            self._note_last_batch(epoch, consumer, token)
         return batches
-
-    @property
-    def epoch(self) -> int:
-        """The epoch under way, or the next. With workers, it advances once each has made its last batch."""
-        return self._progress.start.epoch if self._progress else self._clock.epoch
-
-    def set_epoch(self, epoch: int) -> None:
-        """Choose the next iteration's epoch, in persistent workers too. A loaded state keeps its position
-        if the epoch is its own."""
-        self._clock.set(count("epoch", epoch, 0))
-        self._progress = None
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the last batch that this process made."""
-        if self._clock.has_workers and get_worker_info() is None:
-            raise InvalidArgumentsError("only the workers know how far they are; ask a StatefulDataLoader")
-        return self._plan.save(self._progress.place if self._progress else self._next_start())
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next iteration go on from a state, which may be another rank's or a `Loader`'s."""
-        self._loaded, self._progress = self._plan.load(state), None
-        self._clock.set(self._loaded.epoch, is_resuming=True)
+        if self._shared[_HAS_WORKERS] and get_worker_info() is None:
+            raise InvalidArgumentsError(
+                "only the workers know how far they are", hint="ask a StatefulDataLoader"
+            )
+        return super().state_dict()
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker has no process group to ask.
-        return self.__dict__ | {"_inherited": _distributed_rank() or self._inherited}
+        return vars(self) | {"_inherited": _distributed_rank() or self._inherited}
 
-    def _rank(self) -> Seat:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _shared=_shared(state["_shared"]))
+
+    @property
+    def _next(self) -> NextEpoch:
+        return NextEpoch(int(self._shared[_EPOCH]), bool(self._shared[_IS_RESUMED]))
+
+    @_next.setter
+    def _next(self, epoch: NextEpoch) -> None:
+        self._shared[_IS_RESUMED], self._shared[_EPOCH] = epoch.is_resumed, epoch.number
+        self._shared[_HAS_WORKERS] = False
+
+    def _note_last_batch(self, epoch: int, consumer: Consumer, token: int) -> None:
+        """The last worker to get here advances the epoch, so one that starts late still sees the old one."""
+        marks = self._shared[_MARKS : _MARKS + consumer.workers]
+        marks[consumer.worker] = token
+        if (marks == token).all():
+            marks.zero_()
+            self._advance_from(epoch)
+
+    def _rank(self) -> Consumer:
         return (
             self._given
             or _distributed_rank()
             or self._inherited
-            or seat_of(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
+            or consumer_of(int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
         )
 
-    def _next_start(self) -> Place:
-        return self._loaded if self._loaded and self._clock.is_resuming else Place(self._clock.epoch)
+
+def _shared(tensor: torch.Tensor) -> torch.Tensor:
+    # Where there is no shared memory, a DataLoader can have no workers either.
+    with contextlib.suppress(RuntimeError):
+        tensor.share_memory_()  # type: ignore[no-untyped-call]
+    return tensor
 
 
-class _Iteration(Pass):
-    def __init__(self, dataset: BatchDataset, seat: Seat, threads: int, base_seed: int) -> None:
-        super().__init__(dataset._plan, dataset._next_start(), seat, threads)
-        self._dataset = dataset
-        # The workers of one iteration agree on this, and no other iteration's do.
-        self._token = hash((base_seed, dataset._iterations, self.progress.start.epoch))
-
-    def note_steps(self, steps: int) -> None:
-        if steps == self.batches:
-            self._dataset._clock.finish(self.progress.start.epoch, self._seat, self._token)
-
-    def _prepare(self, batch: Any) -> Any:
-        tensors = _as_tensors(batch)
-        self.note_steps(self.progress.steps + 1)
-        return tensors
-
-    def _note_end(self) -> None:
-        # A worker stays at the end of its share, since the others may not be at theirs.
-        if get_worker_info() is None and self._dataset._progress is self.progress:
-            self._dataset._progress = None
-
-
-class _Clock:
-    """The epoch, in memory that the main process shares with its workers under fork and spawn."""
-
-    def __init__(self) -> None:
-        self._shared = torch.zeros(3 + _MOST_WORKERS, dtype=torch.int64, device="cpu")
-        self._share()
-
-    @property
-    def epoch(self) -> int:
-        return int(self._shared[0])
-
-    @property
-    def is_resuming(self) -> bool:
-        """Whether a state was loaded for this epoch. Workers get their copy of it in later epochs too."""
-        return bool(self._shared[1])
-
-    @property
-    def has_workers(self) -> bool:
-        """Whether workers have started on this epoch."""
-        return bool(self._shared[2])
-
-    @has_workers.setter
-    def has_workers(self, value: bool) -> None:
-        self._shared[2] = value
-
-    def set(self, epoch: int, *, is_resuming: bool = False) -> None:
-        self._shared[1] = is_resuming or (self.is_resuming and epoch == self.epoch)
-        self._shared[0], self.has_workers = epoch, False
-
-    def finish(self, epoch: int, seat: Seat, token: int) -> None:
-        """The last worker to get here advances the epoch, so one that starts late still sees the old one."""
-        marks = self._shared[3 : 3 + seat.workers]
-        marks[seat.worker] = token
-        if (marks == token).all():
-            marks.zero_()
-            if self.epoch == epoch:
-                self.set(epoch + 1)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._share()
-
-    def _share(self) -> None:
-        # Where there is no shared memory, a DataLoader can have no workers either.
-        with contextlib.suppress(RuntimeError):
-            self._shared.share_memory_()  # type: ignore[no-untyped-call]
-
-
-def _distributed_rank() -> Seat | None:
+def _distributed_rank() -> Consumer | None:
     if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return Seat(torch.distributed.get_rank(), torch.distributed.get_world_size())
+        return Consumer(torch.distributed.get_rank(), torch.distributed.get_world_size())
     return None
 
 

@@ -1,63 +1,15 @@
-//! Each codec's library behind one interface that takes input and gives output in any pieces.
+//! Each codec's library as a [`Decoder`].
 
 use zstd::stream::raw::Operation as _;
 use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 
 use super::Codec;
-use super::inflate::{Entrance, Inflate};
+use super::inflate::Inflate;
+use super::interface::{Decoder, Failure, Progress};
 use super::snappy::Snappy;
-use crate::memory::NoMemory;
 
 /// The largest window that a zstd or xz stream may ask for, so that a header cannot exhaust memory.
 const WINDOW_LOG_MAX: u32 = 28;
-
-/// What one call to a [`Decoder`] did. Output counts even when an error follows it.
-pub(super) struct Progress {
-    pub consumed: usize,
-    pub produced: usize,
-    /// Whether a stream has just ended cleanly, or why it cannot go on.
-    pub ended: Result<bool, Failure>,
-}
-
-#[derive(PartialEq, Eq)]
-pub(super) enum Failure {
-    Damaged(String),
-    /// This says nothing about the stream, so salvage must not pass over it.
-    NoMemory,
-}
-
-impl Failure {
-    pub(super) fn damaged(reason: impl ToString) -> Self {
-        Self::Damaged(reason.to_string())
-    }
-
-    /// The library reports zstd's errors only by their names.
-    fn of_zstd(error: std::io::Error) -> Self {
-        let code = (ZSTD_ErrorCode::ZSTD_error_memory_allocation as usize).wrapping_neg();
-        let reason = error.to_string();
-        if reason == zstd::zstd_safe::get_error_name(code) { Self::NoMemory } else { Self::Damaged(reason) }
-    }
-
-    fn of_xz(error: liblzma::stream::Error) -> Self {
-        if error == liblzma::stream::Error::Mem { Self::NoMemory } else { Self::damaged(error) }
-    }
-}
-
-impl From<NoMemory> for Failure {
-    fn from(_: NoMemory) -> Self {
-        Self::NoMemory
-    }
-}
-
-pub(super) trait Decoder: Send {
-    /// Decodes what it can. After a stream's end, further input starts the next stream.
-    fn decode(&mut self, input: &[u8], output: &mut [u8]) -> Progress;
-
-    /// The seek points noted since the last call.
-    fn take_entrances(&mut self) -> Vec<Entrance> {
-        Vec::new()
-    }
-}
 
 /// The decoder for a codec, or `None` for uncompressed data.
 pub(super) fn decoder(codec: Codec, notes_seek_points: bool) -> Option<Box<dyn Decoder>> {
@@ -70,6 +22,19 @@ pub(super) fn decoder(codec: Codec, notes_seek_points: bool) -> Option<Box<dyn D
         Codec::Bzip2 => Box::new(Bzip2(bzip2::Decompress::new(false))),
         Codec::Xz => Box::new(Xz(None)),
     })
+}
+
+impl Failure {
+    /// The library reports zstd's errors only by their names.
+    fn of_zstd(error: std::io::Error) -> Self {
+        let code = (ZSTD_ErrorCode::ZSTD_error_memory_allocation as usize).wrapping_neg();
+        let reason = error.to_string();
+        if reason == zstd::zstd_safe::get_error_name(code) { Self::NoMemory } else { Self::Damaged(reason) }
+    }
+
+    fn of_xz(error: liblzma::stream::Error) -> Self {
+        if error == liblzma::stream::Error::Mem { Self::NoMemory } else { Self::damaged(error) }
+    }
 }
 
 impl Progress {

@@ -3,7 +3,8 @@
 //! A valid header outranks any magic: a plain file whose first record has 376 bytes starts like
 //! zlib, and one of 559,903 bytes like gzip.
 
-use super::decode::{Failure, Progress, decoder};
+use super::decode::decoder;
+use super::interface::{Failure, Progress};
 use super::{Codec, snappy};
 use crate::frame::{HEADER_LEN, peek_length};
 

@@ -174,8 +174,9 @@ impl Container {
             }
             _ => Err(Error::invalid(
                 "cannot append to a zlib file from another writer, because TensorFlow would silently \
-                 ignore the new records; write them to a new file",
-            )),
+                 ignore the new records",
+            )
+            .with_hint("write them to a new file")),
         }
     }
 

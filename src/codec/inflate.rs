@@ -8,27 +8,12 @@ use std::ffi::{CStr, c_int, c_uint};
 use libz_rs_sys as z;
 
 use super::Codec;
-use super::decode::{Decoder, Failure, Progress};
+use super::interface::{Decoder, Entrance, Failure, Progress, SeekPoint};
 
 /// The uncompressed bytes between seek points. Reaching a record inflates half of that on average,
 /// and the points' windows come to about 3% of the file.
 const SPACING: u64 = 1 << 20;
 pub(crate) const WINDOW_LEN: usize = 32 << 10;
-
-/// A boundary between two deflate blocks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct SeekPoint {
-    /// The uncompressed bytes before it.
-    pub offset: u64,
-    /// The first stored byte that lies wholly after it.
-    pub stored_offset: u64,
-    /// The byte before that, and how many of its high bits belong to the next block.
-    pub byte: u8,
-    pub bits: u8,
-}
-
-/// A seek point, with the uncompressed bytes before it that later blocks may refer to.
-pub(crate) type Entrance = (SeekPoint, Vec<u8>);
 
 pub(super) struct Inflate {
     /// Boxed, so that the library's state never sees it move.

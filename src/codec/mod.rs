@@ -5,6 +5,7 @@ mod detect;
 mod encode;
 pub(crate) mod foreign;
 mod inflate;
+mod interface;
 mod snappy;
 mod stream;
 
@@ -15,7 +16,8 @@ use std::str::FromStr;
 use crate::error::{Error, Printable};
 pub(crate) use detect::{Detected, HEAD_LEN, detect};
 pub(crate) use encode::{Container, Encoding, Packed};
-pub(crate) use inflate::{Entrance, SeekPoint, WINDOW_LEN};
+pub(crate) use inflate::WINDOW_LEN;
+pub(crate) use interface::{Entrance, SeekPoint};
 pub(crate) use stream::{Flow, Stream};
 
 /// How a file is compressed.

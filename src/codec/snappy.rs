@@ -4,7 +4,7 @@
 //! - Hadoop: a group's uncompressed total, then such blocks until the total is reached.
 
 use super::Codec;
-use super::decode::{Decoder, Failure, Progress};
+use super::interface::{Decoder, Failure, Progress};
 use crate::frame::HEADER_LEN;
 use crate::memory::TryVec;
 use crate::memory::buffer::grow;

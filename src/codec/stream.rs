@@ -4,10 +4,11 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use super::Codec;
-use super::decode::{Decoder, Failure, decoder};
+use super::decode::decoder;
 use super::detect::{Detected, detect};
 use super::foreign;
-use super::inflate::{Entrance, Inflate};
+use super::inflate::Inflate;
+use super::interface::{Decoder, Entrance, Failure};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{NoMemory, TryVec};
 
@@ -174,10 +175,9 @@ impl<R: Read> Stream<R> {
                 } else {
                     found.to_string()
                 };
-                return Err(ErrorKind::Decompression(format!(
-                    "compression=\"{named}\" was given, but the file is {found}; leave the option out to detect it"
-                ))
-                .into());
+                let reason = format!("compression=\"{named}\" was given, but the file is {found}");
+                return Err(Error::from(ErrorKind::Decompression(reason))
+                    .with_hint("leave the option out to detect it"));
             }
             (Detected::Codec(found), _) => found,
             (Detected::Unknown, Some(named)) if foreign::identify(head).is_none() => named,

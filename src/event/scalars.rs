@@ -44,9 +44,9 @@ impl Points {
             let declares = value.plugin.map(|plugin| plugin.name == "scalars");
             let (number, is_tensor) = (value.data.as_scalar(), matches!(value.data, Data::Tensor(_)));
             if declares == Some(true) && is_tensor && number.is_none() {
-                let reason =
-                    "it is marked as a scalar, but is not one real number; leave it out of tags".to_owned();
-                return Err(ErrorKind::Conversion { feature: excerpt(value.tag), reason }.into());
+                let reason = "it is marked as a scalar, but is not one real number".to_owned();
+                return Err(Error::from(ErrorKind::Conversion { feature: excerpt(value.tag), reason })
+                    .with_hint("leave it out of tags"));
             }
             if number.is_some() || declares.is_some() {
                 let tag = self.tags.number(value.tag)?;

@@ -132,7 +132,9 @@ impl Tensor<'_> {
             _ => tensor.numbers(dtype, &mut numbers, filling).map(|()| TensorValues::Numbers(dtype, numbers)),
         };
         decoded.map_err(|flaw| {
-            flaw.into_error(unparsed, |reason| ErrorKind::ExampleDecode { feature: None, reason }.into())
+            flaw.into_error(unparsed, |problem| {
+                problem.into_error(|reason| ErrorKind::ExampleDecode { feature: None, reason })
+            })
         })
     }
 }

@@ -1,13 +1,13 @@
 //! Why a feature's value could not be decoded, before it is known which feature that is.
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Problem};
 use crate::memory::{NoMemory, budget};
 use crate::proto::Unparsed;
 
 pub(crate) enum Flaw {
     Unparsed(Unparsed),
     /// It is not what was asked for.
-    Unfit(String),
+    Unfit(Problem),
     /// Together with the values before it, it needs more filling than is allowed.
     Overfilled,
 }
@@ -18,17 +18,17 @@ impl Flaw {
     pub(crate) fn into_error(
         self,
         unparsed: impl FnOnce(Unparsed) -> Error,
-        unfit: impl FnOnce(String) -> Error,
+        unfit: impl FnOnce(Problem) -> Error,
     ) -> Error {
         match self {
             Self::Unparsed(cause) => unparsed(cause),
-            Self::Unfit(reason) => unfit(reason),
-            Self::Overfilled => ErrorKind::OutOfMemory(format!(
+            Self::Unfit(problem) => unfit(problem),
+            Self::Overfilled => Error::from(ErrorKind::OutOfMemory(format!(
                 "more than {} MiB of repeated values would have to be filled in, which is the limit for \
-                 one record or batch; smaller batches may fit",
+                 one record or batch",
                 budget::FILLED_VALUES >> 20
-            ))
-            .into(),
+            )))
+            .with_hint("smaller batches may fit"),
         }
     }
 }
@@ -45,8 +45,8 @@ impl From<NoMemory> for Flaw {
     }
 }
 
-impl From<String> for Flaw {
-    fn from(reason: String) -> Self {
-        Self::Unfit(reason)
+impl<T: Into<Problem>> From<T> for Flaw {
+    fn from(problem: T) -> Self {
+        Self::Unfit(problem.into())
     }
 }

@@ -292,8 +292,8 @@ fn walk_map<'a>(
 #[cold]
 pub(super) fn not_an_example(record: &[u8], why: &str) -> Error {
     let why = foreign::kind_of_text(record).map_or_else(|| why.to_owned(), |text| format!("it is {text}"));
-    let reason = format!("it is not an Example or SequenceExample ({why}); read such records as bytes");
-    ErrorKind::ExampleDecode { feature: None, reason }.into()
+    let reason = format!("it is not an Example or SequenceExample ({why})");
+    Error::from(ErrorKind::ExampleDecode { feature: None, reason }).with_hint("read such records as bytes")
 }
 
 #[cold]

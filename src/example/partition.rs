@@ -123,7 +123,7 @@ impl RowsSoFar<'_> {
     #[cold]
     fn misfit(&self) -> Flaw {
         let items = self.items;
-        Flaw::Unfit(match self.partition {
+        Flaw::from(match self.partition {
             Partition::Uniform(len) => format!("its {items} rows cannot be divided into groups of {len}"),
             Partition::Keyed(_, key) => {
                 format!("the integers under \"{}\" do not divide its {items} items into rows", Printable(key))

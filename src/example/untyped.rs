@@ -33,7 +33,7 @@ impl<'a> Untyped<'a> {
     /// Decodes records. An error comes with the index of its record.
     pub(crate) fn decode(
         records: impl IntoIterator<Item = &'a [u8]>,
-    ) -> std::result::Result<Self, (usize, crate::Error)> {
+    ) -> std::result::Result<Self, (usize, crate::error::Error)> {
         let mut untyped = Self::default();
         for (index, record) in records.into_iter().enumerate() {
             let walked = message::walk(record, &mut untyped);

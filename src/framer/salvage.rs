@@ -185,7 +185,7 @@ impl Salvage {
             }
             Err(error) => {
                 let foreign = (position.offset == 0).then(|| foreign::identify(rest)).flatten();
-                let error = foreign.map_or(error, |what| ErrorKind::NotTfRecord(what).into());
+                let error = foreign.unwrap_or(error);
                 return match (rest.len() < HEADER_LEN, self.rules.salvage) {
                     (true, _) => fatal(error, Some(rest.len() as u64)),
                     (false, true) => Verdict::Search(error, Some(at + HEADER_LEN)),

@@ -129,5 +129,5 @@ fn read_exactly(file: &File, len: u64) -> Result<Vec<u8>> {
 }
 
 fn damaged() -> Error {
-    invalid("the index is damaged or cut short; build it again")
+    invalid("the index is damaged or cut short").with_hint("build it again")
 }

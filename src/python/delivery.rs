@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use pyo3::prelude::*;
 
 use super::arrow::ArrowBatch;
-use super::framing::as_bytes;
 use super::schema::Schema;
-use super::values::{KeyCache, batch_dict, bytes, list, record_dict, text, untyped_dict};
+use super::values::{KeyCache, as_bytes, batch_dict, bytes, list, record_dict, text, untyped_dict};
 use crate::example::decode::Padded;
 use crate::example::survey::Seen;
 use crate::example::untyped::Untyped;

@@ -9,7 +9,7 @@ use std::path::Path;
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 
-use crate::error::{Damage, Error, ErrorKind};
+use crate::error::{Damage, Error, ErrorKind, Problem};
 use crate::memory::NoMemory;
 
 impl From<Error> for PyErr {
@@ -57,20 +57,32 @@ fn exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>>
     exception.setattr("path", error.path().map(Path::as_os_str))?;
     exception.setattr("record", error.record())?;
     exception.setattr("offset", error.offset())?;
+    exception.setattr("reason", error.kind().reason())?;
+    exception.setattr("hint", error.hint())?;
+    error.kind().feature().map_or(Ok(()), |feature| exception.setattr("feature", feature))?;
     match error.kind() {
         ErrorKind::ChecksumMismatch { part, expected, found } => {
             exception.setattr("part", part.to_string())?;
             exception.setattr("expected", expected.get())?;
             exception.setattr("found", found.get())?;
         }
-        ErrorKind::ExampleDecode { feature, .. } | ErrorKind::ExampleEncode { feature, .. } => {
-            exception.setattr("feature", feature)?
+        ErrorKind::RecordTooLarge { length, limit } => {
+            exception.setattr("length", length)?;
+            exception.setattr("limit", limit)?;
         }
-        ErrorKind::Conversion { feature, .. } => exception.setattr("feature", feature)?,
-        ErrorKind::RecordTooLarge { length, limit } => exception.setattr("_is_shortage", length <= limit)?,
+        _ if error.offers_rounding() => exception.setattr("_offers_rounding", true)?,
         _ => {}
     }
     Ok(exception)
+}
+
+/// The reason and hint of one of the package's exceptions, or the message of any other.
+pub(super) fn problem_of(exception: &Bound<'_, PyAny>) -> Problem {
+    let fields = || {
+        (exception.getattr("reason").ok()?.extract().ok()).zip(exception.getattr("hint").ok()?.extract().ok())
+    };
+    let (reason, hint) = fields().unwrap_or_else(|| (exception.to_string(), None));
+    Problem { reason, hint, offers_rounding: false }
 }
 
 fn os_error<'py>(py: Python<'py>, error: &Error, cause: &io::Error) -> PyResult<Bound<'py, PyAny>> {

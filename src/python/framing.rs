@@ -1,10 +1,8 @@
 //! Framing in memory.
 
-use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyMemoryView};
 
-use super::values::{bytes, list};
+use super::values::{as_bytes, bytes, list};
 use crate::codec::{Detected, detect};
 use crate::error::Printable;
 use crate::{Codec, MaskedCrc, ReadOptions, frame, memory};
@@ -12,26 +10,6 @@ use crate::{Codec, MaskedCrc, ReadOptions, frame, memory};
 /// Shorter work is not worth letting go of the GIL for.
 pub(super) const DETACH_FROM: usize = 1 << 20;
 
-/// Any bytes-like object as `bytes`. Others are copied, since they could change while being read.
-#[inline]
-pub(super) fn as_bytes<'py>(data: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
-    if let Ok(bytes) = data.cast::<PyBytes>() {
-        return Ok(bytes.clone());
-    }
-    // An array of objects has a buffer too, but it holds addresses.
-    let holds_values = |view: &Bound<'_, PyMemoryView>| {
-        view.getattr("format").is_ok_and(|format| !format.to_string().contains('O'))
-    };
-    match PyMemoryView::from(data).ok().filter(holds_values) {
-        Some(view) => Ok(view.call_method0("tobytes")?.cast_into()?),
-        None => Err(PyTypeError::new_err(format!(
-            "a record must be bytes-like, not {}; encode text, and serialize a protobuf message",
-            data.get_type().name()?
-        ))),
-    }
-}
-
-/// Returns the masked CRC-32C of `data`, as TFRecord files store it.
 #[pyfunction]
 pub(super) fn masked_crc32c(py: Python<'_>, data: &Bound<'_, PyAny>) -> PyResult<u32> {
     let data = as_bytes(data)?;
@@ -39,7 +17,6 @@ pub(super) fn masked_crc32c(py: Python<'_>, data: &Bound<'_, PyAny>) -> PyResult
     Ok(if data.len() < DETACH_FROM { MaskedCrc::of(data) } else { py.detach(|| MaskedCrc::of(data)) }.get())
 }
 
-/// Returns `payload` as one framed record: its length, the payload, and a checksum of each.
 #[pyfunction]
 pub(super) fn encode_record<'py>(payload: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     let payload = as_bytes(payload)?;
@@ -48,7 +25,6 @@ pub(super) fn encode_record<'py>(payload: &Bound<'py, PyAny>) -> PyResult<Bound<
     bytes(payload.py(), &record)
 }
 
-/// Returns the payloads of the uncompressed records in `buffer`, with every checksum verified.
 #[pyfunction]
 pub(super) fn decode_records<'py>(
     py: Python<'py>,

@@ -38,7 +38,7 @@ mod _native {
         guard::note_fork,
         index::{FileLock, Index},
         inspect::{JsonLines, image_info, message_fields},
-        reader::Reader,
+        reader::{Reader, bytes_fetched, deliver_as, peek},
         scan::{build_indexes, scan},
         schema::Schema,
         writer::{Writer, writing_codec},

@@ -7,7 +7,8 @@ use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
 use super::errors::carry;
-use super::framing::{DETACH_FROM, as_bytes};
+use super::framing::DETACH_FROM;
+use super::values::as_bytes;
 use crate::memory;
 use crate::read::{Collector, Pipeline, Poll, Request, sweep};
 

@@ -44,7 +44,6 @@ struct ReaderState {
 enum Goal<'a> {
     Next,
     Skip(&'a mut usize),
-    /// The next item of another delivery, leaving its records undelivered.
     Peek(&'a Py<Delivery>),
 }
 
@@ -241,12 +240,6 @@ impl Reader {
         Ok(batches)
     }
 
-    /// Says what to deliver instead of bytes, before anything has been.
-    fn _deliver_as(&self, py: Python<'_>, delivery: Py<Delivery>) -> PyResult<()> {
-        self.0.lock(py)?.delivery = Some(delivery);
-        Ok(())
-    }
-
     fn __iter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
         slf
     }
@@ -266,10 +259,6 @@ impl Reader {
         Self::drive(slf, Goal::Skip(&mut count)).map(drop)
     }
 
-    fn _peek<'py>(slf: &Bound<'py, Self>, delivery: Py<Delivery>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        Self::drive(slf, Goal::Peek(&delivery))
-    }
-
     fn _cursor(&self, py: Python<'_>) -> PyResult<Option<CursorFields>> {
         let state = self.0.lock(py)?;
         let cursor = state
@@ -287,11 +276,6 @@ impl Reader {
         }))
     }
 
-    /// The stored bytes fetched so far, or zero at the end.
-    fn _progress(&self, py: Python<'_>) -> PyResult<u64> {
-        Ok(self.0.lock(py)?.pipeline.as_ref().map_or(0, |pipeline| pipeline.progress()))
-    }
-
     /// Stops the threads. Returns `False`, having done nothing, in a forked child.
     fn _close(&self, py: Python<'_>) -> PyResult<bool> {
         if self.0.is_inherited() {
@@ -302,4 +286,25 @@ impl Reader {
         state.stop();
         Ok(true)
     }
+}
+
+/// Says what a reader is to deliver instead of bytes, before it has delivered anything.
+#[pyfunction]
+pub(super) fn deliver_as(py: Python<'_>, reader: &Reader, delivery: Py<Delivery>) -> PyResult<()> {
+    reader.0.lock(py).map(|mut state| state.delivery = Some(delivery))
+}
+
+/// The next item of another delivery. Its records stay undelivered.
+#[pyfunction]
+pub(super) fn peek<'py>(
+    reader: &Bound<'py, Reader>,
+    delivery: Py<Delivery>,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    Reader::drive(reader, Goal::Peek(&delivery))
+}
+
+/// The stored bytes that a reader has fetched so far, or zero at its end.
+#[pyfunction]
+pub(super) fn bytes_fetched(py: Python<'_>, reader: &Reader) -> PyResult<u64> {
+    Ok(reader.0.lock(py)?.pipeline.as_ref().map_or(0, |pipeline| pipeline.progress()))
 }

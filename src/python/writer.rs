@@ -6,19 +6,16 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use pyo3::exceptions::PyMemoryError;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::encoding::{Columns, one_row};
 use super::errors::warn_of_rounding;
-use super::framing::as_bytes;
 use super::guard::Guarded;
 use super::schema::Schema;
-use super::values::bytes;
-use crate::Codec;
-use crate::codec::{Container, Encoding};
+use super::values::{as_bytes, bytes};
+use crate::codec::{Codec, Container, Encoding};
 use crate::example::encode::Table;
 use crate::pool::thread_count;
 use crate::write::sinks::{AnySink, FileSink, Outbox, reopen};

@@ -22,8 +22,9 @@ impl Batching {
         if count.saturating_mul(ranks) > records {
             return Err(Error::invalid(format!(
                 "{records} records cannot give {ranks} ranks the same number of batches with \
-                 batch_size={batch_size} and none empty; pass drop_remainder=True"
-            )));
+                 batch_size={batch_size} and none empty"
+            ))
+            .with_hint("pass drop_remainder=True"));
         }
         Ok(Self { count, records: records.min(count.saturating_mul(full)), ranks, full })
     }

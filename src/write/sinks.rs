@@ -10,7 +10,8 @@ use super::plan::Sink;
 use crate::codec::{Container, Encoding};
 use crate::descriptors::Permit;
 use crate::error::{Error, Result};
-use crate::{memory, sys};
+use crate::memory;
+use crate::sys;
 
 pub(crate) enum AnySink {
     File(FileSink),

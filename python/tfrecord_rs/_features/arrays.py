@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from .._errors import ExampleEncodeError
+
 Array: TypeAlias = npt.NDArray[Any]
 
 # float64 holds every integer up to this.
@@ -49,10 +51,10 @@ def plain_array(value: Any) -> tuple[Array, npt.NDArray[np.bool_] | None]:
     """`value` as row-major, native-endian numbers or as objects, and its nulls if it has any.
 
     Raises:
-        TypeError: An Example cannot hold this type.
+        ExampleEncodeError: An Example cannot hold this type.
     """
     if not hasattr(value, "__array__") and not hasattr(value, "typecode"):
-        raise TypeError(f"an Example cannot hold a value of the type {type(value).__name__}")
+        raise ExampleEncodeError(f"an Example cannot hold a value of the type {type(value).__name__}")
     if hasattr(value, "requires_grad"):
         value = value.detach().cpu()
     array = np.asarray(value)
@@ -63,7 +65,7 @@ def plain_array(value: Any) -> tuple[Array, npt.NDArray[np.bool_] | None]:
     elif kind in "SUT":
         array = array.astype(object)
     elif kind not in "biufcO" or array.dtype.itemsize > (16 if kind == "c" else 8):
-        raise TypeError(f"an Example cannot hold the dtype {array.dtype}; cast it first")
+        raise ExampleEncodeError(f"an Example cannot hold the dtype {array.dtype}", hint="cast it first")
     array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
     return array, nulls if nulls.any() else None
 

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .._errors import InvalidArgumentsError
-from .._options import count
+from .._options import integer
 from .arrays import exact_array
 
 
@@ -106,7 +106,7 @@ class Ragged:
             fill = 0 if (own := fill_of(self)) is None else own
         values = self._values.to_dense(fill) if isinstance(self._values, Ragged) else self._values
         lengths = self.lengths
-        length = int(lengths.max(initial=0)) if length is None else count("length", length, 0)
+        length = int(lengths.max(initial=0)) if length is None else integer("length", length, 0)
         if values.dtype == object and isinstance(fill, int) and fill == 0:
             fill = "" if values.size and isinstance(values.flat[0], str) else b""
         elif values.dtype.kind in "biu" and not _holds(values.dtype, fill):
@@ -132,6 +132,10 @@ def fill_of(column: object) -> Any:
     while isinstance(column, Ragged) and not hasattr(column, "_fill"):
         column = column.values
     return column._fill if isinstance(column, Ragged) else None
+
+
+def is_feature_list(column: object) -> bool:
+    return isinstance(column, Ragged) and column._is_list
 
 
 def _holds(dtype: np.dtype[Any], value: Any) -> bool:

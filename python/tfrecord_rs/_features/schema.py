@@ -8,9 +8,10 @@ import numpy as np
 
 from .. import _native
 from .._errors import InvalidArgumentsError
-from .specs import FeatureList, Fixed, Partition, Raw, Spec, Tensor, VarLen, as_spec
+from .specs import FeatureList, Fixed, Partition, Raw, Spec, Tensor, VarLen, as_spec, padding_and_partitions
 
 Features: TypeAlias = Mapping[str, Any]
+"""A spec for each name: a `Spec`, or one of `tf.io`'s."""
 
 _MOST_REMEMBERED = 32
 # `parse_example` is called for every record, so schemas are kept by their specs' identity.
@@ -86,6 +87,7 @@ def native_spec(name: str, spec: Spec, origin: str | None = None) -> NativeSpec:
         shape, extent = (), "any"
     elif shape[:1] == (-1,):
         shape, extent = shape[1:], "many"
+    fill, partitions = padding_and_partitions(cell)
     return NativeSpec(
         name=name,
         key=name if spec.key is None else spec.key,
@@ -94,8 +96,8 @@ def native_spec(name: str, spec: Spec, origin: str | None = None) -> NativeSpec:
         extent=extent,
         shape=shape,
         pattern=pattern,
-        partitions=cell._partitions,
-        fill=cell._fill,
+        partitions=partitions,
+        fill=fill,
         is_list=isinstance(spec, FeatureList),
         allow_missing=isinstance(spec, FeatureList) and spec.allow_missing,
         default=_native_default(cell) if isinstance(cell, Fixed) else None,

@@ -89,7 +89,7 @@ class Fixed(_Spec):
         nullable: bool = False,
         key: str | None = None,
     ) -> None:
-        dtype, shape = _dtype(dtype, _REALS + _STRINGS), _shape(shape, "; for a varying length use VarLen")
+        dtype, shape = _dtype(dtype, _REALS + _STRINGS), _shape(shape, "for a varying length use VarLen")
         self._set(
             dtype=dtype,
             shape=shape,
@@ -110,7 +110,7 @@ class VarLen(_Spec):
     def __init__(self, dtype: object, shape: Shape = (), *, key: str | None = None) -> None:
         self._set(
             dtype=_dtype(dtype, _REALS + _STRINGS),
-            shape=_shape(shape, "; give the shape of one item"),
+            shape=_shape(shape, "give the shape of one item"),
             key=key,
         )
 
@@ -200,10 +200,15 @@ def as_spec(spec: Any) -> Spec:
         case "RaggedFeature":
             return _ragged_feature(spec)
         case "SparseFeature":
-            raise InvalidArgumentsError("this SparseFeature spans several keys; read each with VarLen")
+            raise InvalidArgumentsError("this SparseFeature spans several keys", hint="read each with VarLen")
     raise InvalidArgumentsError(
         f'a spec is a Fixed, VarLen, Raw, Tensor or FeatureList, such as Fixed("int64"), not {spec!r}'
     )
+
+
+def padding_and_partitions(cell: Fixed | VarLen | Raw | Tensor) -> tuple[Any, tuple[Partition, ...]]:
+    """What a spec keeps of the one of TensorFlow's that it stands for."""
+    return cell._fill, cell._partitions
 
 
 def _sequence_feature(spec: Any) -> FeatureList:
@@ -247,21 +252,23 @@ def _dtype(dtype: Any, allowed: tuple[str, ...]) -> str:
     if name is None or name not in allowed:
         raise InvalidArgumentsError(f"the dtype must be one of {', '.join(allowed)}, not {dtype!r}")
     if isinstance(dtype, str | np.dtype) and name in _NUMBERS and np.dtype(dtype).byteorder == ">":
-        raise InvalidArgumentsError(f"{dtype!r} is big-endian; read it as {name} and call byteswap")
+        raise InvalidArgumentsError(f"{dtype!r} is big-endian", hint=f"read it as {name} and call byteswap")
     return name
 
 
-def _shape(shape: Any, advice_on_open: str | None = None) -> tuple[int, ...]:
-    """With no advice, dimensions may be open, as -1 or None."""
+def _shape(shape: Any, hint_on_open: str | None = None) -> tuple[int, ...]:
+    """With no hint, dimensions may be open, as -1 or None."""
     try:
         sizes = list(shape) if isinstance(shape, Iterable) else [operator.index(shape)]
         sizes = [-1 if size is None else operator.index(size) for size in sizes]
     except (TypeError, ValueError):
         raise InvalidArgumentsError(f"a shape is a tuple of integers, not {shape!r}") from None
-    closed = [size for size in sizes if size != -1 or advice_on_open is not None]
+    closed = [size for size in sizes if size != -1 or hint_on_open is not None]
     if any(size < 1 for size in closed):
-        advice = " or -1" if advice_on_open is None else advice_on_open
-        raise InvalidArgumentsError(f"the dimensions of {tuple(sizes)} must be positive{advice}")
+        allowed = "positive or -1" if hint_on_open is None else "positive"
+        raise InvalidArgumentsError(
+            f"the dimensions of {tuple(sizes)} must be {allowed}", hint=hint_on_open or None
+        )
     if math.prod(closed) > _MOST_VALUES or len(sizes) > _MOST_DIMENSIONS:
         raise InvalidArgumentsError(f"the shape {tuple(sizes)} is too large for a record")
     return tuple(sizes)

@@ -3,17 +3,25 @@
 import contextlib
 import errno
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal, Unpack
 
 from .. import _native
-from .._errors import InvalidArgumentsError, InvalidIndex, placed
+from .._errors import InvalidArgumentsError, InvalidIndex, restated
 from .._options import AccessOptions, Options, access_options
-from .._storage.remote import is_http, is_url, remote_store
+from .._progress import ByteCounter, ProgressCallback
+from .._storage.remote import is_http, is_url, store_of
 from .._storage.sources import Path, Shard, Source, as_name, base_name, total_size
-from .._storage.stores import LocalStore
 from .._storage.supplier import Supplier
-from .files import DALI_SUFFIX, SUFFIX, can_have_sidecars, each, identity, indexable_shards, save_index
+from .files import (
+    DALI_SUFFIX,
+    SUFFIX,
+    can_have_sidecars,
+    for_each_shard,
+    identity,
+    indexable_shards,
+    save_index,
+)
 
 
 def build_index(
@@ -21,7 +29,7 @@ def build_index(
     folder: Path | None = None,
     *,
     format: Literal["native", "dali"] = "native",
-    progress: Callable[[int, int | None], object] | None = None,
+    progress: ProgressCallback | None = None,
     **options: Unpack[AccessOptions],
 ) -> list[str]:
     """Verify each shard of `source`, write its index, and return the indexes' names.
@@ -46,17 +54,17 @@ def build_index(
     names = [name + suffix for name in names_in(place, shards)]
     for name in names:
         if is_http(name) or not can_have_sidecars(name):
-            raise InvalidArgumentsError(f"cannot write the index {name!r}; name a folder for it")
-    store = remote_store(place, checked.storage_options) if place else None
-    if place and not store:
+            raise InvalidArgumentsError(f"cannot write the index {name!r}", hint="name a folder for it")
+    store = store_of(place or os.curdir, checked.storage_options)
+    if place and not store.is_remote:
         os.makedirs(place, exist_ok=True)
     for parent in {os.path.dirname(name) for name in names if not is_url(name)}:
         if not os.access(parent or os.curdir, os.W_OK):
             raise PermissionError(errno.EACCES, "cannot write indexes here; name a folder for them", parent)
-    tally, size = Tally(shards, progress), group_size(checked)
+    counter, size = ByteCounter(progress, total_size(shards)), group_size(checked)
     for first in range(0, len(shards), size):
         group = shards[first : first + size]
-        for number, data in enumerate(scan_for_indexes(group, checked, tally, format), first):
+        for number, data in enumerate(scan_for_indexes(group, checked, counter, format), first):
             if isinstance(data, Exception):
                 raise data
             save_index(names[number], data, shards[number], store if place else shards[number].store)
@@ -82,33 +90,20 @@ def group_size(options: Options) -> int:
     return max(options.threads or 1, 8)
 
 
-class Tally:
-    """Reports progress over shards that are dealt with in groups."""
-
-    def __init__(self, shards: Sequence[Shard], progress: Callable[[int, int | None], object] | None) -> None:
-        self._total, self._done, self._progress = total_size(shards) or 0, 0, progress
-
-    def show(self, under_way: int) -> None:
-        if self._progress is not None:
-            self._progress(min(self._done + under_way, self._total), self._total)
-
-    def add(self, shards: Sequence[Shard]) -> None:
-        self._done += total_size(shards) or 0
-        self.show(0)
-
-
 def scan_for_indexes(
-    shards: list[Shard], options: Options, tally: Tally, format: str = "native"
+    shards: list[Shard], options: Options, counter: ByteCounter, format: str = "native"
 ) -> list[bytes | Exception]:
     """Each shard's index, or why it can have none."""
-    identities = each(lambda number: identity(shards[number]), shards) if format == "native" else None
+    identities = (
+        for_each_shard(lambda number: identity(shards[number]), shards) if format == "native" else None
+    )
     with contextlib.closing(Supplier(shards, options)) as supplier:
-        results = _native.build_indexes(shards, identities, options, supplier, tally.show)
-    tally.add(shards)
+        results = _native.build_indexes(shards, identities, options, supplier, counter.show)
+    counter.finish_part(total_size(shards))
     for number, (shard, result) in enumerate(zip(shards, results, strict=True)):
-        now = None if shard.store else LocalStore().entry(shard.name)
+        now = None if shard.store.is_remote else shard.store.entry(shard.name)
         if now and (now.size, now.stamp) != (shard.size, shard.stamp):
-            results[number] = placed(InvalidIndex("the file is being written to"), shard.name)
+            results[number] = restated(InvalidIndex("the file is being written to"), path=shard.name)
         elif isinstance(result, Exception):
             result.add_note("only a whole file can be indexed; `tfrecord repair` keeps the intact records")
     return results

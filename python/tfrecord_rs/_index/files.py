@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from .. import _native
 from .._digests import digest
-from .._errors import InvalidArgumentsError, InvalidIndex
+from .._errors import InvalidArgumentsError, InvalidIndex, restated
 from .._framing import OVERHEAD, header
 from .._options import Options
 from .._storage.atomic import replacing
-from .._storage.remote import RemoteStore, in_parallel, is_http, is_url, retrying
+from .._storage.remote import in_parallel, is_http, is_url
 from .._storage.sources import Shard, Source, absolute, rereadable, resolve
-from .._storage.stores import LocalStore
+from .._storage.stores import LOCAL, Store
 
 T = TypeVar("T")
 
@@ -29,17 +29,15 @@ def indexable_shards(source: Source, options: Options) -> list[Shard]:
     for shard in shards:
         if shard.size is None:
             raise InvalidArgumentsError(
-                f"random access needs a URL of known size, unlike {shard.name!r}; save it as a file"
+                f"random access needs a URL of known size, unlike {shard.name!r}", hint="save it as a file"
             )
     return shards
 
 
-def each(action: Callable[[int], T], shards: Sequence[Shard]) -> list[T]:
+def for_each_shard(action: Callable[[int], T], shards: Sequence[Shard]) -> list[T]:
     """The results for each shard's number. Remote shards are waited for side by side."""
-    numbers = range(len(shards))
-    return (
-        in_parallel(action, numbers) if any(shard.store for shard in shards) else list(map(action, numbers))
-    )
+    numbers, is_remote = range(len(shards)), any(shard.store.is_remote for shard in shards)
+    return in_parallel(action, numbers) if is_remote else list(map(action, numbers))
 
 
 def can_have_sidecars(name: str) -> bool:
@@ -57,17 +55,17 @@ def sidecar_names(name: str) -> list[str]:
 def identity(shard: Shard) -> tuple[int, int, int]:
     """A shard's size, a checksum of its two ends, and its stamp."""
     size = shard.size or 0
-    head = _read(shard, 0, min(size, _SAMPLE_BYTES))
-    tail = head if size <= _SAMPLE_BYTES else _read(shard, size - _SAMPLE_BYTES, size)
+    head = shard.read_range(0, min(size, _SAMPLE_BYTES))
+    tail = head if size <= _SAMPLE_BYTES else shard.read_range(size - _SAMPLE_BYTES, size)
     return size, _native.masked_crc32c(head) << 32 | _native.masked_crc32c(tail), shard.stamp
 
 
-def open_index(path: str, shard: Shard, options: Options, *, is_cached: bool = False) -> _native.Index:
+def _open(path: str, shard: Shard, options: Options, *, is_cached: bool = False) -> _native.Index:
     """Raises `InvalidIndex` unless the local file at `path` is an index of `shard`."""
     index = _native.Index(path)
     if options.compression not in (None, index.codec):
         raise _stale(path, f"is not for a file with compression={options.compression!r}")
-    if is_cached and shard.store and shard.stamp:
+    if is_cached and shard.store.is_remote and shard.stamp:
         # It was checked when it was put there, under a name that holds the object's version.
         return index
     if index.identity is None:
@@ -77,53 +75,48 @@ def open_index(path: str, shard: Shard, options: Options, *, is_cached: bool = F
     *content, stamp = index.identity
     # An index is given its shard's time. If it has kept that and the shard has not, the shard was
     # written again. If neither has, the two were copied.
-    is_outdated = shard.store is None and os.stat(path).st_mtime_ns == stamp != shard.stamp
+    is_outdated = not shard.store.is_remote and os.stat(path).st_mtime_ns == stamp != shard.stamp
     if is_outdated or tuple(content) != identity(shard)[:2]:
         raise _stale(path, "is for another file, or the file has changed since")
     return index
 
 
-def fetch_index(url: str, store: RemoteStore, shard: Shard, options: Options) -> _native.Index:
-    """Copy a remote index into the cache, if it is an index of `shard` and is not there already."""
-    entry = store.entry(url)
-    path = _cache_path(url, f"{entry.size} {entry.stamp} {shard.name} {shard.size} {shard.stamp}")
-    if entry.stamp and (index := open_cached(path, shard, options)):
+def open_stored(name: str, store: Store, shard: Shard, options: Options) -> _native.Index | None:
+    """The index of that name, if there is one. A remote one is copied into the cache, unless it is there."""
+    if not store.is_remote:
+        return _open(name, shard, options) if os.path.isfile(name) else None
+    entry = store.entry(name)
+    path = _cache_path(name, f"{entry.size} {entry.stamp} {shard.name} {shard.size} {shard.stamp}")
+    if entry.stamp and (index := open_cached(shard, options, path)):
         return index
-    data = store.read(url)
+    data = store.read(name)
     with in_cache(path), replacing(path) as hidden:
-        _write(hidden, data)
+        with open(hidden, "xb") as file:
+            file.write(data)
         try:
-            open_index(hidden, shard, options)
+            _open(hidden, shard, options)
         except InvalidIndex as error:
-            raise InvalidIndex(
-                str(error).replace(_native.printable(hidden), _native.printable(url))
-            ) from None
+            raise restated(error, path=name) from None
     return _native.Index(path)
 
 
-def open_cached(path: str, shard: Shard, options: Options) -> _native.Index | None:
+def open_cached(shard: Shard, options: Options, path: str | None = None) -> _native.Index | None:
+    """The index that was built here for a shard, or else the one at `path` in the cache."""
+    path = path or cache_path(shard)
     with contextlib.suppress(InvalidIndex, FileNotFoundError):
-        return open_index(path, shard, options, is_cached=True) if os.path.isfile(path) else None
+        return _open(path, shard, options, is_cached=True) if os.path.isfile(path) else None
     return None
 
 
-def save_index(name: str, data: bytes, shard: Shard, store: RemoteStore | None = None) -> None:
+def save_index(name: str, data: bytes, shard: Shard, store: Store = LOCAL) -> None:
     """Only a store without atomic uploads can show part of it, and then its checksums tell."""
-    if store is not None:
-        retrying(name, lambda: store.fs.pipe_file(store.path(name), data))
-        return
-    with replacing(name) as hidden:
-        _write(hidden, data)
-        # Some mounts have no times to set.
-        with contextlib.suppress(OSError):
-            if shard.store is None:
-                os.utime(hidden, ns=(shard.stamp, shard.stamp))
+    store.write(name, data, None if shard.store.is_remote else shard.stamp)
 
 
 def cache_path(shard: Shard) -> str:
     """Where the index that is built for this version of a shard goes."""
     return _cache_path(
-        shard.name if shard.store else os.path.realpath(shard.name), f"{shard.size} {shard.stamp}"
+        shard.name if shard.store.is_remote else os.path.realpath(shard.name), f"{shard.size} {shard.stamp}"
     )
 
 
@@ -153,23 +146,14 @@ def in_cache(path: str) -> Iterator[None]:
                 os.unlink(os.path.join(folder, other))
 
 
-def _write(path: str, data: bytes) -> None:
-    with open(path, "xb") as file:
-        file.write(data)
-
-
 def _headers_match(index: _native.Index, shard: Shard) -> bool:
-    probes = _REMOTE_PROBES if shard.store else _LOCAL_PROBES
+    probes = _REMOTE_PROBES if shard.store.is_remote else _LOCAL_PROBES
     for start, end in index.extents(index.records // probes + 1):
         expected = header(end - start - OVERHEAD)
-        if _read(shard, start, start + len(expected)) != expected:
+        if shard.read_range(start, start + len(expected)) != expected:
             return False
     return True
 
 
-def _read(shard: Shard, start: int, end: int) -> bytes:
-    return (shard.store or LocalStore()).read_range(shard.name, start, end, shard.size or 0)
-
-
 def _stale(path: str, problem: str) -> InvalidIndex:
-    return InvalidIndex(f"{_native.printable(path)}: the index {problem}")
+    return restated(InvalidIndex(f"the index {problem}"), path=path)

@@ -11,21 +11,12 @@ from typing import NamedTuple, TypeAlias
 from .. import _native
 from .._errors import InvalidArgumentsError, InvalidIndex
 from .._options import Options
-from .._progress import byte_progress
-from .._storage.remote import RemoteStore, remote_stores
+from .._progress import ByteCounter, counting_bar
+from .._storage.remote import stores_of
 from .._storage.sources import Path, Shard, absolute, as_name, total_size
-from .._storage.stores import LocalStore
-from .build import Tally, group_size, names_in, scan_for_indexes
-from .files import (
-    cache_path,
-    each,
-    fetch_index,
-    in_cache,
-    open_cached,
-    open_index,
-    save_index,
-    sidecar_names,
-)
+from .._storage.stores import Store
+from .build import group_size, names_in, scan_for_indexes
+from .files import cache_path, for_each_shard, in_cache, open_cached, open_stored, save_index, sidecar_names
 
 IndexArgument: TypeAlias = Path | Iterable[Path]
 
@@ -36,7 +27,7 @@ class Candidates(NamedTuple):
     """The names under which one shard's index may be."""
 
     names: list[str]
-    store: RemoteStore | None
+    store: Store
 
 
 def candidates(index: IndexArgument, shards: list[Shard], options: Options) -> list[Candidates]:
@@ -47,20 +38,20 @@ def candidates(index: IndexArgument, shards: list[Shard], options: Options) -> l
     if not is_one and not isinstance(index, Iterable):
         raise InvalidArgumentsError(f'index must be "auto", a folder or a list of files, not {index!r}')
     names = [absolute(as_name(name)) for name in ([index] if is_one else index)]  # type: ignore[arg-type, union-attr]
-    stores = remote_stores(names, options.storage_options)
-    is_folder = [stores.get(name, LocalStore()).entry(name).is_folder for name in names]
+    stores = stores_of(names, options.storage_options)
+    is_folder = [stores[name].entry(name).is_folder for name in names]
     if is_one and is_folder[0]:
-        return [Candidates(sidecar_names(name), stores.get(names[0])) for name in names_in(names[0], shards)]
+        return [Candidates(sidecar_names(name), stores[names[0]]) for name in names_in(names[0], shards)]
     if any(is_folder):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), names[is_folder.index(True)])
     if len(names) != len(shards):
         raise InvalidArgumentsError(f"index lists {len(names)} files for {len(shards)} shards")
-    return [Candidates([name], stores.get(name)) for name in names]
+    return [Candidates([name], stores[name]) for name in names]
 
 
 def get_indexes(shards: list[Shard], places: Sequence[Candidates], options: Options) -> list[_native.Index]:
     flaws: list[str] = []
-    found = each(lambda number: _find(shards[number], places[number], options, flaws), shards)
+    found = for_each_shard(lambda number: _find(shards[number], places[number], options, flaws), shards)
     missing = list(
         {shard.name: shard for shard, index in zip(shards, found, strict=True) if not index}.values()
     )
@@ -69,10 +60,10 @@ def get_indexes(shards: list[Shard], places: Sequence[Candidates], options: Opti
 
 
 def _find(shard: Shard, place: Candidates, options: Options, flaws: list[str]) -> _native.Index | None:
-    # One that was built here spares the search of a remote store.
-    if place.store and (index := _cached(shard, options)):
-        return index
-    return find_published(shard, place, options, flaws) or (None if place.store else _cached(shard, options))
+    if place.store.is_remote:
+        # One that was built here spares the search of a remote store.
+        return open_cached(shard, options) or find_published(shard, place, options, flaws)
+    return find_published(shard, place, options, flaws) or open_cached(shard, options)
 
 
 def find_published(
@@ -81,10 +72,8 @@ def find_published(
     """An index that other machines can find too. What is wrong with any others is added to `flaws`."""
     for name in place.names:
         try:
-            if place.store:
-                return fetch_index(name, place.store, shard, options)
-            if os.path.isfile(name):
-                return open_index(name, shard, options)
+            if index := open_stored(name, place.store, shard, options):
+                return index
         except InvalidIndex as error:
             flaws.append(str(error))
         except (FileNotFoundError, PermissionError):
@@ -93,17 +82,12 @@ def find_published(
     return None
 
 
-def _cached(shard: Shard, options: Options) -> _native.Index | None:
-    return open_cached(cache_path(shard), shard, options)
-
-
 def _build(shards: list[Shard], options: Options, flaws: list[str]) -> dict[str, _native.Index]:
     """Processes that need the same indexes share the work: each takes shards that no other has locked."""
     _announce(shards, flaws)
     built: dict[str, _native.Index] = {}
     waiting = collections.deque(shards)
-    with byte_progress("indexing") as progress:
-        tally = Tally(shards, progress)
+    with counting_bar("indexing", total_size(shards)) as counter:
         while waiting:
             with contextlib.ExitStack() as locks:
                 group: list[Shard] = []
@@ -111,26 +95,26 @@ def _build(shards: list[Shard], options: Options, flaws: list[str]) -> dict[str,
                     shard = waiting.popleft()
                     if not (lock := _lock(shard)):
                         waiting.append(shard)
-                    elif index := _cached(shard, options):
+                    elif index := open_cached(shard, options):
                         _unlock(shard, lock)
                         built[shard.name] = index
-                        tally.add([shard])
+                        counter.finish_part(shard.size)
                     else:
                         locks.callback(_unlock, shard, lock)
                         group.append(shard)
                         if len(group) == group_size(options):
                             break
                 if group:
-                    built |= _build_group(group, options, tally)
+                    built |= _build_group(group, options, counter)
                     waiting.extend(shard for shard in group if shard.name not in built)
                 elif waiting:
                     time.sleep(_PAUSE)
     return built
 
 
-def _build_group(shards: list[Shard], options: Options, tally: Tally) -> dict[str, _native.Index]:
+def _build_group(shards: list[Shard], options: Options, counter: ByteCounter) -> dict[str, _native.Index]:
     built = {}
-    for shard, data in zip(shards, scan_for_indexes(shards, options, tally), strict=True):
+    for shard, data in zip(shards, scan_for_indexes(shards, options, counter), strict=True):
         if isinstance(data, Exception):
             raise data
         with in_cache(path := cache_path(shard)):

@@ -2,15 +2,15 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol, Self, Unpack
+from typing import Any, Protocol, Unpack
 
 from .. import _native
 from .._errors import InvalidArgumentsError
 from .._features.schema import ColumnSet, Features
-from .._options import Options, ReadOptions, optional_count
-from .._storage.sources import Source, resolve
+from .._options import Options, ReadOptions, optional_integer
+from .._storage.sources import Shard, Source, resolve
 from .inference import columns_for
-from .reader import Reader
+from .reader import Reader, new_reader
 
 
 class ArrowBatch(Protocol):
@@ -39,7 +39,7 @@ class ArrowReader(Reader[ArrowBatch]):
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         # Engines also ask for streams that they never read, to learn the schema.
-        self._refuse_all_but(None)
+        refuse_if_read(self)
         return _native.export_stream(self._schema, functools.partial(self._next_batch, object()))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -47,17 +47,10 @@ class ArrowReader(Reader[ArrowBatch]):
         self._unclaim()
         self.error = None
 
-    def _decoding(self, columns: ColumnSet, batch_size: int | None = None) -> Self:
-        self._schema = columns.compile()
-        # Inference may have looked as far as the end.
-        self._unclaim()
-        self._deliver_as(_native.Delivery.arrow(self._schema, batch_size))
-        return self
-
     def _next_batch(self, stream: object) -> ArrowBatch | None:
         try:
             self._claim(stream)
-            self._refuse_all_but(stream)
+            refuse_if_read(self, stream)
             return next(self, None)
         except BaseException as error:
             self.error = error
@@ -82,10 +75,27 @@ class ArrowReader(Reader[ArrowBatch]):
     def _unclaim(self) -> None:
         vars(self).pop("_first_reader", None)
 
-    def _refuse_all_but(self, reader: object) -> None:
-        """A second query, or the other side of a self-join, would see only some rows and say nothing."""
-        if self._first_reader not in (None, reader):
-            raise InvalidArgumentsError("this stream has already been read from; call read_arrow again")
+
+def refuse_if_read(reader: ArrowReader, allowed: object = None) -> None:
+    """A second query, or the other side of a self-join, would see only some rows and say nothing."""
+    if reader._first_reader not in (None, allowed):
+        raise InvalidArgumentsError("this stream has already been read from", hint="call read_arrow again")
+
+
+def open_arrow(
+    shards: list[Shard],
+    options: Options,
+    features: ColumnSet | Features | Iterable[str] | None,
+    batch_size: int | None = None,
+) -> ArrowReader:
+    reader = new_reader(ArrowReader, shards, options)
+    if not isinstance(features, ColumnSet):
+        features = columns_for(features, shards, options, reader, all_nullable=True)
+    reader._schema = features.compile()
+    # Inference may have looked as far as the end.
+    reader._unclaim()
+    _native.deliver_as(reader, _native.Delivery.arrow(reader._schema, batch_size))
+    return reader
 
 
 def read_arrow(
@@ -99,6 +109,5 @@ def read_arrow(
 
     The arguments are those of `read_batches`, but by default a batch holds about 4 MiB of records.
     """
-    size, checked = optional_count("batch_size", batch_size, 1), Options(**options)
-    reader = ArrowReader._open(resolve(source, checked.storage_options).shards, checked)
-    return reader._decoding(columns_for(reader, features, all_nullable=True), size)
+    size, checked = optional_integer("batch_size", batch_size, 1), Options(**options)
+    return open_arrow(resolve(source, checked.storage_options).shards, checked, features, size)

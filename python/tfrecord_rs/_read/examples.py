@@ -1,17 +1,15 @@
 """Reading, parsing and encoding Examples."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from .. import _native
 from .._features.schema import Features, compile_once, compile_optional
-from .._options import Options, ReadOptions, count
+from .._framing import Buffer
+from .._options import Options, ReadOptions, integer
 from .._storage.sources import Source, resolve
 from .inference import columns_for
-from .reader import Reader
-
-if TYPE_CHECKING:
-    from typing_extensions import Buffer
+from .reader import Reader, open_reader
 
 
 def read_examples(
@@ -27,9 +25,10 @@ def read_examples(
         **options: As for `read_records`.
     """
     checked = Options(**options)
-    reader: Reader[dict[str, Any]] = Reader._open(resolve(source, checked.storage_options).shards, checked)
-    schema = None if features is None else columns_for(reader, features, all_nullable=False).compile()
-    reader._deliver_as(_native.Delivery.examples(schema))
+    shards = resolve(source, checked.storage_options).shards
+    reader = open_reader(shards, checked)
+    schema = None if features is None else columns_for(features, shards, checked, reader).compile()
+    _native.deliver_as(reader, _native.Delivery.examples(schema))
     return reader
 
 
@@ -51,19 +50,20 @@ def read_batches(
         drop_remainder: Leave out those shorter batches.
         **options: As for `read_records`.
     """
-    size, checked = count("batch_size", batch_size, 1), Options(**options)
-    reader: Reader[dict[str, Any]] = Reader._open(resolve(source, checked.storage_options).shards, checked)
-    schema = columns_for(reader, features, all_nullable=False).compile()
-    reader._deliver_as(_native.Delivery.batches(schema, size, bool(drop_remainder)))
+    size, checked = integer("batch_size", batch_size, 1), Options(**options)
+    shards = resolve(source, checked.storage_options).shards
+    reader = open_reader(shards, checked)
+    schema = columns_for(features, shards, checked, reader).compile()
+    _native.deliver_as(reader, _native.Delivery.batches(schema, size, bool(drop_remainder)))
     return reader
 
 
-def parse_example(record: "Buffer", features: Features | None = None) -> dict[str, Any]:
+def parse_example(record: Buffer, features: Features | None = None) -> dict[str, Any]:
     """Decode one serialized Example or SequenceExample, as `read_examples` does."""
     return _native.parse_example(record, compile_optional(features))
 
 
-def parse_batch(records: "Iterable[Buffer]", features: Features) -> dict[str, Any]:
+def parse_batch(records: Iterable[Buffer], features: Features) -> dict[str, Any]:
     """Decode serialized Examples or SequenceExamples into one batch, as `read_batches` does."""
     return _native.parse_batch(records, compile_once(features))
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack
 
 from .. import _native
-from .._errors import ConversionError, InvalidArgumentsError, TFRecordError, about_feature
+from .._errors import ConversionError, InvalidArgumentsError, TFRecordError, is_shortage, restated
 from .._features.schema import ColumnSet, Features, native_spec
 from .._features.specs import FeatureList, Fixed, Spec, VarLen
-from .._options import Options, ReadOptions, optional_count
+from .._options import Options, ReadOptions, optional_integer
+from .._progress import ByteCounter
 from .._storage.sources import Shard, Source, resolve
-from .reader import Reader
+from .reader import Reader, new_reader
 
 SAMPLE_BYTES = 2**26
 LIST_PREFIX = "feature_lists/"
@@ -38,9 +39,12 @@ class Seen:
 
 
 class Survey:
-    """What a sample holds under each key, or under those of `names` alone."""
+    """What a sample holds under each key, or under those of `names` alone. `label` names a file in errors."""
 
-    def __init__(self, names: Iterable[str] | None = None) -> None:
+    def __init__(
+        self, names: Iterable[str] | None = None, label: Callable[[Shard], str] | None = None
+    ) -> None:
+        self._label = label
         self.names = None if names is None else list(names)
         self.records = self.bytes = 0
         self.is_whole = True
@@ -48,7 +52,8 @@ class Survey:
         self.keys: dict[tuple[str, bool], Seen] = {}
         self._wanted = self.names and {*self.names, *(name.removeprefix(LIST_PREFIX) for name in self.names)}
 
-    def add(self, stretch: Stretch, origin: str) -> None:
+    def add(self, stretch: Stretch, shard: Shard) -> None:
+        origin = self._label(shard) if self._label else shard.name
         self.records += stretch[0]
         self.bytes += stretch[1]
         for key, is_list, kinds, records, shortest, longest, size in stretch[2]:
@@ -60,8 +65,10 @@ class Survey:
             seen.shortest, seen.longest = min(seen.shortest, shortest), max(seen.longest, longest)
             for dtype in (dtype for kind, dtype in _DTYPES.items() if kinds & kind):
                 if seen.dtype not in (None, dtype):
-                    problem = f"it is {seen.dtype} in {seen.origin}, but {dtype} in {origin}; read them apart"
-                    error = about_feature(ConversionError, key, problem)
+                    problem = f"it is {seen.dtype} in {seen.origin}, but {dtype} in {origin}"
+                    error = restated(
+                        ConversionError(_native.printable(problem), hint="read them apart"), feature=key
+                    )
                     error.path = origin
                     raise error
                 seen.dtype, seen.origin = dtype, seen.origin or origin
@@ -78,11 +85,8 @@ class Survey:
             if name in found:
                 yield name, *found[name]
             elif self.records:
-                raise about_feature(
-                    ConversionError,
-                    name,
-                    f"none of the {self.records} records sampled has it; give it a spec",
-                )
+                problem = f"none of the {self.records} records sampled has it"
+                raise restated(ConversionError(problem, hint="give it a spec"), feature=name)
 
     def columns(self, *, all_nullable: bool) -> ColumnSet:
         specs = [
@@ -122,22 +126,16 @@ def sample(
     size: int | None,
     *,
     lenient: bool,
-    progress: Callable[[int], object] | None = None,
+    counter: ByteCounter | None = None,
 ) -> None:
     """Survey the start of files spread over `shards`, or with no size all of them.
 
     Args:
         lenient: Pass over errors in the data, and leave them for the real reader to raise in their place.
-        progress: Gets the stored bytes that have been read.
     """
-    done = 0
-
-    def advance(under_way: int) -> None:
-        if progress is not None:
-            progress(done + under_way)
-
+    counter = counter or ByteCounter(None, None)
     candidates = [index for index, shard in enumerate(shards) if shard.size != 0]
-    most = _MOST_FILES if all(shard.store is None for shard in shards) else _MOST_REMOTE_FILES
+    most = _MOST_REMOTE_FILES if any(shard.store.is_remote for shard in shards) else _MOST_FILES
     count = len(candidates) if size is None else min(len(candidates), most)
     chosen = [candidates[rank * (len(candidates) - 1) // max(count - 1, 1)] for rank in range(count)]
     # Files that look full can be empty once decompressed, so the others stand by.
@@ -145,14 +143,14 @@ def sample(
         if rank >= count and survey.records:
             survey.is_whole = False
             return
-        alone = options.but(byte_offsets=options.byte_offsets[index : index + 1], ordered=True)
+        alone = options.replace(byte_offsets=options.byte_offsets[index : index + 1], ordered=True)
         left = None if size is None else size // max(count - rank, 1)
         if left is not None:
             alone.buffer_size, alone.reads_ahead = min(max(left, 4096), 2**19), False
-            if shards[index].store is not None:
+            if shards[index].store.is_remote:
                 alone.buffer_size = max(left, 2**16)
-        taken = _sample_file(survey, shards[index], alone, left, lenient, advance)
-        done += (shards[index].size or 0) if size is None else taken
+        taken = _sample_file(survey, shards[index], alone, left, lenient, counter)
+        counter.finish_part(shards[index].size if size is None else taken)
         size = None if size is None else max(size - taken, 0)
 
 
@@ -162,10 +160,11 @@ def _sample_file(
     options: Options,
     size: int | None,
     lenient: bool,
-    advance: Callable[[int], None],
+    counter: ByteCounter,
 ) -> int:
     taken = errors = 0
-    with _Sampler._open([shard], options, _native.Delivery.surveys(None)) as reader:
+    with new_reader(_Sampler, [shard], options) as reader:
+        _native.deliver_as(reader, _native.Delivery.surveys(None))
         while size is None or taken < max(size, 1):
             try:
                 stretch = next(reader)
@@ -173,40 +172,35 @@ def _sample_file(
                 return taken
             except TFRecordError as error:
                 # The reader reports other faults when it meets them, but by then memory may be back.
-                if not lenient or isinstance(error, MemoryError) or getattr(error, "_is_shortage", False):
+                if not lenient or is_shortage(error):
                     raise
                 if (errors := errors + 1) == _MOST_ERRORS:
                     break
                 continue
-            survey.add(stretch, shard.name)
+            survey.add(stretch, shard)
             taken += stretch[1]
-            advance(reader._progress())
+            counter.show(_native.bytes_fetched(reader))
     survey.is_whole = False
     return taken
 
 
 def columns_for(
-    reader: Reader[Any], features: Features | Iterable[str] | None, *, all_nullable: bool
+    features: Features | Iterable[str] | None,
+    shards: list[Shard],
+    options: Options,
+    reader: Reader[Any] | None = None,
+    *,
+    all_nullable: bool = False,
 ) -> ColumnSet:
-    """What the argument `features` stands for. Nothing is taken from `reader`, even to infer them."""
-    shards = reader._shards
-    if isinstance(features, Mapping) or not any(shard.is_live or shard.stream for shard in shards):
-        return columns_in(shards, reader._options, features, all_nullable=all_nullable)
-    survey = Survey(_names(features))
-    # A pipe cannot be read twice, so the reader keeps its sample and decodes it again.
-    if stretch := reader._peek(_native.Delivery.surveys(SAMPLE_BYTES)):
-        survey.add(stretch, shards[0].name)
-    return survey.columns(all_nullable=all_nullable)
-
-
-def columns_in(
-    shards: list[Shard], options: Options, features: Features | Iterable[str] | None, *, all_nullable: bool
-) -> ColumnSet:
-    """The same for files that can be read again."""
+    """What the argument `features` stands for. Shards that can be read only once need their `reader`."""
     if isinstance(features, Mapping):
         return ColumnSet.of(features)
     survey = Survey(_names(features))
-    sample(survey, shards, options, SAMPLE_BYTES, lenient=True)
+    if reader is None or not any(shard.is_live or shard.stream for shard in shards):
+        sample(survey, shards, options, SAMPLE_BYTES, lenient=True)
+    # The reader keeps its sample and decodes it again, so nothing is taken from it.
+    elif stretch := _native.peek(reader, _native.Delivery.surveys(SAMPLE_BYTES)):
+        survey.add(stretch, shards[0])
     return survey.columns(all_nullable=all_nullable)
 
 
@@ -235,7 +229,7 @@ def infer_features(
     """
     checked, survey = Options(**options), Survey()
     shards = resolve(source, checked.storage_options).shards
-    sample(survey, shards, checked, optional_count("sample_bytes", sample_bytes, 1), lenient=False)
+    sample(survey, shards, checked, optional_integer("sample_bytes", sample_bytes, 1), lenient=False)
     for shard in shards:
         if shard.stream is not None:
             shard.stream.rewind()

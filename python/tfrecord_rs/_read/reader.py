@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
-from .. import _native
 from .._errors import Damage, DamageFields, damage_of, warn_of
-from .._options import Options, ReadOptions, count
+from .._options import Options, ReadOptions, integer
 from .._storage.sources import Shard, Source, resolve
-from .._storage.supplier import Supplied, Supplier
+from .._storage.supplier import SuppliedReader, Supplier
 from . import state as _state
 
 T = TypeVar("T")
+R = TypeVar("R", bound="Reader[Any]")
 
 
-class Reader(Supplied, Generic[T]):
+class Reader(SuppliedReader, Generic[T]):
     """An iterator and context manager over the records of a source. The `read_*` functions make it.
 
     An error comes after every intact record before it, and the next `next()` goes on with the next
@@ -30,23 +30,6 @@ class Reader(Supplied, Generic[T]):
     def __init__(self) -> None:
         raise TypeError("a reader comes from read_records, read_examples, read_batches or read_arrow")
 
-    @classmethod
-    def _open(
-        cls,
-        shards: list[Shard],
-        options: Options,
-        delivery: _native.Delivery | None = None,
-        *,
-        at: _state.Cursor | None = None,
-    ) -> Self:
-        reader = cls.__new__(cls)
-        reader._options, reader._shards, reader.damage = options, shards, []
-        reader._supplier = Supplier(shards, options)
-        reader._start(shards, options, at)
-        if delivery is not None:
-            reader._deliver_as(delivery)
-        return reader
-
     if TYPE_CHECKING:
 
         def __next__(self) -> T: ...
@@ -56,7 +39,7 @@ class Reader(Supplied, Generic[T]):
 
         Their checksums are verified, but they are not decoded.
         """
-        self._skip(count("n", n, 0))
+        self._skip(integer("n", n, 0))
         return self
 
     def state_dict(self) -> dict[str, Any]:
@@ -80,6 +63,19 @@ class Reader(Supplied, Generic[T]):
         warn_of(self.damage[-1])
 
 
+def new_reader(kind: type[R], shards: list[Shard], options: Options, at: _state.Cursor | None = None) -> R:
+    """The constructor of every reader, which gives `bytes` until it is told otherwise."""
+    reader = kind.__new__(kind)
+    reader._options, reader._shards, reader.damage = options, shards, []
+    reader._supplier = Supplier(shards, options)
+    reader._start(shards, options, at)
+    return reader
+
+
+def open_reader(shards: list[Shard], options: Options, *, at: _state.Cursor | None = None) -> Reader[Any]:
+    return new_reader(Reader, shards, options, at)
+
+
 def read_records(source: Source, **options: Unpack[ReadOptions]) -> Reader[bytes]:
     """Iterate over the records of `source` as `bytes`, with every checksum verified.
 
@@ -91,4 +87,4 @@ def read_records(source: Source, **options: Unpack[ReadOptions]) -> Reader[bytes
             `storage_options`.
     """
     checked = Options(**options)
-    return Reader._open(resolve(source, checked.storage_options).shards, checked)
+    return open_reader(resolve(source, checked.storage_options).shards, checked)

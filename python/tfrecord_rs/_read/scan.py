@@ -1,13 +1,13 @@
 """Counts and verifies whole sources."""
 
 import contextlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Unpack
 
 from .. import _native
 from .._errors import Damage, damage_of
-from .._options import Options, ReadOptions
+from .._options import Codec, Options, ReadOptions
+from .._progress import ByteCounter, ProgressCallback
 from .._storage.sources import Source, resolve, total_size
 from .._storage.supplier import Supplier
 
@@ -17,7 +17,7 @@ class FileReport:
     """What `scan` found in one file."""
 
     path: str
-    codec: str | None
+    codec: Codec | None
     """`None` if reading did not get far enough to tell."""
     records: int
     """The intact records."""
@@ -65,7 +65,7 @@ class ScanReport:
 def scan(
     source: Source,
     *,
-    progress: Callable[[int, int | None], object] | None = None,
+    progress: ProgressCallback | None = None,
     **options: Unpack[ReadOptions],
 ) -> ScanReport:
     """Verify every record of `source` on all cores, and report damage instead of raising it.
@@ -80,17 +80,10 @@ def scan(
     """
     checked = Options(**options)
     listing = resolve(source, checked.storage_options)
-    total, last = total_size(listing.shards), 0
-
-    def advance(done: int) -> None:
-        nonlocal last
-        last = done if total is None else min(done, total)
-        if progress is not None:
-            progress(last, total)
-
+    counter = ByteCounter(progress, total := total_size(listing.shards))
     with contextlib.closing(Supplier(listing.shards, checked)) as supplier:
-        results = _native.scan(listing.shards, checked, supplier, advance)
-    advance(total or last)
+        results = _native.scan(listing.shards, checked, supplier, counter.show)
+    counter.finish_part(total or counter.done)
     files = [
         FileReport(
             path=shard.name, codec=codec, records=records, bytes=size, damage=list(map(damage_of, found))

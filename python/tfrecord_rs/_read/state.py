@@ -41,9 +41,11 @@ def load(state: Mapping[str, Any], shards: list[Shard], options: Options) -> Cur
         raise InvalidArgumentsError(f"the state is incomplete ({error!r})") from None
     check_counts(*counts, *(number for slot in slots for number in slot))
     if interleave != min(options.interleave, len(shards)):
-        raise InvalidArgumentsError(f"the state was saved with interleave={interleave!r}; pass the same")
+        raise InvalidArgumentsError(
+            f"the state was saved with interleave={interleave!r}", hint="pass the same"
+        )
     if offsets != _offsets_to_come(options, counts[1]):
-        raise InvalidArgumentsError("the state was saved with other byte_offsets; pass the same")
+        raise InvalidArgumentsError("the state was saved with other byte_offsets", hint="pass the same")
     return slots, *counts
 
 
@@ -57,8 +59,8 @@ def check_header(state: Mapping[str, Any], kind: str, version: int, shards: list
         raise InvalidArgumentsError(f"this is not a saved state of the format {kind!r}")
     if state.get("version") != version:
         raise InvalidArgumentsError(
-            f"the state has version {state.get('version')!r}, and this release reads version {version}; "
-            "upgrade tfrecord_rs"
+            f"the state has version {state.get('version')!r}, and this release reads version {version}",
+            hint="upgrade tfrecord_rs",
         )
     if state.get("files") != describe_files(shards):
         raise InvalidArgumentsError(

@@ -9,11 +9,11 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from .._digests import digest
 from .._errors import InvalidArgumentsError
-from .stores import Entry
+from .stores import LOCAL, Entry, Store
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -38,6 +38,8 @@ def is_http(name: str) -> bool:
 
 
 class RemoteStore:
+    is_remote = True
+
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self._url = url
         self._connection: tuple[int, Any] | None = None
@@ -102,6 +104,14 @@ class RemoteStore:
     def read(self, name: str) -> bytes:
         data: bytes = retrying(name, lambda: self.fs.cat_file(self.path(name)))
         return data
+
+    def open(self, name: str, size: int | None) -> IO[bytes]:
+        # Without a size there are no ranges to ask for.
+        file: IO[bytes] = self.fs.open(self.path(name), **({"block_size": 0} if size is None else {}))
+        return file
+
+    def write(self, name: str, data: bytes, stamp: int | None = None) -> None:
+        retrying(name, lambda: self.fs.pipe_file(self.path(name), data))
 
     def move(self, source: str, target: str) -> None:
         if self._is_pattern(target):
@@ -185,16 +195,16 @@ def in_parallel(action: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return results
 
 
-def remote_store(name: str, options: Mapping[str, Any] | None) -> RemoteStore | None:
-    return RemoteStore(name, options or {}) if is_url(name) else None
+def store_of(name: str, options: Mapping[str, Any] | None) -> Store:
+    return RemoteStore(name, options or {}) if is_url(name) else LOCAL
 
 
-def remote_stores(names: list[str], options: Mapping[str, Any]) -> dict[str, RemoteStore]:
-    """The store of each of `names` that is a URL. Those of one host share it."""
+def stores_of(names: list[str], options: Mapping[str, Any]) -> dict[str, Store]:
+    """The store of each of `names`. The URLs of one host share theirs."""
     by_host: dict[str, list[str]] = {}
     for url in filter(is_url, names):
         by_host.setdefault(url if "::" in url else "/".join(url.split("/")[:3]), []).append(url)
-    stores: dict[str, RemoteStore] = {}
+    stores: dict[str, Store] = dict.fromkeys(names, LOCAL)
     for urls in by_host.values():
         store = RemoteStore(urls[0], options)
         stores |= dict.fromkeys(urls, store)

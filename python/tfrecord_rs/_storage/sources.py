@@ -11,9 +11,9 @@ from typing import IO, Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from .. import _native
 from .._errors import InvalidArgumentsError, warn
-from .remote import RemoteStore, is_http, is_url, remote_stores
+from .remote import is_http, is_url, stores_of
 from .shard_names import ShardSet, natural_key, rival_sets, shard_sets
-from .stores import Entry, LocalStore, Store
+from .stores import LOCAL, Entry, Store
 from .streams import Stream
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -33,6 +33,7 @@ class Readable(Protocol):
 
 
 Source: TypeAlias = Path | Readable | Iterable[Path | Readable]
+"""A path or URL, a glob, a directory, `name@N[.ext]`, a binary file object, or a list of these."""
 
 
 class Shard(NamedTuple):
@@ -41,7 +42,7 @@ class Shard(NamedTuple):
     name: str
     size: int | None
     """`None` unless it is known without reading."""
-    store: RemoteStore | None = None
+    store: Store = LOCAL
     stream: Stream | None = None
     stamp: int = 0
     """As for an `Entry`."""
@@ -49,23 +50,21 @@ class Shard(NamedTuple):
     @property
     def is_local(self) -> bool:
         """Whether the native threads can read it by themselves."""
-        return self.size is not None and self.store is None
+        return self.size is not None and not self.store.is_remote
 
     @property
     def is_live(self) -> bool:
         """Whether it can be read only once, and may keep a reader waiting."""
         if self.stream is not None:
             return not self.stream.is_seekable
-        return self.size is None and self.store is None
+        return self.size is None and not self.store.is_remote
 
     def open(self) -> IO[bytes]:
         """Its stored bytes, unless it is a file object."""
-        if self.store is None:
-            return open(self.name, "rb")
-        # Without a size there are no ranges to ask for.
-        streaming = {"block_size": 0} if self.size is None else {}
-        file: IO[bytes] = self.store.fs.open(self.store.path(self.name), **streaming)
-        return file
+        return self.store.open(self.name, self.size)
+
+    def read_range(self, start: int, end: int) -> bytes:
+        return self.store.read_range(self.name, start, end, self.size or 0)
 
 
 class Listing(NamedTuple):
@@ -94,12 +93,11 @@ def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
     if not items:
         raise FileNotFoundError(errno.ENOENT, "the list of sources is empty")
     names = [item for item in items if isinstance(item, str)]
-    stores = remote_stores(names, storage_options)
+    stores = stores_of(names, storage_options)
     listing = Listing([], [], [])
     for item in items:
         if isinstance(item, str):
-            store = stores.get(item)
-            entries = _expand(store or LocalStore(), item, listing)
+            entries = _expand(store := stores[item], item, listing)
             listing.shards.extend(
                 Shard(entry.name, entry.size, store, stamp=entry.stamp) for entry in entries
             )
@@ -107,7 +105,7 @@ def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
             listing.shards.append(Shard(name_of(item), None, stream=Stream(item)))
     # A shell may have made the list from a glob. Parts of sets, though, were most likely picked by hand.
     named = shard_sets(sorted({shard.name for shard in listing.shards}.intersection(names)))
-    _warn_of_rivals({each: numbers for each, numbers in named.items() if len(numbers) == each.count})
+    _warn_of_rivals({one: numbers for one, numbers in named.items() if len(numbers) == one.count})
     return listing
 
 
@@ -132,9 +130,10 @@ def rereadable(shards: list[Shard]) -> list[Shard]:
     for shard in shards:
         if shard.stream or shard.is_live:
             raise InvalidArgumentsError(
-                f"this may read {shard.name!r} more than once, so it needs a file or URL; save it as a file"
+                f"this may read {shard.name!r} more than once, so it needs a file or URL",
+                hint="save it as a file",
             )
-    return [shard if shard.store else shard._replace(name=absolute(shard.name)) for shard in shards]
+    return [shard._replace(name=absolute(shard.name)) for shard in shards]
 
 
 def as_name(path: Path) -> str:
@@ -162,10 +161,12 @@ def name_of(file: object) -> str:
 def flatten(source: Source) -> Iterator[str | Readable]:
     if isinstance(source, str | bytes | os.PathLike) and not isinstance(source, io.IOBase):
         if "\0" in as_name(source):
-            raise InvalidArgumentsError("the source is not a path; to read data in memory, use io.BytesIO")
+            raise InvalidArgumentsError(
+                "the source is not a path", hint="to read data in memory, use io.BytesIO"
+            )
         yield as_name(source)
     elif isinstance(source, io.TextIOBase):
-        raise InvalidArgumentsError(f"{name_of(source)!r} is open as text; open it in binary mode")
+        raise InvalidArgumentsError(f"{name_of(source)!r} is open as text", hint="open it in binary mode")
     elif isinstance(source, Readable):
         yield source
     elif isinstance(source, set | frozenset):

@@ -1,10 +1,13 @@
-"""Where files live. Finding them needs only these few questions answered."""
+"""What the rest of the package asks of the place where a file is, and the answers for local files."""
 
+import contextlib
 import glob
 import os
 import stat
 from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from typing import IO, NamedTuple, Protocol
+
+from .atomic import replacing
 
 
 class Entry(NamedTuple):
@@ -17,6 +20,8 @@ class Entry(NamedTuple):
 
 
 class Store(Protocol):
+    is_remote: bool
+
     def entry(self, name: str) -> Entry:
         """Raises `FileNotFoundError` if nothing has this name."""
 
@@ -28,8 +33,20 @@ class Store(Protocol):
 
     def head(self, name: str, size: int) -> bytes: ...
 
+    def read(self, name: str) -> bytes: ...
+
+    def read_range(self, name: str, start: int, end: int, size: int) -> bytes:
+        """The bytes `start:end` of a file that is listed with `size`."""
+
+    def open(self, name: str, size: int | None) -> IO[bytes]: ...
+
+    def write(self, name: str, data: bytes, stamp: int | None = None) -> None:
+        """Make or replace a whole file, and give it `stamp` if the store lets that be set."""
+
 
 class LocalStore:
+    is_remote = False
+
     def entry(self, name: str) -> Entry:
         status = os.stat(name)
         size = status.st_size if stat.S_ISREG(status.st_mode) else None
@@ -62,9 +79,24 @@ class LocalStore:
             file.seek(start)
             return file.read(end - start)
 
+    def open(self, name: str, size: int | None) -> IO[bytes]:
+        return open(name, "rb")
+
+    def write(self, name: str, data: bytes, stamp: int | None = None) -> None:
+        with replacing(name) as hidden:
+            with open(hidden, "xb") as file:
+                file.write(data)
+            # Some mounts have no times to set.
+            with contextlib.suppress(OSError):
+                if stamp is not None:
+                    os.utime(hidden, ns=(stamp, stamp))
+
     def _listed(self, name: str) -> Entry:
         try:
             return self.entry(name)
         except FileNotFoundError:
             # A broken link, or a file that has just gone. It is an error only if it is wanted.
             return Entry(name, is_folder=False, size=None)
+
+
+LOCAL = LocalStore()

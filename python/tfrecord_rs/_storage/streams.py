@@ -76,7 +76,9 @@ class Stream:
         self._held.clear()
         if data is None:
             raise BlockingIOError(errno.EAGAIN, "the file object has no data yet, and cannot be waited on")
-        raise InvalidArgumentsError(f"the file object gives {type(data).__name__}; open it in binary mode")
+        raise InvalidArgumentsError(
+            f"the file object gives {type(data).__name__}", hint="open it in binary mode"
+        )
 
     def _is_non_blocking(self) -> bool:
         try:

@@ -15,7 +15,8 @@ from .streams import Download, OpenedStream
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-Span: TypeAlias = tuple[int, int, int]
+Part: TypeAlias = tuple[int, int, int]
+"""A shard, and where some of its stored bytes start and end."""
 
 RANGE_SIZE = 8 << 20
 # What may be under way or waiting, beyond one range for each shard that is being read.
@@ -76,7 +77,7 @@ class Ranges:
 
 
 class Supplier:
-    """For a reader whose units are whole shards."""
+    """Each of a reader's lanes has a number, and reads the shard of that number or else a part of any."""
 
     def __init__(self, shards: list[Shard], options: Options) -> None:
         self._shards = shards
@@ -84,13 +85,14 @@ class Supplier:
         self._most_requests = _MOST_REQUESTS if options.reads_ahead else 0
         self._open: dict[int, Ranges | OpenedStream] = {}
 
-    def read(self, index: int, offset: int, active: list[int], spans: list[Span]) -> bytes:
-        """The bytes of a unit from `offset` on, or none at its end. `active` are the units being read."""
-        if (stream := self._unit(index)[0].stream) is not None:
+    def read(self, lane: int, offset: int, active: list[int], parts: list[Part] | None) -> bytes:
+        """The bytes of a lane from `offset` on, or none at its end. `parts` start at `active[0]`."""
+        self._first, self._parts = active[0], parts
+        if (stream := self._extent(lane)[0].stream) is not None:
             return stream.read(offset)
         for done in [other for other in self._open if other < max(active) and other not in active]:
             self._open.pop(done).close()
-        source = self._source(index)
+        source = self._source(lane)
         if isinstance(source, Ranges):
             size = min(self._range_size, max(_MOST_BYTES // (2 * len(active)), 1 << 18))
             source.go_to(offset)
@@ -103,25 +105,24 @@ class Supplier:
         while self._open:
             self._open.popitem()[1].close()
 
-    def _unit(self, index: int) -> tuple[Shard, int, int]:
-        """A unit's shard, and where its stored bytes start and end."""
-        return self._shards[index], 0, self._shards[index].size or 0
+    def _extent(self, lane: int) -> tuple[Shard, int, int]:
+        """A lane's shard, and where its stored bytes start and end."""
+        if self._parts is None:
+            return self._shards[lane], 0, self._shards[lane].size or 0
+        shard, start, end = self._parts[lane - self._first]
+        return self._shards[shard], start, end
 
-    def _count(self) -> int:
-        """How many units are known."""
-        return len(self._shards)
-
-    def _source(self, index: int) -> Ranges | OpenedStream:
-        if index not in self._open:
-            shard, start, end = self._unit(index)
+    def _source(self, lane: int) -> Ranges | OpenedStream:
+        if lane not in self._open:
+            shard, start, end = self._extent(lane)
             name, size, store = shard.name, shard.size, shard.store
-            if store is None:
-                self._open[index] = OpenedStream(functools.partial(open, name, "rb", buffering=0))
+            if not isinstance(store, RemoteStore):
+                self._open[lane] = OpenedStream(functools.partial(open, name, "rb", buffering=0))
             elif size is not None and (size <= self._range_size or store.serves_ranges(name)):
-                self._open[index] = Ranges(store, name, size, start, end)
+                self._open[lane] = Ranges(store, name, size, start, end)
             else:
-                self._open[index] = Download(store, name, size)
-        return self._open[index]
+                self._open[lane] = Download(store, name, size)
+        return self._open[lane]
 
     def _read_ahead(self, active: list[int], size: int) -> None:
         """Request evenly for the shards being read, and then for those that follow, while there is room."""
@@ -130,42 +131,26 @@ class Supplier:
         room, requests = _MOST_BYTES - sum(spans), self._most_requests - len(spans)
         # Shards are taken up in order, so those before the last one opened have had their share.
         first = max(max(active) + 1, max(self._open))
-        following = range(first, min(max(active) + 1 + _MOST_REQUESTS, self._count()))
-        for group in itertools.chain([active], ([index] for index in following)):
+        known = len(self._shards) if self._parts is None else self._first + len(self._parts)
+        following = range(first, min(max(active) + 1 + _MOST_REQUESTS, known))
+        for group in itertools.chain([active], ([lane] for lane in following)):
             if room < size or requests <= 0:
                 return
-            sources = [ranges for index in group if (ranges := self._ranges_ahead(index))]
-            while (
-                room >= size and requests > 0 and (sources := [each for each in sources if each.wants_more])
-            ):
+            sources = [ranges for lane in group if (ranges := self._ranges_ahead(lane))]
+            while room >= size and requests > 0 and (sources := [one for one in sources if one.wants_more]):
                 room -= min(sources, key=lambda source: len(source.pending)).request(size)
                 requests -= 1
 
-    def _ranges_ahead(self, index: int) -> Ranges | None:
+    def _ranges_ahead(self, lane: int) -> Ranges | None:
         try:
-            source = self._source(index) if self._unit(index)[0].store is not None else None
+            source = self._source(lane) if self._extent(lane)[0].store.is_remote else None
         except OSError:
             # It is that shard's failure, and will come again in its turn.
             return None
         return source if isinstance(source, Ranges) else None
 
 
-class SpanSupplier(Supplier):
-    """For a reader whose units are parts of shards, which it names as it comes to them."""
-
-    def read(self, index: int, offset: int, active: list[int], spans: list[Span]) -> bytes:
-        self._first, self._spans = active[0], spans
-        return super().read(index, offset, active, spans)
-
-    def _unit(self, index: int) -> tuple[Shard, int, int]:
-        shard, start, end = self._spans[index - self._first]
-        return self._shards[shard], start, end
-
-    def _count(self) -> int:
-        return self._first + len(self._spans)
-
-
-class Supplied(_native.Reader):
+class SuppliedReader(_native.Reader):
     """A native reader, with the supplier that it calls on."""
 
     _supplier: Supplier

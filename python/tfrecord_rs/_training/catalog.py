@@ -2,26 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _native
-from .._errors import InvalidIndex, placed
+from .._errors import InvalidIndex, restated
 from .._framing import OVERHEAD
 from .._index.lookup import IndexArgument, candidates, get_indexes
 from .._options import Options
 from .._storage.sources import Shard
-from .._storage.stores import LocalStore
-from .._storage.supplier import SpanSupplier, Supplied
+from .._storage.supplier import SuppliedReader, Supplier
 
 SHUFFLE_BYTES = 256 << 20
+
+
+class EpochPart(NamedTuple):
+    """A part of an epoch that ran with one set of ranks. A saved state lists them under `legs`."""
+
+    ranks: int
+    workers: int
+    batch_size: int
+    drop_remainder: bool
+    steps: int
 
 
 @dataclass
 class Epoch:
     """Which batches to gather, as the native module takes it."""
 
-    parts: Sequence[tuple[int, int, int, bool, int]]
-    """Ranks, workers, batch size, whether the remainder is dropped, and steps."""
+    parts: Sequence[EpochPart]
     shuffle: str = "none"
     shuffle_bytes: int = SHUFFLE_BYTES
     seed: int = 0
@@ -31,7 +39,7 @@ class Epoch:
 
     @classmethod
     def in_order(cls, batch_size: int, window_bytes: int) -> "Epoch":
-        return cls([(1, 1, batch_size, False, 0)], shuffle_bytes=window_bytes)
+        return cls([EpochPart(1, 1, batch_size, False, 0)], shuffle_bytes=window_bytes)
 
 
 class Catalog:
@@ -87,8 +95,8 @@ class Catalog:
         threads: int | None = None,
     ) -> "Gathering":
         """Batches of a selection: those of an epoch, or else just one."""
-        options = self.options if threads is None else self.options.but(threads=threads)
-        return Gathering(self.native, selection, epoch, options, delivery, SpanSupplier(self.shards, options))
+        options = self.options if threads is None else self.options.replace(threads=threads)
+        return Gathering(self, selection, epoch, options, delivery)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_native": None}
@@ -107,24 +115,24 @@ class Catalog:
             if index.records != self.counts[number]:
                 expected = "that are listed for it" if self._is_listed else "that it had when it was opened"
                 problem = f"the file has {index.records} records, not the {self.counts[number]} {expected}"
-                raise placed(InvalidIndex(problem), shard.name)
+                raise restated(InvalidIndex(problem), path=shard.name)
         return indexes
 
 
-class Gathering(Supplied):
-    """The native reader, over one share."""
+class Gathering(SuppliedReader):
+    """The native reader, over some batches of a selection."""
 
     def __init__(
         self,
-        catalog: _native.Catalog,
+        catalog: Catalog,
         selection: _native.Selection,
         epoch: Epoch | None,
         options: Options,
         delivery: _native.Delivery,
-        supplier: SpanSupplier,
     ) -> None:
-        self._supplier = supplier
-        self.batches = self._gather(catalog, selection, epoch, options, delivery)
+        native = catalog.native
+        self._supplier = Supplier(catalog.shards, options)
+        self.batches = self._gather(native, selection, epoch, options, delivery)
 
 
 def _could_hold(shard: Shard, count: int) -> bool:
@@ -134,10 +142,10 @@ def _could_hold(shard: Shard, count: int) -> bool:
 
 def _afresh(shard: Shard) -> Shard:
     """A local shard as it is now, which may be on another machine."""
-    if shard.store:
+    if shard.store.is_remote:
         return shard
-    entry = LocalStore().entry(shard.name)
+    entry = shard.store.entry(shard.name)
     if entry.size != shard.size:
         problem = f"the file has gone from {shard.size} to {entry.size} bytes since the dataset was opened"
-        raise placed(InvalidIndex(problem), shard.name)
+        raise restated(InvalidIndex(problem), path=shard.name)
     return Shard(shard.name, entry.size, stamp=entry.stamp)

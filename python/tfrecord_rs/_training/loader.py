@@ -1,19 +1,19 @@
 """Shuffled, resumable batches for training."""
 
-import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, Unpack
 
 from .._features.schema import Features
 from .._index.lookup import IndexArgument
-from .._options import AccessOptions, count
+from .._options import AccessOptions, integer
 from .._storage.sources import Source
 from .catalog import SHUFFLE_BYTES
-from .dataset import Dataset
-from .epochs import Pass, Place, Plan, Progress, Shuffle, seat_of
+from .dataset import Dataset, parts_for_loader
+from .epochs import EpochIterator, EpochLoop
+from .sampler import OrderOptions, Position, Shuffle, consumer_of
 
 
-class Loader:
+class Loader(EpochLoop):
     """Gives one epoch of batches an iteration, gathered and decoded ahead on its own threads.
 
     Every record comes once an epoch, on one rank, and every rank gets the same number of batches.
@@ -33,10 +33,6 @@ class Loader:
         **options: As for `Dataset`.
     """
 
-    _start: Place
-    """Where the next iteration starts."""
-    _progress: Progress
-
     def __init__(
         self,
         source_or_dataset: Source | Dataset,
@@ -52,21 +48,10 @@ class Loader:
         index: IndexArgument = "auto",
         **options: Unpack[AccessOptions],
     ) -> None:
-        self._seat = seat_of(rank, world_size)
-        self._plan = Plan(
-            source_or_dataset,
-            features,
-            None,
-            index,
-            options,
-            batch_size=batch_size,
-            shuffle=shuffle,
-            seed=seed,
-            drop_remainder=drop_remainder,
-            shuffle_bytes=shuffle_bytes,
-        )
-        self._steps = self._plan.steps(self._seat.world_size)
-        self._go_to(Place())
+        self._consumer = consumer_of(rank, world_size)
+        order = OrderOptions(batch_size, shuffle, seed, drop_remainder, shuffle_bytes).checked()
+        self._open(parts_for_loader(source_or_dataset, features, None, index, options), order, options)
+        self._steps = self._sampler.steps(self._consumer.world_size)
 
     def __len__(self) -> int:
         """The batches that each rank gets in a whole epoch."""
@@ -74,44 +59,13 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """Go through the epoch: from a state that was just loaded, or else from its start."""
-        self._plan.warn_if_empty(self._seat)
-        batches = _Iteration(self)
-        self._start, self._progress = Place(self._start.epoch), batches.progress
-        return batches
-
-    @property
-    def epoch(self) -> int:
-        """The epoch under way, or the next. An iteration that runs to its end advances it."""
-        return self._start.epoch
+        return self._iterate(self._consumer)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next iteration's epoch. A loaded state keeps its position if the epoch is its own."""
-        epoch = count("epoch", epoch, 0)
-        if epoch != self._start.epoch:
-            self._go_to(Place(epoch))
+        if integer("epoch", epoch, 0) != self.epoch:
+            super().set_epoch(epoch)
 
-    def state_dict(self) -> dict[str, Any]:
-        """Return the position after the last batch delivered, as a small dict that JSON can hold."""
-        return self._plan.save(self._progress.place)
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next iteration go on from a state, which may be another rank's or another world size's."""
-        place = self._plan.load(state)
-        # A state that cannot be gone on from should fail here, not in the training loop.
-        with contextlib.closing(Pass(self._plan, place, self._seat)):
-            self._go_to(place)
-
-    def _go_to(self, place: Place) -> None:
-        self._start, self._progress = place, Progress(place)
-
-
-class _Iteration(Pass):
-    """Moves its loader along, until something else does. Dropping it stops its threads."""
-
-    def __init__(self, loader: Loader) -> None:
-        super().__init__(loader._plan, loader._start, loader._seat)
-        self._loader = loader
-
-    def _note_end(self) -> None:
-        if self._loader._progress is self.progress:
-            self._loader._go_to(Place(self._loader.epoch + 1))
+    def _check_resumable(self, position: Position) -> None:
+        # A state that cannot be gone on from should fail when it is loaded, not in the training loop.
+        EpochIterator(self._sampler, self._decoding, position, self._consumer, self._threads).close()

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._errors import ExampleEncodeError, about_feature, warn
+from .._errors import ExampleEncodeError, restated, warn
 from .._features.arrays import plain_array
-from .._features.ragged import Ragged
-from .._read.arrow import ArrowReader
+from .._features.ragged import Ragged, is_feature_list
+from .._read.arrow import ArrowReader, refuse_if_read
 
 
 def batches_of(source: Any, schema: _native.Schema | None) -> Iterator[_native.Columns]:
@@ -45,7 +45,7 @@ def _arrow_batches(source: Any) -> Iterator[_native.ForeignArray]:
             with _encoding(column.name):
                 _refuse_polars_objects(column)
     if isinstance(source, ArrowReader):
-        source._refuse_all_but(None)
+        refuse_if_read(source)
         # Its own exceptions are typed, and those of a C stream are not.
         return map(_native.ForeignArray, source)
     if hasattr(source, "__arrow_c_stream__"):
@@ -80,8 +80,10 @@ def _frame_columns(frame: Any) -> Iterator[tuple[str, Any]]:
 def _encoding(name: str) -> Iterator[None]:
     try:
         yield
+    except ExampleEncodeError as error:
+        raise error if error.feature is not None else restated(error, feature=name) from None
     except TypeError as problem:
-        raise about_feature(ExampleEncodeError, name, problem) from None
+        raise restated(ExampleEncodeError(_native.printable(str(problem))), feature=name) from None
 
 
 def _add(columns: _native.Columns, name: str, column: Any) -> None:
@@ -117,7 +119,9 @@ def _add_objects(columns: _native.Columns, name: str, rows: list[Any], is_list: 
 
 def _refuse_polars_objects(column: Any) -> None:
     if _is_instance(column, "polars", "Series") and column.dtype.is_object():
-        raise TypeError("Polars hands a column of Objects over as their addresses; convert them first")
+        raise ExampleEncodeError(
+            "Polars hands a column of Objects over as their addresses", hint="convert them first"
+        )
 
 
 def _add_array(columns: _native.Columns, name: str, column: Any) -> None:
@@ -129,7 +133,7 @@ def _add_array(columns: _native.Columns, name: str, column: Any) -> None:
     array, nulls = plain_array(values)
     if _is_instance(column, "pandas", "Series"):
         nulls = column.isna().to_numpy()
-    is_list = isinstance(column, Ragged) and column._is_list
+    is_list = is_feature_list(column)
     if array.dtype != object:
         columns.add_array(name, array, None if nulls is None else (~nulls).tobytes(), offsets, is_list)
     elif isinstance(column, Ragged):
@@ -150,7 +154,9 @@ def _as_arrow_array(column: Any) -> _native.ForeignArray | None:
         try:
             column = pyarrow.array(column)
         except pyarrow.ArrowException:
-            raise TypeError(f"an Example cannot hold the dtype {column.dtype}; cast it first") from None
+            raise ExampleEncodeError(
+                _native.printable(f"an Example cannot hold the dtype {column.dtype}"), hint="cast it first"
+            ) from None
     # These are pyarrow's and Polars' ways to join a column's chunks.
     for join in ("combine_chunks", "rechunk"):
         column = getattr(column, join, lambda same=column: same)()

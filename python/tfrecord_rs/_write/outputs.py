@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from .. import _native
-from .._errors import InvalidArgumentsError
+from .._errors import InvalidArgumentsError, restated
 from .._read.scan import scan
 from .._storage.atomic import hidden_name
 
@@ -143,7 +143,8 @@ def codec_to_append_to(names: list[str]) -> str | None:
         return None
     report = scan(existing, max_record_size=2**63)
     for damage in report.damage:
-        damage.error.args = (f"cannot append: {damage.error}; `tfrecord repair` keeps its intact records",)
+        hints = filter(None, [damage.error.hint, "`tfrecord repair` keeps its intact records"])
+        damage.error.args = (f"cannot append: {restated(damage.error, hint='; '.join(hints))}",)
         raise damage.error
     if len(codecs := {file.codec for file in report.files}) > 1:
         raise InvalidArgumentsError(_native.printable(f"cannot append: {existing} have different codecs"))

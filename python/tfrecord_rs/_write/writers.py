@@ -7,17 +7,18 @@ import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from types import TracebackType
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 from .. import _native
 from .._errors import ExampleEncodeError, InvalidArgumentsError, warn
 from .._features.schema import Features, compile_optional
 from .._index.build import build_index
-from .._options import AccessOptions, codec_name, optional_count
+from .._options import AccessOptions, Compression, codec_name, optional_integer
 from .._storage.atomic import is_special
-from .._storage.remote import RemoteStore, remote_store
+from .._storage.remote import RemoteStore, store_of
 from .._storage.shard_names import ShardSet, shard_sets
 from .._storage.sources import Path, as_name, base_name, name_of
+from .._storage.stores import LOCAL, Store
 from .columns import batches_of
 from .file_outputs import FileObjectOutput, RemoteOutput
 from .outputs import Layout, LocalOutput, Output, codec_to_append_to
@@ -26,6 +27,20 @@ from .outputs import Layout, LocalOutput, Output, codec_to_append_to
 @runtime_checkable
 class Writable(Protocol):
     def write(self, data: bytes, /) -> object: ...
+
+
+class _WriterOptions(NamedTuple):
+    """The arguments that both writers have, as they were given."""
+
+    compression: Compression
+    level: int | None
+    features: Features | None
+    append: bool
+    atomic: bool
+    sync: bool
+    writes_index: bool
+    threads: int | None
+    storage_options: Mapping[str, Any] | None
 
 
 class _Writer(_native.Writer):
@@ -40,27 +55,18 @@ class _Writer(_native.Writer):
     def _open(
         self,
         names: list[str],
-        *,
-        store: RemoteStore | None,
-        file: Writable | None = None,
-        shards: int | None,
-        compression: str | None,
-        level: int | None,
-        features: Features | None,
-        append: bool,
-        atomic: bool,
-        sync: bool,
-        index: bool,
-        storage_options: Mapping[str, Any] | None,
-        threads: int | None,
-        max_records: int | None = None,
-        max_bytes: int | None = None,
+        store: Store,
+        file: Writable | None,
+        options: _WriterOptions,
+        sharding: tuple[int | None, int | None, int | None],
     ) -> None:
+        """`sharding` is the number of shards, and the most records and bytes in one."""
+        compression, level, features, append, atomic, sync, index, threads, storage_options = options
         self._schema = compile_optional(features)
         codec = codec_name(compression)
-        level = optional_count("level", level, -7)
+        level = optional_integer("level", level, -7)
         level = level and min(level, 100)
-        threads = optional_count("threads", threads, 1)
+        threads = optional_integer("threads", threads, 1)
         present = codec_to_append_to(names) if append and file is None else None
         # Any other file object may compress by itself, whatever its name says.
         is_named = file is None or isinstance(file, io.BufferedWriter | io.BufferedRandom | io.FileIO)
@@ -69,7 +75,7 @@ class _Writer(_native.Writer):
         )
         if present not in (None, codec):
             raise InvalidArgumentsError(f"cannot append with compression {codec!r} to a {present!r} file")
-        layout = Layout(codec, level, threads, shards, max_records, max_bytes, bool(append), bool(sync))
+        layout = Layout(codec, level, threads, *sharding, bool(append), bool(sync))
         if index and (file is not None or is_special(names[0])):
             raise InvalidArgumentsError("index=True needs a path or URL, for the index to go beside")
         self._indexing: AccessOptions | None = None
@@ -79,7 +85,7 @@ class _Writer(_native.Writer):
                 "max_record_size": 2**63,
                 "storage_options": storage_options,
             }
-        self._folder_at_start = "" if os.path.isabs(names[0]) or store or file else os.getcwd()
+        self._folder_at_start = "" if os.path.isabs(names[0]) or store.is_remote or file else os.getcwd()
         self._name = names[0]
         self._lock = threading.RLock()
         self._output = _open_output(file, names, layout, store, atomic=atomic)
@@ -202,17 +208,6 @@ class _Writer(_native.Writer):
             self._output.discard(self._shard_count)
         return self._whereabouts()
 
-    @contextlib.contextmanager
-    def _all_or_nothing(self) -> Iterator[Self]:
-        """Like `with` on the writer itself, but a failure leaves nothing under a hidden name."""
-        try:
-            yield self
-            self.close()
-        except BaseException:
-            self._abandon()
-            self._output.discard(self._shard_count)
-            raise
-
     def _whereabouts(self) -> str:
         working = self._output.working_names(self._shard_count)
         if self._record_count == 0 or not self._output.keeps_partial_files:
@@ -225,16 +220,26 @@ class _Writer(_native.Writer):
         return _native.printable(note)
 
 
-def _open_output(
-    file: Any, names: list[str], layout: Layout, store: RemoteStore | None, *, atomic: bool
-) -> Output:
+@contextlib.contextmanager
+def all_or_nothing(writer: _Writer) -> Iterator[None]:
+    """Like `with` on the writer itself, but a failure leaves nothing under a hidden name."""
+    try:
+        yield
+        writer.close()
+    except BaseException:
+        writer._abandon()
+        writer._output.discard(writer._shard_count)
+        raise
+
+
+def _open_output(file: Any, names: list[str], layout: Layout, store: Store, *, atomic: bool) -> Output:
     if file is not None and layout.append:
         raise InvalidArgumentsError("append=True needs a path, so that the file can be verified first")
     if names[0].endswith(("/", os.sep)):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), names[0])
     if file is not None:
         return FileObjectOutput(file, layout, is_ours=False)
-    if store is not None:
+    if isinstance(store, RemoteStore):
         return RemoteOutput(store, names, layout, atomic=atomic)
     if len(names) == 1 and is_special(names[0]):
         return FileObjectOutput(open(names[0], "wb", buffering=0), layout, is_ours=True)
@@ -265,7 +270,7 @@ class RecordWriter(_Writer):
         self,
         target: Path | Writable,
         *,
-        compression: str | None = "auto",
+        compression: Compression = "auto",
         level: int | None = None,
         features: Features | None = None,
         append: bool = False,
@@ -283,20 +288,11 @@ class RecordWriter(_Writer):
             raise InvalidArgumentsError(
                 f"a target is a path, a URL or a binary file object, not {type(target).__name__}"
             )
+        options = _WriterOptions(
+            compression, level, features, append, atomic, sync, index, threads, storage_options
+        )
         self._open(
-            [name],
-            file=file,
-            store=remote_store(name, storage_options) if file is None else None,
-            shards=1,
-            compression=compression,
-            level=level,
-            features=features,
-            append=append,
-            atomic=atomic,
-            sync=sync,
-            index=index,
-            storage_options=storage_options,
-            threads=threads,
+            [name], store_of(name, storage_options) if file is None else LOCAL, file, options, (1, None, None)
         )
 
     def _final_names(self, count: int) -> list[str]:
@@ -330,7 +326,7 @@ class ShardedWriter(_Writer):
         max_bytes: int | None = None,
         max_records: int | None = None,
         suffix: str = ".tfrecord",
-        compression: str | None = "auto",
+        compression: Compression = "auto",
         level: int | None = None,
         features: Features | None = None,
         append: bool = False,
@@ -340,7 +336,7 @@ class ShardedWriter(_Writer):
         threads: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        shards = optional_count("shards", shards, 1)
+        shards = optional_integer("shards", shards, 1)
         if (shards is None) == (max_bytes is None and max_records is None):
             raise InvalidArgumentsError("give either shards, or max_bytes or max_records")
         if shards is None and (append or not atomic):
@@ -348,26 +344,16 @@ class ShardedWriter(_Writer):
         if not isinstance(suffix, str):
             raise InvalidArgumentsError(f'suffix must be text, or "" for none, not {suffix!r}')
         self._prefix, self._suffix = as_name(prefix), suffix
-        self._store = remote_store(self._prefix, storage_options)
+        self._store = store_of(self._prefix, storage_options)
         folder = os.path.dirname(self._prefix)
-        self._folder = folder if self._store else os.path.abspath(folder)
+        self._folder = folder if self._store.is_remote else os.path.abspath(folder)
         self.paths = []
-        self._open(
-            self._final_names(shards) if shards else [f"{self._prefix}-shards{suffix}"],
-            store=self._store,
-            shards=shards,
-            max_records=optional_count("max_records", max_records, 1),
-            max_bytes=optional_count("max_bytes", max_bytes, 1),
-            compression=compression,
-            level=level,
-            features=features,
-            append=append,
-            atomic=atomic,
-            sync=sync,
-            index=index,
-            storage_options=storage_options,
-            threads=threads,
+        names = self._final_names(shards) if shards else [f"{self._prefix}-shards{suffix}"]
+        limits = optional_integer("max_records", max_records, 1), optional_integer("max_bytes", max_bytes, 1)
+        options = _WriterOptions(
+            compression, level, features, append, atomic, sync, index, threads, storage_options
         )
+        self._open(names, self._store, None, options, (shards, *limits))
         self._name = f"{self._prefix}-*{suffix}"
 
     def _final_names(self, count: int) -> list[str]:
@@ -385,7 +371,7 @@ class ShardedWriter(_Writer):
         return self.paths
 
     def _neighbours(self) -> list[str]:
-        if self._store is None:
+        if not isinstance(self._store, RemoteStore):
             return os.listdir(self._folder)
         self._store.fs.invalidate_cache()
         try:

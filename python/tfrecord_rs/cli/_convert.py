@@ -14,10 +14,8 @@ import tfrecord_rs as tfr
 
 from .._native import JsonLines, detect_codec
 from .._options import batch_size_for
-from .._progress import byte_progress
+from .._progress import counting_bar
 from .._storage.shard_names import ShardSet
-from .._storage.sources import total_size
-from .._storage.stores import LocalStore
 from . import _from_json
 from ._input import Input, batched, takes_input
 from ._output import Destination, codec_option, force_option
@@ -100,8 +98,8 @@ def convert(
         with destination.records(sharding, compression=compression, level=level, features=features) as writer:
             if not shuffle:
                 return _write_records(given, source_format, dialect, writer)
-            with _plain_files(given, source_format, dialect, features) as dataset:
-                return _write_shuffled(dataset, seed, writer)
+            with _plain_files(given, source_format, dialect, features) as (dataset, size):
+                return _write_shuffled(dataset, size, seed, writer)
     if source_format != "tfrecord":
         raise click.UsageError("the input or the output must be TFRecord")
     is_sharded = any(sharding.values()) or ShardSet.from_shorthand(output)
@@ -160,11 +158,11 @@ def _write_records(given: Input, source_format: str, dialect: Dialect, writer: W
 @contextlib.contextmanager
 def _plain_files(
     given: Input, source_format: str, dialect: Dialect, features: dict[str, Any]
-) -> Iterator[tfr.Dataset]:
+) -> Iterator[tuple[tfr.Dataset, int]]:
     """A full shuffle is fast only from plain local files, so anything else is first made into one."""
     with tempfile.TemporaryDirectory(prefix="tfrecord-") as folder:
         is_plain = (
-            shard.is_local and detect_codec(LocalStore().head(shard.name, 512)) == "none"
+            shard.is_local and detect_codec(shard.store.head(shard.name, 512)) == "none"
             for shard in given.shards
         )
         names = [shard.name for shard in given.shards]
@@ -176,17 +174,15 @@ def _plain_files(
             tfr.build_index(name, os.path.join(folder, str(at)), **given.options)[0]
             for at, name in enumerate(names)
         ]
-        yield tfr.Dataset(names, index=indexes, **given.options)
+        yield tfr.Dataset(names, index=indexes, **given.options), sum(map(os.path.getsize, names))
 
 
-def _write_shuffled(dataset: tfr.Dataset, seed: int, writer: Writer) -> None:
-    total, done = total_size(dataset._catalog.shards) or 0, 0
-    batch_size = batch_size_for(2**20, len(dataset), total, 4096)
-    with byte_progress("shuffling") as progress:
+def _write_shuffled(dataset: tfr.Dataset, size: int, seed: int, writer: Writer) -> None:
+    batch_size = batch_size_for(2**20, len(dataset), size, 4096)
+    with counting_bar("shuffling", size) as counter:
         for batch in tfr.Loader(dataset, batch_size=batch_size, shuffle="full", seed=seed):
             writer.write_many(batch)
-            if progress:
-                progress(total * (done := done + len(batch)) // len(dataset), total)
+            counter.finish_part(size * len(batch) // len(dataset))
 
 
 def _gzip_by_name(file: IO[bytes], name: str) -> contextlib.AbstractContextManager[Any]:

@@ -19,7 +19,7 @@ import tfrecord_rs as tfr
 from .._features.arrays import EXACT_UNTIL
 from .._read.inference import LIST_PREFIX
 from ._input import Input
-from ._table_files import Dialect, Table, Writer, for_each_table, refuse_rounding
+from ._table_files import Dialect, Table, Writer, describe, for_each_table, refuse_rounding
 
 _KINDS = {int: "int64", bool: "int64", float: "float32", str: "text"}
 _ARRAY_HINT = "; `jq -c '.[]'` makes lines of an array"
@@ -127,7 +127,7 @@ def _for_each_line(dialect: Dialect, action: Callable[[dict[str, Any]], None], t
                 f"line {number}, column {error.colno}: not one whole JSON object ({error.msg}){hint}"
             ) from None
         except (ValueError, RecursionError, OverflowError) as error:
-            raise ValueError(f"line {number}: {error}") from None
+            raise ValueError(f"line {number}: {describe(error)}") from None
         if number % 256 == 0:
             table.show_progress()
 

@@ -22,7 +22,7 @@ from .._options import batch_size_for
 from .._read.inference import LIST_PREFIX
 from ._csv_cells import NUMBER, WHOLE, check_quotes, matches, text_batches
 from ._input import Input
-from ._table_files import Dialect, Table, Writer, for_each_table, refuse_rounding
+from ._table_files import Dialect, Table, Writer, describe, for_each_table, refuse_rounding
 from ._terminal import tell
 
 _BATCH_BYTES = 16 << 20
@@ -99,11 +99,9 @@ def _write(batches: Iterator[Any], table: Table, writer: Writer) -> None:
         try:
             writer.write_batch(batch)
         except tfr.ExampleEncodeError as error:
-            if error.record is not None:
-                error.args = (
-                    str(error).replace(f"record {error.record}:", f"row {rows + error.record + 1}:"),
-                )
-            raise
+            if error.record is None:
+                raise
+            raise ValueError(f"row {rows + error.record + 1}: {describe(error)}") from error
         rows += len(batch)
         table.show_progress()
 

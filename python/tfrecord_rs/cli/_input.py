@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 
 import click
 
-from .._errors import TFRecordError
+from .._errors import TFRecordError, restated
+from .._native import bytes_fetched
 from .._options import AccessOptions
-from .._progress import byte_progress
+from .._progress import counting_bar
 from .._read.reader import Reader
 from .._storage.sources import Readable, Shard, resolve, total_size
 
@@ -70,18 +71,16 @@ class Input:
             try:
                 yield Input(list(names), self.options, originals)
             except TFRecordError as error:
-                for name, original in originals.items():
-                    error.args = (str(error).replace(name, original),)
+                if error.path in originals:
+                    restated(error, path=originals[error.path])
                 raise
 
     def watched(self, reader: Reader[Any], items: Iterable[T], label: str) -> Iterator[T]:
         """Items that come from `reader`, with a progress bar."""
-        size = self.size
-        with reader, byte_progress(label) as progress:
+        with reader, counting_bar(label, self.size) as counter:
             for item in items:
                 yield item
-                if progress:
-                    progress(min(reader._progress(), size or sys.maxsize), size)
+                counter.show(bytes_fetched(reader))
 
 
 def batched(reader: Reader[bytes]) -> Iterator[list[bytes]]:

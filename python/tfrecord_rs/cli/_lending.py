@@ -50,7 +50,7 @@ class Loan:
         del self._ready[:size]
         return data
 
-    def _call_in(self) -> None:
+    def call_in(self) -> None:
         self._is_over = True
         deadline = time.monotonic() + _PATIENCE
         while self._lent and time.monotonic() < deadline:
@@ -83,6 +83,6 @@ def lending(file: IO[bytes], encoding: str) -> Iterator[Loan]:
         loan.check()
         raise
     finally:
-        loan._call_in()
+        loan.call_in()
         text.detach()
     loan.check()

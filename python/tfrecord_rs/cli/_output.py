@@ -16,10 +16,11 @@ import click
 import tfrecord_rs as tfr
 
 from .._storage.atomic import open_replacing
-from .._storage.remote import RemoteStore, is_url, remote_store
+from .._storage.remote import RemoteStore, is_url, store_of
 from .._storage.shard_names import ShardSet, shard_sets
 from .._storage.sources import as_name, base_name
-from .._storage.stores import LocalStore
+from .._storage.stores import Store
+from .._write.writers import all_or_nothing
 from ._input import Input
 
 STDOUT = "-"
@@ -107,7 +108,7 @@ class Destination:
         else:
             self.check()
             writer = tfr.RecordWriter(sys.stdout.buffer if name == STDOUT else name, **options)
-        with writer._all_or_nothing():
+        with all_or_nothing(writer):
             yield writer
 
     def _check_shards(self, prefix: str, suffix: str) -> None:
@@ -118,9 +119,9 @@ class Destination:
         except FileNotFoundError:
             return
         for entry in neighbours:
-            for each in shard_sets([base_name(entry.name)]):
-                if (each.prefix, each.suffix) == (os.path.basename(prefix), suffix):
+            for found in shard_sets([base_name(entry.name)]):
+                if (found.prefix, found.suffix) == (os.path.basename(prefix), suffix):
                     Destination(entry.name, self.given, self.force).check()
 
-    def _store(self) -> LocalStore | RemoteStore:
-        return remote_store(as_name(self.name), self.given.storage_options) or LocalStore()
+    def _store(self) -> Store:
+        return store_of(as_name(self.name), self.given.storage_options)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from .._options import Options
-from .._progress import byte_progress
+from .._progress import counting_bar
 from .._read.inference import SAMPLE_BYTES, Seen, Survey, sample
 from . import _describe
 from ._input import Input, takes_input
@@ -28,21 +28,9 @@ def schema(given: Input, reads_all: bool) -> None:
 
 
 def survey(given: Input, size: int | None, **options: Any) -> Survey:
-    found = Survey()
-    with byte_progress("surveying") as progress:
-
-        def watch(done: int) -> None:
-            if progress:
-                progress(done, None if size else given.size)
-
-        sample(
-            found,
-            given.shards,
-            Options(**given.options, **options),
-            size,
-            lenient=bool(options),
-            progress=watch,
-        )
+    found, checked = Survey(label=given.label), Options(**given.options, **options)
+    with counting_bar("surveying", None if size else given.size) as counter:
+        sample(found, given.shards, checked, size, lenient=bool(options), counter=counter)
     return found
 
 
@@ -65,7 +53,7 @@ def rows(found: Survey) -> list[list[str]]:
 def as_code(found: Survey) -> str:
     specs = {name: spec for name, spec, _ in found.specs()}
     classes = sorted(
-        {type(each).__name__ for spec in specs.values() for each in (spec, getattr(spec, "spec", spec))}
+        {type(part).__name__ for spec in specs.values() for part in (spec, getattr(spec, "spec", spec))}
     )
     imports = [f"from tfrecord_rs import {', '.join(classes)}", ""] if classes else []
     return "\n".join(

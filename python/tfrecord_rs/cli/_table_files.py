@@ -16,8 +16,9 @@ import numpy as np
 
 import tfrecord_rs as tfr
 
+from .._errors import explanation
 from .._native import writing_codec
-from .._progress import byte_progress
+from .._progress import ByteCounter, counting_bar
 from .._read.inference import LIST_PREFIX
 from .._storage.sources import Shard, base_name
 from ._input import Input
@@ -74,7 +75,12 @@ class Table:
 
     shard: Shard
     file: IO[bytes]
-    show_progress: Callable[[], None]
+    stored: IO[bytes]
+    """The file as it is stored, which may be compressed."""
+    counter: ByteCounter
+
+    def show_progress(self) -> None:
+        self.counter.show(self.stored.tell())
 
 
 def format_by_name(name: str) -> str:
@@ -111,17 +117,16 @@ def require_memory(size: int) -> None:
 
 def for_each_table(given: Input, label: str, action: Callable[[Table], None]) -> None:
     """Whatever is wrong with a file's content comes out as an error that names the file."""
-    done = 0
-    with byte_progress(label) as progress:
+    with counting_bar(label, given.size) as counter:
         for shard in given.shards:
             with open_table(shard) as (file, stored), _as_damage_in(given.label(shard)):
+                action(Table(shard, file, stored, counter))
+            counter.finish_part(shard.size)
 
-                def show(stored: IO[bytes] = stored, done: int = done) -> None:
-                    if progress:
-                        progress(done + stored.tell(), given.size)
 
-                action(Table(shard, file, show))
-            done += shard.size or 0
+def describe(error: Exception) -> str:
+    """What is wrong with a table's content. The library's advice on specs becomes advice on `--float`."""
+    return explanation(error, _FLOAT_ADVICE) if isinstance(error, tfr.ExampleEncodeError) else str(error)
 
 
 @contextlib.contextmanager
@@ -142,11 +147,9 @@ def _as_damage_in(name: str) -> Iterator[None]:
         # pyarrow and gzip raise OSError for bad content too, but with no number.
         if isinstance(error, OSError) and error.errno is not None:
             raise
-        problem = str(error).strip()
+        problem = describe(error).strip()
         if isinstance(error, UnicodeError):
             problem = "the text is not in this encoding; pass --encoding, such as cp1252 or utf-16"
-        elif "Fixed(" in problem:
-            problem = f"{problem.rpartition('; ')[0]}; {_FLOAT_ADVICE}"
         raise tfr.CorruptData(f"{name}: {problem}") from error
 
 

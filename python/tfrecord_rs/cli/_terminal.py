@@ -10,7 +10,15 @@ from typing import Any
 
 import click
 
-from .. import InvalidArgumentsError, TFRecordError, TFRecordWarning
+from .._errors import (
+    InvalidArgumentsError,
+    RecordTooLarge,
+    TFRecordError,
+    TFRecordWarning,
+    is_shortage,
+    restated,
+    rounded_feature,
+)
 from .._native import printable
 
 BAD_DATA = 1
@@ -68,7 +76,7 @@ class Group(click.Group):
 
 
 def _warning(warning: Warning | str) -> str:
-    if (feature := getattr(warning, "_rounded_feature", None)) is None:
+    if (feature := rounded_feature(warning)) is None:
         return f"warning: {warning}"
     return (
         f'warning: float32 rounds some values of "{feature}" that are 2^24 or more, so different times or '
@@ -77,6 +85,17 @@ def _warning(warning: Warning | str) -> str:
 
 
 def _message(error: Exception) -> str:
+    if isinstance(error, RecordTooLarge):
+        # The library names Python's argument.
+        declared, flag = f"the record declares {error.length} bytes", f"--max-record-size ({error.limit})"
+        if is_shortage(error):
+            restated(error, reason=f"{declared}, which {flag} allows but memory cannot hold")
+        else:
+            restated(
+                error,
+                reason=f"{declared}, more than {flag}",
+                hint="raise --max-record-size if such records are expected",
+            )
     if isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     elif isinstance(error, MemoryError) and not isinstance(error, TFRecordError):
@@ -87,6 +106,4 @@ def _message(error: Exception) -> str:
             if isinstance(error, TFRecordError | ImportError)
             else f"{type(error).__name__}: {error}"
         )
-    # The library's advice names Python's arguments.
-    text = text.replace("max_record_size", "--max-record-size")
     return "; ".join([text, *getattr(error, "__notes__", [])])

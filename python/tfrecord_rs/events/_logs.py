@@ -10,8 +10,8 @@ from .. import _native
 from .._errors import CorruptData, DecompressionError, NotTFRecord, TFRecordError, UnexpectedEof, warn
 from .._framing import OVERHEAD, header
 from .._options import Options
-from .._read.reader import Reader
-from .._storage.remote import RemoteStore, remote_store
+from .._read.reader import open_reader
+from .._storage.remote import store_of
 from .._storage.sources import (
     SIDECAR_SUFFIXES,
     Shard,
@@ -22,7 +22,7 @@ from .._storage.sources import (
     is_sidecar,
     resolve,
 )
-from .._storage.stores import Entry, LocalStore
+from .._storage.stores import LOCAL, Entry, Store
 
 _LOG_NAME = re.compile(r"tfevents\.\d")
 _ARCHIVE = re.compile(r"\.(zip|7z|rar|tgz|tar(\.\w+)?)$", re.IGNORECASE)
@@ -38,7 +38,7 @@ def find(source: Source, storage_options: Mapping[str, Any]) -> list[LogFile]:
     shards: list[Shard] = []
     roots: list[str] = []
     for item in flatten(source):
-        store = remote_store(item, storage_options) if isinstance(item, str) else None
+        store = store_of(item, storage_options) if isinstance(item, str) else LOCAL
         if isinstance(item, str) and _is_folder(item, store):
             shards += _walk(item, store, set())
             roots.append(_path(item, store))
@@ -57,7 +57,7 @@ def is_unfinished(error: BaseException, shard: Shard) -> bool:
         return True
     if not isinstance(error, CorruptData) or not shard.size or (start := error.offset or 0) >= shard.size:
         return False
-    rest = (shard.store or LocalStore()).read_range(shard.name, start, shard.size, shard.size)
+    rest = shard.read_range(start, shard.size)
     written, length = len(rest.rstrip(b"\0")), int.from_bytes(rest[:8], "little")
     if written < len(header(length)):
         return written < len(rest)
@@ -69,19 +69,19 @@ def is_unfinished(error: BaseException, shard: Shard) -> bool:
         return written < end and rest.startswith(header(length))
 
 
-def _is_folder(name: str, store: RemoteStore | None) -> bool:
+def _is_folder(name: str, store: Store) -> bool:
     with contextlib.suppress(FileNotFoundError):
-        return store.entry(name).is_folder if store else os.path.isdir(name)
+        return store.entry(name).is_folder if store.is_remote else os.path.isdir(name)
     return False
 
 
-def _search_glob(pattern: str, store: RemoteStore | None) -> list[tuple[str, Shard]]:
+def _search_glob(pattern: str, store: Store) -> list[tuple[str, Shard]]:
     """The logs that a glob matches, and those in the folders that it matches, each with its root.
 
     There are none if it can be read as any other source, which is also checked for missing shards.
     """
-    matches = glob_matches(searcher := store or LocalStore(), pattern)
-    files = [entry for entry in matches if not entry.is_folder and not is_sidecar(searcher, entry)]
+    matches = glob_matches(store, pattern)
+    files = [entry for entry in matches if not entry.is_folder and not is_sidecar(store, entry)]
     found = {shard.name: (_folder_of(shard), shard) for shard in _without_strays(files, store)}
     seen: set[str] = set()
     for folder in (entry.name for entry in matches if entry.is_folder):
@@ -90,13 +90,13 @@ def _search_glob(pattern: str, store: RemoteStore | None) -> list[tuple[str, Sha
     return [] if found.keys() == {file.name for file in files} else list(found.values())
 
 
-def _walk(folder: str, store: RemoteStore | None, seen: set[str]) -> Iterator[Shard]:
+def _walk(folder: str, store: Store, seen: set[str]) -> Iterator[Shard]:
     # Runs are often linked into one folder, and a link may lead back up.
-    if (real := _path(folder, store) if store else os.path.realpath(folder)) in seen:
+    if (real := _path(folder, store) if store.is_remote else os.path.realpath(folder)) in seen:
         return
     seen.add(real)
     try:
-        children = sorted((store or LocalStore()).children(folder), key=lambda child: child.name)
+        children = sorted(store.children(folder), key=lambda child: child.name)
     except FileNotFoundError:
         return  # The run has just been deleted.
     yield from _without_strays(list(filter(_is_named_as_a_log, children)), store)
@@ -111,7 +111,7 @@ def _is_named_as_a_log(entry: Entry) -> bool:
     return is_log and not name.startswith(".") and not entry.is_folder and entry.size is not None
 
 
-def _without_strays(files: list[Entry], store: RemoteStore | None) -> Iterator[Shard]:
+def _without_strays(files: list[Entry], store: Store) -> Iterator[Shard]:
     """A stray has a name that no logger gives and holds no records. A damaged log is not one."""
     names = {file.name for file in files}
     for file in files:
@@ -125,7 +125,7 @@ def _without_strays(files: list[Entry], store: RemoteStore | None) -> Iterator[S
 def _is_foreign(shard: Shard) -> bool:
     """Whether the file starts with something other than a record's header."""
     try:
-        with Reader[bytes]._open([shard], Options(threads=1)) as records:
+        with open_reader([shard], Options(threads=1)) as records:
             next(records, None)
     except NotTFRecord:
         return True
@@ -137,8 +137,8 @@ def _is_foreign(shard: Shard) -> bool:
     return False
 
 
-def _path(name: str, store: RemoteStore | None) -> str:
-    return os.path.abspath(os.sep + name.rpartition("://")[2].lstrip("/") if store else name)
+def _path(name: str, store: Store) -> str:
+    return os.path.abspath(os.sep + name.rpartition("://")[2].lstrip("/") if store.is_remote else name)
 
 
 def _folder_of(shard: Shard) -> str:

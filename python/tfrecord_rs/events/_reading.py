@@ -17,13 +17,13 @@ from .._errors import (
     InvalidArgumentsError,
     TFRecordError,
     damage_of,
-    placed,
+    restated,
     warn,
     warn_of,
 )
 from .._framing import OVERHEAD
 from .._options import Options
-from .._read.reader import Reader
+from .._read.reader import open_reader
 from .._storage.sources import Source, flatten
 from .._storage.supplier import Supplier
 from ._logs import LogFile, find, is_unfinished
@@ -91,7 +91,9 @@ def read_events(
         raise InvalidArgumentsError("following cannot skip, since what looks damaged may be half written")
     items = list(flatten(source))
     if any(file.shard.size is None for file in find(items, options.storage_options)):
-        raise InvalidArgumentsError("follow=True needs files or folders; a pipe is waited for without it")
+        raise InvalidArgumentsError(
+            "follow=True needs files or folders", hint="a pipe is waited for without it"
+        )
     return _follow(items, options)
 
 
@@ -154,13 +156,15 @@ def _read_on(
     file: LogFile, progress: _Progress, plugins: dict[tuple[str, str], str], options: Options
 ) -> Iterator[Event]:
     cursor = [(0, progress.records, progress.offset)], 0, 1, 0
-    with Reader[bytes]._open([file.shard], options, at=cursor) as reader:
+    with open_reader([file.shard], options, at=cursor) as reader:
         for record in reader:
             try:
                 events = events_in(record, file.run, plugins)
             except TFRecordError as error:
                 lost = sum(damage.length or 0 for damage in reader.damage)
-                raise placed(error, file.shard.name, progress.records, progress.offset + lost) from None
+                raise restated(
+                    error, path=file.shard.name, record=progress.records, offset=progress.offset + lost
+                ) from None
             progress.records, progress.damaged_since = progress.records + 1, None
             progress.offset += len(record) + OVERHEAD
             yield from events

@@ -11,7 +11,7 @@ import numpy as np
 from .. import _native
 from .._errors import InvalidArgumentsError, warn
 from .._features.arrays import Array, exact_array, plain_array
-from .._options import count, optional_count
+from .._options import integer, optional_integer
 
 
 def as_array(value: Any) -> Array:
@@ -79,7 +79,7 @@ def histogram(values: Any, bins: Any, max_bins: int | None) -> tuple[Any, ...]:
         limits[first : last + 1],
         limits[first - 1] if first else least,
     )
-    if (most_bins := optional_count("max_bins", max_bins, 1)) is not None:
+    if (most_bins := optional_integer("max_bins", max_bins, 1)) is not None:
         starts = np.arange(0, len(counts), -(-len(counts) // most_bins))
         counts, limits = np.add.reduceat(counts, starts), limits[np.append(starts[1:] - 1, -1)]
     with np.errstate(over="ignore"):
@@ -118,7 +118,7 @@ def images(value: Any, dataformats: str) -> list[tuple[int, int, int, bytes]]:
 
 def audio(value: Any, sample_rate: int) -> tuple[int, int, int, bytes, str]:
     """Anything but int16 runs from -1 to 1. Of two dimensions, the shorter is the channels."""
-    samples, rate = np.atleast_1d(reals(value).squeeze()), count("sample_rate", sample_rate, 1)
+    samples, rate = np.atleast_1d(reals(value).squeeze()), integer("sample_rate", sample_rate, 1)
     samples = (
         samples[:, None] if samples.ndim == 1 else samples.T if len(samples) < samples.shape[1] else samples
     )

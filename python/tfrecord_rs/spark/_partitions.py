@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pyspark.sql.datasource import InputPartition
 
-from .._index.files import each
+from .._index.files import for_each_shard
 from .._index.lookup import candidates, find_published
 from .._options import Options
 from .._storage.sources import Shard
@@ -46,7 +46,7 @@ def partitions(shards: list[Shard], size: int, index: str, options: Options) -> 
         bounds = [found.records * part // max(count, 1) for part in range(count + 1)]
         return [Part(shard, range(*ends), found.records, found.bytes) for ends in itertools.pairwise(bounds)]
 
-    parts = dict(zip((shard.name for shard in large), each(split, large), strict=True))
+    parts = dict(zip((shard.name for shard in large), for_each_shard(split, large), strict=True))
     group: list[Shard] = []
     filled = 0
     for shard in shards:

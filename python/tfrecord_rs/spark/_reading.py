@@ -11,11 +11,11 @@ from pyspark.sql.datasource import DataSourceReader, InputPartition
 from pyspark.sql.types import StructField, StructType
 
 from .. import _native
-from .._errors import ConversionError, ExampleDecodeError, InvalidArgumentsError, InvalidIndex, placed
+from .._errors import ConversionError, ExampleDecodeError, InvalidArgumentsError, InvalidIndex, restated
 from .._options import Options, batch_size_for
-from .._read.arrow import ArrowReader
+from .._read.arrow import open_arrow
 from .._read.inference import Survey, sample
-from .._read.reader import Reader
+from .._read.reader import Reader, open_reader
 from .._storage.sources import Shard, base_name, rereadable, resolve
 from .._training.catalog import Catalog, Epoch, Gathering
 from ._partitions import Part, Shards, partitions
@@ -58,7 +58,7 @@ class ShardReader(DataSourceReader):
         return list(partitions(_shards(settings), settings.partition_bytes, settings.index, settings.options))
 
     def read(self, partition: InputPartition) -> Iterator[Any]:
-        options = self._settings.options.but(threads=task_cores())
+        options = self._settings.options.replace(threads=task_cores())
         assert isinstance(partition, Part | Shards)
         batches = (
             self._part(partition, options) if isinstance(partition, Part) else self._whole(partition, options)
@@ -73,9 +73,10 @@ class ShardReader(DataSourceReader):
                     yield batch.cast(self._arrow_schema) if batch.num_columns else batch
 
     def _whole(self, partition: Shards, options: Options) -> Reader[Any]:
-        if self._columns is None:
-            return Reader._open(partition.shards, options, _native.Delivery.payloads())
-        return ArrowReader._open(partition.shards, options)._decoding(self._columns)
+        if self._columns is not None:
+            return open_arrow(partition.shards, options, self._columns)
+        _native.deliver_as(reader := open_reader(partition.shards, options), _native.Delivery.payloads())
+        return reader
 
     def _part(self, part: Part, options: Options) -> Gathering:
         catalog = Catalog([part.shard], self._settings.index, options)
@@ -83,7 +84,7 @@ class ShardReader(DataSourceReader):
             problem = (
                 f"the file has {catalog.counts[0]} records, not the {part.total} that the job planned for"
             )
-            raise placed(InvalidIndex(problem), part.shard.name)
+            raise restated(InvalidIndex(problem), path=part.shard.name)
         size = batch_size_for(_BATCH_BYTES, part.total, part.bytes, _BATCH_BYTES)
         delivery = _native.Delivery.gathered(self._columns.compile() if self._columns else None, "arrow")
         return catalog.gather(
@@ -106,7 +107,7 @@ def _shards(settings: ReadSettings) -> list[Shard]:
     for folder in listing.folders:
         if "=" in base_name(folder.rstrip("/")):
             raise InvalidArgumentsError(
-                f"the partition {folder!r} would be left out; read it with a glob that ends in /**"
+                f"the partition {folder!r} would be left out", hint="read it with a glob that ends in /**"
             )
     return rereadable(listing.shards)
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from .. import _native
 from .._errors import InvalidArgumentsError
-from .._options import Options, codec_name, count, optional_count
+from .._options import Options, codec_name, integer, optional_integer
 from .._read.inference import SAMPLE_BYTES
 from .._storage.sources import absolute, as_name
 
@@ -52,7 +52,7 @@ class _Given:
     def finish(self, action: str) -> None:
         for name, _ in self._left.values():
             raise InvalidArgumentsError(
-                f"{name!r} is no option for {action} TFRecords; there are {', '.join(self._known)}"
+                f"{name!r} is no option for {action} TFRecords", hint=f"there are {', '.join(self._known)}"
             )
 
 
@@ -63,7 +63,7 @@ class _Settings:
         self.record_type: RecordType | None = given.take("recordType", _record_type)
         codecs = {given.take(name, _codec) for name in ("codec", "compression")} - {None}
         if len(codecs) > 1:
-            raise InvalidArgumentsError("the options codec and compression disagree; give one")
+            raise InvalidArgumentsError("the options codec and compression disagree", hint="give one")
         self.codec: str | None = codecs.pop() if codecs else None
         self.storage_options: dict[str, Any] = given.take("storageOptions", _json_object, {})
 
@@ -76,9 +76,9 @@ class ReadSettings(_Settings):
         self.index: str = given.take(
             "index", lambda text: "auto" if text in ("auto", "true") else _path(text), "auto"
         )
-        self.partition_bytes = count("maxPartitionBytes", given.take("maxPartitionBytes", _size, 2**27), 1)
+        self.partition_bytes = integer("maxPartitionBytes", given.take("maxPartitionBytes", _size, 2**27), 1)
         sample_bytes = given.take("sampleBytes", _size_or_all, SAMPLE_BYTES)
-        self.sample_bytes = optional_count("sampleBytes", sample_bytes, 1)
+        self.sample_bytes = optional_integer("sampleBytes", sample_bytes, 1)
         self.options = Options(
             compression=self.codec or "auto",
             verify=given.take("verify", _boolean, True),
@@ -89,7 +89,7 @@ class ReadSettings(_Settings):
         )
         given.finish("reading")
         if not self.paths:
-            raise InvalidArgumentsError(f"there is nothing to read; give load a path{_NO_TABLES}")
+            raise InvalidArgumentsError("there is nothing to read", hint=f"give load a path{_NO_TABLES}")
 
 
 class WriteSettings(_Settings):
@@ -103,7 +103,7 @@ class WriteSettings(_Settings):
         given.finish("writing")
         self.codec = _native.writing_codec(self.codec, self.level, "")
         if not self.folder:
-            raise InvalidArgumentsError(f"there is nowhere to write; give save a folder{_NO_TABLES}")
+            raise InvalidArgumentsError("there is nowhere to write", hint=f"give save a folder{_NO_TABLES}")
 
 
 def _plain(name: str) -> str:

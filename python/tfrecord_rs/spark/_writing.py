@@ -10,7 +10,7 @@ from pyspark.sql.types import StructType
 
 from .._errors import ExampleEncodeError
 from .._index.files import SUFFIX as INDEX_SUFFIX
-from .._write.writers import ShardedWriter
+from .._write.writers import ShardedWriter, all_or_nothing
 from ._commit import Job
 from ._reading import task_cores
 from ._settings import WriteSettings
@@ -80,7 +80,7 @@ class ShardWriter(DataSourceArrowWriter):
             threads=task_cores(),
             storage_options=settings.storage_options,
         )
-        with writer._all_or_nothing():
+        with all_or_nothing(writer):
             for batch in batches:
                 if settings.record_type == "ByteArray":
                     _write_payloads(writer, batch)

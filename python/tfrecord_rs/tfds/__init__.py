@@ -5,8 +5,6 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any, Unpack
 
-import numpy as np
-
 from .._errors import InvalidArgumentsError
 from .._features.schema import ColumnSet
 from .._index.files import indexable_shards
@@ -15,8 +13,10 @@ from .._options import AccessOptions, access_options
 from .._read.inference import infer_features
 from .._storage.sources import Path, Shard
 from .._training.catalog import Catalog
-from .._training.dataset import Dataset, compact
-from ._assembly import Nester
+from .._training.dataset import Dataset, construct
+from .._training.decoding import Decoding
+from .._training.samples import Samples
+from ._assembly import NestedAssembler
 from ._folder import Folder
 from ._leaves import Leaf, leaves_of
 from ._splits import names_in, pieces_of
@@ -79,14 +79,16 @@ def load(
         _check_nulls(leaves, shards)
     if shards and any(leaf.is_opaque for leaf in leaves):
         stored = infer_features(shards[0].name, **options)
-        leaves = [each for leaf in leaves for each in (leaf.as_stored(stored) if leaf.is_opaque else [leaf])]
+        leaves = [
+            found for leaf in leaves for found in (leaf.as_stored(stored) if leaf.is_opaque else [leaf])
+        ]
 
-    dataset = PreparedDataset.__new__(PreparedDataset)
-    dataset._assembler = nester = Nester([leaf for leaf in leaves if not leaf.is_opaque], bool(decode_images))
-    dataset._set_decoding(ColumnSet.of(nester.features), transform)
-    dataset._catalog = Catalog(shards, index, checked, list(counts.values()))
-    starts = dict(zip(counts, np.cumsum([0, *counts.values()]).tolist(), strict=False))
-    dataset._records = _joined([range(starts[p.name] + p.start, starts[p.name] + p.stop) for p in pieces])
+    assembler = NestedAssembler([leaf for leaf in leaves if not leaf.is_opaque], bool(decode_images))
+    decoding = Decoding(ColumnSet.of(assembler.features), transform, assembler)
+    starts = dict(zip(counts, itertools.accumulate(counts.values(), initial=0), strict=False))
+    ranges = [range(starts[piece.name] + piece.start, starts[piece.name] + piece.stop) for piece in pieces]
+    samples = Samples(Catalog(shards, index, checked, list(counts.values())), ranges)
+    dataset = construct(object.__new__(PreparedDataset), samples, decoding)
     named = ((leaf.key, prepared.label_names(leaf.path)) for leaf in leaves if leaf.has_labels)
     dataset.label_names = {key: names for key, names in named if names}
     return dataset
@@ -110,9 +112,3 @@ def _check_nulls(leaves: list[Leaf], shards: list[Shard]) -> None:
         most = max(_MODEST_VALUES, largest * (_DEFLATE_EXPANSION if leaf.encoding == "zlib" else 1))
         if shards and leaf.is_optional and -1 not in shape and math.prod(shape) > most:
             raise ValueError(f"no shard is large enough to hold {leaf.key!r}, of the shape {shape}")
-
-
-def _joined(ranges: list[range]) -> Any:
-    if all(before.stop == after.start for before, after in itertools.pairwise(ranges)):
-        return range(ranges[0].start, ranges[-1].stop) if ranges else range(0)
-    return compact(np.concatenate([np.arange(each.start, each.stop) for each in ranges]))

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import ConversionError, InvalidArgumentsError, about_feature
+from .._errors import ConversionError, InvalidArgumentsError, restated
 from .._features.ragged import Ragged
 from .._features.specs import Fixed, Raw, Spec, VarLen
 from .._features.stacking import as_objects, joined, stack
+from .._native import printable
 from ._images import decode_image, require_pillow
 from ._leaves import Leaf
 
 
-class Nester:
+class NestedAssembler:
     """An `Assembler`. Leaves that a spec can describe are decoded natively, and only moved here."""
 
     def __init__(self, leaves: list[Leaf], decode_images: bool) -> None:
@@ -69,7 +70,9 @@ class _Computed:
         self._is_ragged = len(leaf.lengths) > 1
         self._flat_shape = ((-1,) if self._is_ragged else leaf.lengths) + leaf.shape
         if not self._is_encoded and self._flat_shape.count(-1) > 1:
-            raise InvalidArgumentsError(f"{leaf.key!r} is stored without its shape; leave it out of keys=")
+            raise InvalidArgumentsError(
+                f"{leaf.key!r} is stored without its shape", hint="leave it out of keys="
+            )
         has_shapes = leaf.encoding in ("bytes", "zlib") and leaf.shape.count(-1) > 1
         stem = f"{leaf.key}/value" if has_shapes else leaf.key
         flat = "/ragged_flat_values" if self._is_ragged else ""
@@ -85,7 +88,7 @@ class _Computed:
             return self._build(features)
         except (OSError, ValueError, zlib.error) as cause:
             problem = f"it is not as features.json says ({cause})"
-            raise about_feature(ConversionError, self._leaf.key, problem) from cause
+            raise restated(ConversionError(printable(problem)), feature=self._leaf.key) from cause
 
     def batch(self, columns: dict[str, Any]) -> Any:
         """Which kind of column it is depends on the leaf, not on what this batch happens to hold."""

@@ -7,12 +7,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from .._errors import CorruptData, InvalidArgumentsError, TFRecordError, placed
+from .._errors import CorruptData, InvalidArgumentsError, TFRecordError, restated
 from .._native import printable
-from .._storage.remote import remote_store
+from .._storage.remote import store_of
 from .._storage.shard_names import natural_key
 from .._storage.sources import Path, as_name, base_name
-from .._storage.stores import LocalStore
 
 _INFO = "dataset_info.json"
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
@@ -21,7 +20,7 @@ _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 class Folder:
     def __init__(self, folder: Path, storage_options: Mapping[str, Any]) -> None:
         self._name = as_name(folder).rstrip("/")
-        self._store = remote_store(self._name, storage_options) or LocalStore()
+        self._store = store_of(self._name, storage_options)
         try:
             self._info = self.read_json(_INFO)
         except FileNotFoundError:
@@ -73,8 +72,8 @@ class Folder:
             raise
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as cause:
             why = f"{type(cause).__name__}: {cause}"
-            raise placed(
-                CorruptData(printable(f"the file is not as TFDS writes it ({why})")), self._path(name)
+            raise restated(
+                CorruptData(printable(f"the file is not as TFDS writes it ({why})")), path=self._path(name)
             ) from cause
 
     def _shards(self, split: Mapping[str, Any]) -> list[tuple[str, int]]:

@@ -31,7 +31,9 @@ pub(crate) fn schema_of(schema: &decode::Schema) -> Result<SchemaRef> {
             Error::invalid(format!("feature \"{}\": {why}", Printable(&spec.name)))
         };
         if spec.name.contains('\0') {
-            return Err(refuse(&"Arrow cannot have this name; choose another and give the spec key="));
+            return Err(
+                refuse(&"Arrow cannot have this name").with_hint("choose another and give the spec key=")
+            );
         }
         let field = Field::new(
             &spec.name,

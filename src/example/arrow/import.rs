@@ -8,7 +8,7 @@ use arrow_buffer::{Buffer, NullBuffer};
 use arrow_schema::{DataType, Field};
 
 use super::{IS_LIST, PLAIN_TYPES};
-use crate::error::Result;
+use crate::error::{Error, Problem, Result};
 use crate::example::dtype::DType;
 use crate::example::encode::{Bounds, Input, Leaves, Level, Strings, refuse};
 use crate::example::spec::Spec;
@@ -86,13 +86,11 @@ fn descend(
         return descend(name, is_list, item, &items, levels, None, found);
     }
     let name = name.ok_or_else(|| {
-        crate::Error::invalid("an Arrow batch must have named columns; put a single array in a dict")
+        Error::invalid("an Arrow batch must have named columns").with_hint("put a single array in a dict")
     })?;
     let leaves = leaves(array)?.ok_or_else(|| {
-        refuse(
-            &name,
-            format!("an Example cannot hold the Arrow type {}; cast the column first", array.data_type()),
-        )
+        refuse(&name, format!("an Example cannot hold the Arrow type {}", array.data_type()))
+            .with_hint("cast the column first")
     })?;
     found.push((name, is_list, leaves, levels));
     Ok(())
@@ -103,7 +101,7 @@ fn is_unnamed_pandas_index(field: &Field) -> bool {
 }
 
 /// Gives the flat lists of a tensor column, which are the last level, their dimensions back.
-fn unfold_tensor(field: &Field, levels: &mut Vec<Level>) -> std::result::Result<(), String> {
+fn unfold_tensor(field: &Field, levels: &mut Vec<Level>) -> std::result::Result<(), Problem> {
     // The library's own type for this misspells `permutation`, and so rejects pyarrow's.
     #[derive(serde::Deserialize)]
     struct TensorMetadata {
@@ -115,9 +113,10 @@ fn unfold_tensor(field: &Field, levels: &mut Vec<Level>) -> std::result::Result<
             .map_err(|error| format!("its tensor type is malformed ({error})"))?;
     let flat = levels.pop().expect("the lists have a level");
     if !permutation.unwrap_or_default().is_sorted() || shape.iter().product::<usize>() != flat.start(1) {
-        return Err(
-            "its tensors are not stored in row-major order; pass the column's to_numpy_ndarray()".to_owned()
-        );
+        return Err(Problem::hinted(
+            "its tensors are not stored in row-major order",
+            "pass the column's to_numpy_ndarray()",
+        ));
     }
     let (mut len, mut present) = (flat.len, flat.present);
     for size in if shape.is_empty() { vec![1] } else { shape } {

@@ -4,8 +4,10 @@ use std::mem;
 
 use super::rows::NestedRows;
 use super::scalars::SlotRows;
-use super::tile::{ROWS, Spot, Tile};
+use super::spot::{ROWS, Spot};
+use super::tile::Tile;
 use crate::cpu;
+use crate::error::{Printable, Problem};
 use crate::example::Kind;
 use crate::example::dtype::{self, DType, Numbers, with_vector};
 use crate::example::filling::Filling;
@@ -289,17 +291,19 @@ impl<'a> Builder<'a> {
 
     /// Checks that the dtype can hold the wire values from `start` on.
     #[inline]
-    fn check_values(&self, start: usize) -> Result<(), String> {
+    fn check_values(&self, start: usize) -> Result<(), Problem> {
         let dtype = self.spec.dtype;
         let unfit = |value: &dyn std::fmt::Display| {
-            Err(format!("it holds {value}, which {dtype} cannot; ask for a wider dtype"))
+            Err(Problem::hinted(format!("it holds {value}, which {dtype} cannot"), "ask for a wider dtype"))
         };
         match dtype {
             DType::I64 | DType::U64 | DType::F32 | DType::F64 | DType::Bytes => Ok(()),
             DType::Str if self.wire.strings[start..].iter().all(|bytes| str::from_utf8(bytes).is_ok()) => {
                 Ok(())
             }
-            DType::Str => Err("str was asked for, but it is not valid UTF-8; ask for bytes".to_owned()),
+            DType::Str => {
+                Err(Problem::hinted("str was asked for, but it is not valid UTF-8", "ask for bytes"))
+            }
             DType::F16 => {
                 let mut floats = self.wire.floats[start..].iter().map(|bits| f32::from_bits(*bits));
                 floats
@@ -365,7 +369,7 @@ impl<'a> Builder<'a> {
         let (wanted, dtype) = (self.spec.kind(), self.spec.dtype);
         match &self.spec.origin {
             Some(origin) => {
-                format!("it is {found} here, but {wanted} in {}", crate::error::Printable(origin))
+                format!("it is {found} here, but {wanted} in {}", Printable(origin))
             }
             None if self.spec.storage == Storage::List => {
                 format!("{dtype} was asked for, but it is stored as {found}")
@@ -375,14 +379,12 @@ impl<'a> Builder<'a> {
     }
 
     #[cold]
-    fn absence(&self, has_key: bool) -> String {
+    fn absence(&self, has_key: bool) -> Problem {
         let problem = if has_key { "it has no kind and no values" } else { "the record has no such key" };
-        let advice = if self.spec.storage == Storage::List {
-            "; give its spec a default or nullable=True"
-        } else {
-            ""
-        };
-        format!("{problem}{advice}")
+        match self.spec.storage {
+            Storage::List => Problem::hinted(problem, "give its spec a default or nullable=True"),
+            _ => problem.into(),
+        }
     }
 }
 

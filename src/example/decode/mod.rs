@@ -5,6 +5,7 @@ mod keys;
 mod plain;
 mod rows;
 mod scalars;
+mod spot;
 mod tile;
 
 use std::collections::HashMap;
@@ -13,12 +14,13 @@ use super::dtype::Numbers;
 use super::filling::Filling;
 use super::message;
 use super::spec::{Extent, Spec};
-use crate::error::{Error, ErrorKind, Printable};
+use crate::error::{Error, ErrorKind, Printable, Problem};
 use crate::memory::{self, buffer::Spares};
 use column::Builder;
 pub(crate) use column::{Column, Values};
 use keys::Keys;
-use tile::{ROWS, Tile};
+use spot::ROWS;
+use tile::Tile;
 
 const INFERRED: &str = "the features were inferred from a sample, so pass features=, \
                         for instance from infer_features(source, sample_bytes=None)";
@@ -118,7 +120,7 @@ impl Schema {
                     tile.records.truncate(row);
                     failure = Some(flaw.into_error(
                         |cause| message::unparsed_feature(&spec.name, cause),
-                        |reason| self.unfit(spec, reason),
+                        |problem| self.unfit(spec, problem),
                     ));
                 }
             }
@@ -130,13 +132,13 @@ impl Schema {
     }
 
     #[cold]
-    fn unfit(&self, spec: &Spec, mut reason: String) -> Error {
-        if spec.key != spec.name {
-            reason = format!("under the key \"{}\", {reason}", Printable(&spec.key));
-        }
-        if self.is_inferred {
-            reason = format!("{reason}; {INFERRED}");
-        }
-        ErrorKind::Conversion { feature: spec.name.clone(), reason }.into()
+    fn unfit(&self, spec: &Spec, problem: Problem) -> Error {
+        let error = problem.into_error(|mut reason| {
+            if spec.key != spec.name {
+                reason = format!("under the key \"{}\", {reason}", Printable(&spec.key));
+            }
+            ErrorKind::Conversion { feature: spec.name.clone(), reason }
+        });
+        if self.is_inferred { error.with_hint(INFERRED) } else { error }
     }
 }

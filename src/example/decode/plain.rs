@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use super::keys::{Fingerprint, Keys};
-use super::tile::{ROWS, Spot};
+use super::spot::{ROWS, Spot};
 
 /// The longest such entry, and room to load a word anywhere in it.
 const WINDOW: usize = 144;

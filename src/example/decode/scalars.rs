@@ -1,6 +1,6 @@
 //! The fast path for one number a record, packed as every writer packs it.
 
-use super::tile::{ROWS, Spot};
+use super::spot::{ROWS, Spot};
 use crate::proto;
 
 /// The rows of one slot in a tile, from some row on.

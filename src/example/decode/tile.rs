@@ -5,30 +5,16 @@
 
 use super::keys::Fingerprint;
 use super::plain::{EntryWalk, Expected, LONGEST_LAYOUT};
+use super::spot::{ROWS, Spot};
 use super::{Padded, Schema};
 use crate::cpu;
-use crate::error::{ErrorKind, Result, excerpt};
+use crate::error::{Error, ErrorKind, Problem, Result, excerpt};
 use crate::example::encode::LIST_PREFIX;
 use crate::example::message::{self, Parts, Visitor};
 use crate::memory::{Allocated, TryVec};
 
-/// Few enough that tabular records are still in the first-level cache for the second half.
-pub(super) const ROWS: usize = 16;
 /// Every so many records the order of keys is learnt anew, in case it has changed.
 const RELEARN_EVERY: usize = 256;
-
-/// Where a Feature or FeatureList lies in its record.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Spot {
-    pub start: u32,
-    pub len: u32,
-}
-
-impl Spot {
-    pub(super) const ABSENT: Self = Self { start: 0, len: u32::MAX };
-    /// The length that makes `start` an index into [`Tile::scattered`].
-    const SCATTERED: u32 = u32::MAX - 1;
-}
 
 pub(super) struct Tile<'a> {
     schema: &'a Schema,
@@ -115,13 +101,13 @@ impl<'a> Tile<'a> {
             let index =
                 self.schema.slots.iter().position(|own| own.contains(slot)).expect("every slot has a spec");
             let spec = &self.schema.specs[index];
-            let reason = match spec.is_list() {
-                false => "it is a feature list in this record; wrap its spec in FeatureList",
+            let (reason, hint) = match spec.is_list() {
+                false => ("it is a feature list in this record", "wrap its spec in FeatureList"),
                 // Such a name says that the context is known to have the key too.
                 true if spec.name.starts_with(LIST_PREFIX) => continue,
-                true => "it is no feature list in this record; take its spec out of FeatureList",
+                true => ("it is no feature list in this record", "take its spec out of FeatureList"),
             };
-            return Err(self.schema.unfit(spec, reason.to_owned()));
+            return Err(self.schema.unfit(spec, Problem::hinted(reason, hint)));
         }
         Ok(())
     }
@@ -181,11 +167,8 @@ impl<'a> Visitor<'a> for Tile<'a> {
                 return Ok(());
             }
             let key = str::from_utf8(key).map_err(|_| message::not_an_example(&[], "a key is not UTF-8"))?;
-            return Err(ErrorKind::Conversion {
-                feature: excerpt(key),
-                reason: format!("this key is new; {}", super::INFERRED),
-            }
-            .into());
+            let kind = ErrorKind::Conversion { feature: excerpt(key), reason: "this key is new".to_owned() };
+            return Err(Error::from(kind).with_hint(super::INFERRED));
         };
         let spot = match value.whole() {
             Some(bytes) => Spot { start: self.offset_of(bytes) as u32, len: bytes.len() as u32 },

@@ -3,6 +3,7 @@
 use half::f16;
 
 use super::input::Refusal;
+use crate::error::Problem;
 use crate::example::Kind;
 use crate::example::dtype::{self, DType, Numbers};
 use crate::memory::{self, Allocated, TryVec};
@@ -83,7 +84,7 @@ impl Target {
         self,
         from: DType,
         bytes: &[u8],
-        mut refuse: impl FnMut(usize, String) -> Result<(), Refusal>,
+        mut refuse: impl FnMut(usize, Problem) -> Result<(), Refusal>,
     ) -> Result<Numbers, Refusal> {
         let mut out = Numbers::new(self.stored);
         let count = bytes.len() / from.component().size();
@@ -140,30 +141,33 @@ impl Target {
     }
 
     #[cold]
-    fn why_not(self, number: Number) -> String {
+    fn why_not(self, number: Number) -> Problem {
         let (text, meant) = match number {
             Number::Int(int) => (int.to_string(), self.meant),
             Number::Float(float) => (format!("{float:?}"), self.meant),
         };
+        let roundable = |reason, hint| Problem { offers_rounding: true, ..Problem::hinted(reason, hint) };
+        let too_large = |limit: &str| {
+            Problem::hinted(format!("{text} is too large for {limit}"), "Raw(\"float64\", shape) keeps it")
+        };
         match (number, meant.kind()) {
-            (Number::Int(_), Kind::Int64) if !self.is_chosen => {
-                format!("{text} is too large for int64; with the spec Fixed(\"uint64\") its bits are stored")
-            }
+            (Number::Int(_), Kind::Int64) if !self.is_chosen => roundable(
+                format!("{text} is too large for int64"),
+                "with the spec Fixed(\"uint64\") its bits are stored",
+            ),
             (Number::Float(float), Kind::Float)
                 if dtype::overflows(float, self.stored) && self.stored != meant =>
             {
-                format!(
-                    "{text} is too large for float32, the only float on the wire; Raw(\"float64\", shape) keeps it"
-                )
+                too_large("float32, the only float on the wire")
             }
             (Number::Float(float), Kind::Float) if dtype::overflows(float, meant) => {
-                format!("{text} is too large for {meant}; Raw(\"float64\", shape) keeps it")
+                too_large(&meant.to_string())
             }
-            (_, Kind::Float) if self.stored == DType::F32 && meant != DType::F16 => format!(
-                "float32, the only float on the wire, would change the whole number {text}; in features=, \
-                 Fixed(\"int64\") or Raw(\"float64\", shape) keeps it, and Fixed(\"float32\") rounds it"
+            (_, Kind::Float) if self.stored == DType::F32 && meant != DType::F16 => roundable(
+                format!("float32, the only float on the wire, would change the whole number {text}"),
+                "in features=, Fixed(\"int64\") or Raw(\"float64\", shape) keeps it, and Fixed(\"float32\") rounds it",
             ),
-            _ => format!("{meant} cannot hold {text}"),
+            _ => format!("{meant} cannot hold {text}").into(),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::cast::Target;
 use super::input::{Bounds, Input, Leaves, Refusal, Shapes};
 use super::record::Strings;
+use crate::error::Problem;
 use crate::example::dtype::DType;
 use crate::example::spec::{Extent, Place, Spec, Storage};
 use crate::example::{Kind, tensor};
@@ -20,7 +21,11 @@ pub(super) fn conform(mut input: Input, spec: Option<&Spec>) -> Result<Input, Re
         return Ok(input);
     };
     if !spec.partitions.is_empty() {
-        return Err("its spec spans several keys, so it is for reading; write each key by itself".into());
+        return Err(Problem::hinted(
+            "its spec spans several keys, so it is for reading",
+            "write each key by itself",
+        )
+        .into());
     }
     let dtype = spec.dtype;
     // Bytes under a raw spec are taken to be the array's already.
@@ -71,15 +76,16 @@ fn wire_dtype(dtype: DType) -> DType {
 fn convert(input: &Input, target: Target) -> Result<Leaves, Refusal> {
     let Leaves::Numbers(from, bytes) = &input.leaves else { return Ok(input.leaves.clone()) };
     if from.is_complex() != target.stored.is_complex() {
-        let advice = if from.is_complex() { "; give it a Raw or Tensor spec of a complex dtype" } else { "" };
-        return Err(format!("{from} values cannot be stored as {}{advice}", target.stored).into());
+        let reason = format!("{from} values cannot be stored as {}", target.stored);
+        let hint = "give it a Raw or Tensor spec of a complex dtype";
+        return Err(if from.is_complex() { Problem::hinted(reason, hint).into() } else { reason.into() });
     }
     if target.takes_as_is(*from) {
         return Ok(Leaves::Numbers(target.stored, Arc::clone(bytes)));
     }
     let halves = 1 + usize::from(from.is_complex());
-    let refuse = |index: usize, reason: String| {
-        input.row_of_leaf(index / halves).map_or(Ok(()), |row| Err(Refusal::in_row(row, reason)))
+    let refuse = |index: usize, problem: Problem| {
+        input.row_of_leaf(index / halves).map_or(Ok(()), |row| Err(Refusal::in_row(row, problem)))
     };
     Ok(Leaves::Numbers(target.stored, Arc::new(target.convert(*from, (**bytes).as_ref(), refuse)?)))
 }

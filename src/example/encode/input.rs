@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::record::Strings;
+use crate::error::Problem;
 use crate::example::dtype::DType;
 use crate::memory::{self, Allocated, NoMemory, TryVec};
 
@@ -93,7 +94,7 @@ pub(crate) const INNER_NULL: &str = "a list holds a null, for which an Example h
 /// Why a column cannot be encoded.
 pub(crate) enum Refusal {
     /// What is wrong with it, and in which row if it is one row's fault.
-    Unfit(Option<usize>, String),
+    Unfit(Option<usize>, Problem),
     NoMemory,
 }
 
@@ -101,21 +102,15 @@ impl Refusal {
     /// Says which row is at fault.
     pub(crate) fn in_row(row: usize, cause: impl Into<Self>) -> Self {
         match cause.into() {
-            Self::Unfit(_, reason) => Self::Unfit(Some(row), reason),
+            Self::Unfit(_, problem) => Self::Unfit(Some(row), problem),
             Self::NoMemory => Self::NoMemory,
         }
     }
 }
 
-impl From<String> for Refusal {
-    fn from(reason: String) -> Self {
-        Self::Unfit(None, reason)
-    }
-}
-
-impl From<&str> for Refusal {
-    fn from(reason: &str) -> Self {
-        reason.to_owned().into()
+impl<T: Into<Problem>> From<T> for Refusal {
+    fn from(problem: T) -> Self {
+        Self::Unfit(None, problem.into())
     }
 }
 

@@ -12,8 +12,9 @@ use super::dtype::DType;
 use super::spec::{Place, Spec};
 use crate::checksum::MaskedCrc;
 use crate::error::{Error, ErrorKind, Result};
+use crate::frame;
 use crate::memory::{self, Allocated, NoMemory, TryVec};
-use crate::{frame, proto};
+use crate::proto;
 pub(crate) use cast::join;
 pub(crate) use input::{Bounds, INNER_NULL, Input, Leaves, Level, Refusal, Shapes, UNEVEN};
 use record::ScalarHead;
@@ -43,8 +44,9 @@ pub(crate) struct TableBuilder {
 
 #[cold]
 pub(crate) fn refuse(name: &str, refusal: impl Into<Refusal>) -> Error {
-    let Refusal::Unfit(row, reason) = refusal.into() else { return NoMemory.into() };
-    let error = Error::from(ErrorKind::ExampleEncode { feature: Some(name.to_owned()), reason });
+    let Refusal::Unfit(row, problem) = refusal.into() else { return NoMemory.into() };
+    let error =
+        problem.into_error(|reason| ErrorKind::ExampleEncode { feature: Some(name.to_owned()), reason });
     match row {
         Some(row) => error.in_record(row as u64),
         None => error,
@@ -59,7 +61,7 @@ impl TableBuilder {
 
     pub(crate) fn refuse(&self, name: &str, refusal: Refusal) -> Error {
         match refusal {
-            Refusal::Unfit(_, reason) if self.is_one_record => refuse(name, reason),
+            Refusal::Unfit(_, problem) if self.is_one_record => refuse(name, problem),
             refusal => refuse(name, refusal),
         }
     }

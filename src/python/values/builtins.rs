@@ -3,8 +3,9 @@
 
 use std::ptr;
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyString};
+use pyo3::types::{PyBytes, PyDict, PyList, PyMemoryView, PyString};
 
 #[inline]
 pub(in crate::python) fn dict(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
@@ -49,5 +50,24 @@ pub(super) fn bytes_past_cache<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<B
             std::slice::from_raw_parts_mut(pyo3::ffi::PyBytes_AsString(object.as_ptr()).cast(), bytes.len());
         crate::cpu::copy_past_cache(bytes, target);
         Ok(object)
+    }
+}
+
+/// Any bytes-like object as `bytes`. Others are copied, since they could change while being read.
+#[inline]
+pub(in crate::python) fn as_bytes<'py>(data: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+    if let Ok(bytes) = data.cast::<PyBytes>() {
+        return Ok(bytes.clone());
+    }
+    // An array of objects has a buffer too, but it holds addresses.
+    let holds_values = |view: &Bound<'_, PyMemoryView>| {
+        view.getattr("format").is_ok_and(|format| !format.to_string().contains('O'))
+    };
+    match PyMemoryView::from(data).ok().filter(holds_values) {
+        Some(view) => Ok(view.call_method0("tobytes")?.cast_into()?),
+        None => Err(PyTypeError::new_err(format!(
+            "a record must be bytes-like, not {}; encode text, and serialize a protobuf message",
+            data.get_type().name()?
+        ))),
     }
 }

@@ -11,14 +11,16 @@ use pyo3::types::{
     PyByteArray, PyBytes, PyFloat, PyInt, PyList, PyMapping, PyMemoryView, PyRange, PyString, PyTuple,
 };
 
-use super::ArrayView;
+use super::arrays::ArrayView;
+use super::builtins::as_bytes;
+use crate::error::Problem;
 use crate::example::dtype::DType;
 use crate::example::encode::{
     Bounds, INNER_NULL, Input, Leaves, Level, Refusal, Shapes, TableBuilder, UNEVEN, join,
 };
 use crate::example::spec::{Spec, Storage};
 use crate::memory::{self, Allocated, NoMemory, TryVec};
-use crate::python::framing::as_bytes;
+use crate::python::errors::problem_of;
 
 /// NumPy's own limit. It also ends the descent into a list that holds itself.
 const DEEPEST: usize = 32;
@@ -237,19 +239,23 @@ impl ColumnBuilder {
     ) -> Result<Option<Vec<usize>>, Rejection> {
         static PLAIN_VALUE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let py = value.py();
-        let plain = match PLAIN_VALUE.import(py, "tfrecord_rs._features.arrays", "plain_value")?.call1((value,)) {
-            Err(error)
-                if error.is_instance_of::<PyTypeError>(py) || error.is_instance_of::<PyValueError>(py) =>
-            {
-                return Err(error.value(py).to_string().into());
-            }
-            plain => plain?,
-        };
+        let plain =
+            match PLAIN_VALUE.import(py, "tfrecord_rs._features.arrays", "plain_value")?.call1((value,)) {
+                Err(error)
+                    if error.is_instance_of::<PyTypeError>(py)
+                        || error.is_instance_of::<PyValueError>(py) =>
+                {
+                    return Err(Rejection::Refused(problem_of(error.value(py)).into()));
+                }
+                plain => plain?,
+            };
         let (plain, time_unit): (Bound<'_, PyAny>, Option<String>) = plain.extract()?;
         if let Some(unit) = time_unit
             && *self.time_unit.get_or_insert_with(|| unit.clone()) != unit
         {
-            return Err("its timestamps have different units; cast them to one".to_owned().into());
+            return Err(Rejection::Refused(
+                Problem::hinted("its timestamps have different units", "cast them to one").into(),
+            ));
         }
         let Some(objects) = plain.cast::<PyUntypedArray>().ok().filter(|_| ArrayView::of(&plain).is_none())
         else {

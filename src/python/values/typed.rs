@@ -195,7 +195,9 @@ impl<'py> View<'py, '_> {
             offsets.iter().map(|offset| (offset - offsets[0]).cast_unsigned()),
         )?);
         let offsets = arrays::moved(py, DType::I64, &[offsets.len()], from_zero.into())?;
-        RAGGED.import(py, "tfrecord_rs._features.ragged", "unchecked")?.call1((values, offsets, is_list, self.fill))
+        RAGGED
+            .import(py, "tfrecord_rs._features.ragged", "unchecked")?
+            .call1((values, offsets, is_list, self.fill))
     }
 }
 

@@ -61,7 +61,7 @@ pub(crate) enum DecodeStep {
 }
 
 impl DecodeStep {
-    pub(crate) fn arrow(schema: &Arc<decode::Schema>) -> crate::Result<Self> {
+    pub(crate) fn arrow(schema: &Arc<decode::Schema>) -> crate::error::Result<Self> {
         Ok(Self::Arrow(Arc::clone(schema), arrow::schema_of(schema)?))
     }
 }

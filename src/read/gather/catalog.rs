@@ -141,10 +141,11 @@ impl CatalogEntry {
             let metadata = file.metadata()?;
             if metadata.len() != self.size {
                 return Err(index::invalid(format!(
-                    "the file has gone from {} to {} bytes since the dataset was opened; open it again",
+                    "the file has gone from {} to {} bytes since the dataset was opened",
                     self.size,
                     metadata.len()
-                )));
+                ))
+                .with_hint("open it again"));
             }
             Ok(Box::new(Arc::new(LocalFile::new(path, file, &metadata))))
         };
@@ -172,7 +173,6 @@ impl CatalogEntry {
 
 #[cold]
 fn changed() -> Error {
-    index::invalid(
-        "the record is not the one that was indexed; if the file has changed, build its index again",
-    )
+    index::invalid("the record is not the one that was indexed")
+        .with_hint("if the file has changed, build its index again")
 }

@@ -1,0 +1,28 @@
+"""Makes pickles name a class by its public path, which stays when private modules move."""
+
+import copyreg
+import functools
+import importlib
+from typing import Any
+
+
+def pickle_by_public_name(module: str, namespace: dict[str, Any]) -> None:
+    """For each class in the `__all__` of `module`, whose globals are `namespace`."""
+    for name in namespace["__all__"]:
+        if isinstance(namespace[name], type):
+            copyreg.pickle(namespace[name], functools.partial(_reduce, module, name))
+
+
+def _reduce(module: str, name: str, value: Any) -> Any:
+    make, arguments, *rest = value.__reduce_ex__(2)
+    # Any callable other than the class itself is `__newobj__`, whose first argument is the class.
+    return _restore, (module, name, *arguments[make is not type(value) :]), *rest
+
+
+def _restore(module: str, name: str, *arguments: object) -> Any:
+    kind = getattr(importlib.import_module(module), name)
+    return kind.__new__(kind, *arguments)
+
+
+# Stored pickles look for it there.
+_restore.__module__ = "tfrecord_rs"

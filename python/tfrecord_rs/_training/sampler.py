@@ -1,0 +1,193 @@
+"""Which batches an epoch has for each process, and the saved state of a position in it."""
+
+import copy
+import operator
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
+
+from .. import _native
+from .._errors import InvalidArgumentsError, warn
+from .._options import integer
+from .._read.state import check_counts, check_header
+from .catalog import Epoch, EpochPart, Gathering
+from .samples import Samples
+
+Shuffle: TypeAlias = bool | Literal["full", "blocks"]
+
+_FORMAT = "tfrecord_rs.loader"
+_VERSION = 1
+# More than this many ranks, or workers on one, is a mistake.
+_MOST_PROCESSES = 1 << 20
+
+
+class Position(NamedTuple):
+    """How far an epoch has got. It is the same on every rank."""
+
+    epoch: int = 0
+    parts: tuple[EpochPart, ...] = ()
+    worker: int = 0
+
+
+class Consumer(NamedTuple):
+    """The process that batches are for: a rank, and one of its DataLoader's workers."""
+
+    rank: int
+    world_size: int
+    worker: int = 0
+    workers: int = 1
+
+
+def consumer_of(rank: object, world_size: object) -> Consumer:
+    consumer = Consumer(integer("rank", rank, 0), integer("world_size", world_size, 1))
+    if not consumer.rank < consumer.world_size <= _MOST_PROCESSES:
+        raise InvalidArgumentsError(f"there is no rank {rank} in a world_size of {world_size}")
+    return consumer
+
+
+class OrderOptions(NamedTuple):
+    """The arguments of a loader that decide its order."""
+
+    batch_size: int
+    shuffle: Shuffle
+    seed: int
+    drop_remainder: bool
+    shuffle_bytes: int
+
+    def checked(self) -> "OrderOptions":
+        batch_size, shuffle, seed, drop_remainder, shuffle_bytes = self
+        if shuffle not in (True, False, "full", "blocks"):
+            raise InvalidArgumentsError(f'shuffle must be True, False, "full" or "blocks", not {shuffle!r}')
+        if not isinstance(seed, SupportsIndex):
+            raise InvalidArgumentsError(f"seed must be an integer, the same on every rank, not {seed!r}")
+        batch_size, shuffle_bytes = (
+            integer("batch_size", batch_size, 1),
+            integer("shuffle_bytes", shuffle_bytes, 1),
+        )
+        return OrderOptions(
+            batch_size, shuffle, operator.index(seed) % 2**64, bool(drop_remainder), shuffle_bytes
+        )
+
+
+class Sampler:
+    """Decides the order from checked options, the epoch's number and who is reading."""
+
+    def __init__(self, samples: Samples, options: OrderOptions) -> None:
+        self.samples = samples
+        self._batch_size, shuffle, self._seed, self._drop_remainder, self._shuffle_bytes = options
+        self._selection: _native.Selection | None = None
+        self._is_automatic = bool(shuffle) and not isinstance(shuffle, str)
+        if self._is_automatic:
+            shuffle = "full" if samples.catalog.is_plain_and_local(self.selection.shards) else "blocks"
+        self._shuffle = str(shuffle or "none")
+        self._require_indexes()
+
+    @property
+    def selection(self) -> _native.Selection:
+        if self._selection is None:
+            self._selection = self.samples.select()
+        return self._selection
+
+    def steps(self, world_size: int) -> int:
+        return _native.count_steps(len(self.samples), world_size, self._batch_size, self._drop_remainder)
+
+    def warn_if_empty(self, consumer: Consumer) -> None:
+        if consumer.worker == 0 and not self.steps(consumer.world_size):
+            cause = (
+                f"drop_remainder leaves out all {len(self.samples)} records, which are too few to give "
+                f"each of {consumer.world_size} ranks a batch of {self._batch_size}"
+                if len(self.samples)
+                else "the dataset has no records"
+            )
+            warn(f"the epoch has no batches, because {cause}")
+
+    def continued(self, position: Position, consumer: Consumer) -> Position:
+        """The same position, with a last part that `consumer` can go on with."""
+        divided = next((part.workers for part in position.parts if part.workers > 1), None)
+        if divided and (divided, position.worker) != (consumer.workers, consumer.worker):
+            raise InvalidArgumentsError(
+                f"the state is that of worker {position.worker} of {divided}",
+                hint=f"resume it through a StatefulDataLoader with num_workers={divided}",
+            )
+        part, parts = (
+            EpochPart(consumer.world_size, consumer.workers, self._batch_size, self._drop_remainder, 0),
+            position.parts,
+        )
+        if parts and parts[-1]._replace(steps=0) == part:
+            return position
+        return Position(
+            position.epoch,
+            (*(part for part in parts if part.steps or part.workers > 1), part),
+            consumer.worker,
+        )
+
+    def gather(
+        self, position: Position, consumer: Consumer, delivery: _native.Delivery, threads: int | None
+    ) -> Gathering:
+        """The batches that follow a position that `continued` has given."""
+        self._require_indexes()
+        epoch = Epoch(
+            parts=position.parts,
+            shuffle=self._shuffle,
+            shuffle_bytes=self._shuffle_bytes,
+            seed=self._seed,
+            number=position.epoch,
+            rank=consumer.rank,
+            worker=consumer.worker,
+        )
+        return self.samples.catalog.gather(self.selection, delivery, epoch, threads)
+
+    def save(self, position: Position) -> dict[str, Any]:
+        return {
+            "format": _FORMAT,
+            "version": _VERSION,
+            **copy.deepcopy(self.samples.identity),
+            **self._settings(self._shuffle),
+            "epoch": position.epoch,
+            "worker": position.worker,
+            "legs": [part._asdict() for part in position.parts],
+        }
+
+    def load(self, state: Mapping[str, Any]) -> Position:
+        check_header(state, _FORMAT, _VERSION, self.samples.catalog.shards)
+        try:
+            position = Position(
+                state["epoch"], tuple(EpochPart(**part) for part in state["legs"]), state["worker"]
+            )
+            # Where the files are must not change the order in the middle of an epoch.
+            is_adopted = self._is_automatic and state["shuffle"] in ("full", "blocks")
+            shuffle = state["shuffle"] if is_adopted else self._shuffle
+            differing = [name for name, value in self._settings(shuffle).items() if state[name] != value]
+            is_same_selection = state["selection"] == self.samples.identity["selection"]
+        except (KeyError, TypeError) as error:
+            raise InvalidArgumentsError(f"the state is incomplete ({error!r})") from None
+        if not is_same_selection:
+            raise InvalidArgumentsError("the state was saved for another selection of these files' records")
+        if differing:
+            value = False if state[differing[0]] == "none" else state[differing[0]]
+            raise InvalidArgumentsError(
+                f"the state was saved with {differing[0]}={value!r}", hint="pass the same"
+            )
+        check_counts(position.epoch, position.worker, *(number for part in position.parts for number in part))
+        if not all(
+            min(part[:3]) >= 1 and max(part[:2]) <= _MOST_PROCESSES and isinstance(part.drop_remainder, bool)
+            for part in position.parts
+        ):
+            raise InvalidArgumentsError("the state is damaged: its ranks, workers and batch sizes cannot be")
+        self._shuffle = shuffle
+        return position
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_selection": None}
+
+    def _settings(self, shuffle: str) -> dict[str, Any]:
+        """Those that the order depends on."""
+        return {
+            "shuffle": shuffle,
+            "seed": None if shuffle == "none" else self._seed,
+            "shuffle_bytes": self._shuffle_bytes if shuffle == "blocks" else None,
+        }
+
+    def _require_indexes(self) -> None:
+        # The other orders read listed shards from front to back.
+        if self._shuffle == "full":
+            self.samples.catalog.require(self.selection.shards)

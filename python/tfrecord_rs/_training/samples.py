@@ -1,0 +1,130 @@
+"""Which samples a dataset has, in what order, and where they are stored."""
+
+import copy
+import functools
+import itertools
+import operator
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self, SupportsIndex, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from .. import _native
+from .._digests import digest
+from .._errors import InvalidArgumentsError
+from .._read.state import describe_files
+from .catalog import Catalog
+
+Indices: TypeAlias = slice | Iterable[SupportsIndex]
+Numbers: TypeAlias = range | npt.NDArray[np.int64]
+"""Sample numbers through all shards: a range that counts up by one, wherever that can be."""
+
+
+class Location(NamedTuple):
+    """Where a record is stored."""
+
+    path: str
+    record: int
+    """Its number in that file."""
+    offset: int
+    """Where it starts, in the uncompressed stream."""
+
+
+class Samples:
+    """Some of a catalog's samples, by number. Here a sample is one record.
+
+    Only this class knows that. Datasets and loaders pick, shuffle and resume numbers, so a subclass can
+    number other samples by overriding `locate`, `read_directly`, `select` and `identity`.
+
+    Args:
+        ranges: The numbers, in order. By default they are all that there are.
+    """
+
+    def __init__(self, catalog: Catalog, ranges: list[range] | None = None) -> None:
+        self.catalog = catalog
+        self._numbers = range(sum(catalog.counts)) if ranges is None else _joined(ranges)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def pick(self, indices: Indices) -> Self:
+        picked = copy.copy(self)
+        picked._numbers = self._numbers_at(indices)
+        return picked
+
+    def locate(self, index: SupportsIndex) -> Location:
+        record = self._number(index)
+        self.catalog.require([self.catalog.native.locate(record)[0]])
+        shard, number, offset = self.catalog.native.locate(record)
+        return Location(self.catalog.shards[shard].name, number, offset or 0)
+
+    def read_directly(self, index: SupportsIndex, schema: _native.Schema | None) -> Any:
+        """One sample, or `None` if it has to be gathered."""
+        return self.catalog.native.read(self._number(index), schema)
+
+    def select(self, indices: Indices = slice(None)) -> _native.Selection:
+        """These samples, or all, as the native module gathers them."""
+        return self.catalog.native.select(self._numbers_at(indices))
+
+    @functools.cached_property
+    def identity(self) -> dict[str, Any]:
+        """What a saved state knows them by."""
+        numbers = self._numbers
+        selection = (
+            f"{numbers.start}:{numbers.stop}" if isinstance(numbers, range) else digest(numbers.tobytes())
+        )
+        return {"files": describe_files(self.catalog.shards), "selection": selection}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "identity"}
+
+    def _number(self, index: SupportsIndex) -> int:
+        try:
+            return int(self._numbers[operator.index(index)])
+        except (IndexError, OverflowError):
+            raise IndexError(f"there is no record {index} in a dataset of {len(self)}") from None
+
+    def _numbers_at(self, indices: Indices) -> Numbers:
+        if isinstance(indices, slice):
+            return _compact(self._numbers[indices])
+        if (
+            isinstance(indices, range)
+            and indices.step == 1
+            and 0 <= indices.start <= indices.stop <= len(self)
+        ):
+            return _compact(self._numbers[indices.start : indices.stop])
+        is_iterator = isinstance(indices, Iterable) and not hasattr(indices, "__getitem__")
+        places = np.asarray(list(indices) if is_iterator else indices)
+        if places.dtype == bool and places.shape == (len(self),):
+            places = np.flatnonzero(places)
+        if places.ndim != 1 or (places.size and places.dtype.kind not in "iu"):
+            raise InvalidArgumentsError(
+                "indices must be a slice, a list of integers, or a boolean for each record"
+            )
+        if places.size:
+            for extreme in (places.min(), places.max()):
+                self._number(int(extreme))
+        places = places.astype(np.int64)
+        places[places < 0] += len(self)
+        return _compact(
+            places + self._numbers.start if isinstance(self._numbers, range) else self._numbers[places]
+        )
+
+
+def _joined(ranges: list[range]) -> Numbers:
+    if all(before.stop == after.start for before, after in itertools.pairwise(ranges)):
+        return range(ranges[0].start, ranges[-1].stop) if ranges else range(0)
+    return _compact(np.concatenate([np.arange(part.start, part.stop) for part in ranges]))
+
+
+def _compact(numbers: Numbers) -> Numbers:
+    if not len(numbers):
+        return range(0)
+    if isinstance(numbers, range):
+        return (
+            numbers if numbers.step == 1 else _compact(np.arange(numbers.start, numbers.stop, numbers.step))
+        )
+    first, last = int(numbers[0]), int(numbers[-1])
+    is_range = last - first == len(numbers) - 1 and (np.diff(numbers) == 1).all()
+    return range(first, last + 1) if is_range else np.ascontiguousarray(numbers, np.int64)
