@@ -23,6 +23,36 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 CORPUS = os.environ.get("TFRECORD_CORPUS")
 
 
+# These files import PyTorch, Spark or a browser as they are collected.
+HEAVY_FILES = ("test_report.py", "test_spark.py", "test_spark_failures.py", "test_torch.py")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="leave out what needs PyTorch, Spark, a browser or S3"
+    )
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("quick") and collection_path.name in HEAVY_FILES) or None
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        heavy = {
+            item
+            for item in items
+            if item.get_closest_marker("heavy") or {"s3", "torch"} & {*item.fixturenames}
+        }
+        config.hook.pytest_deselected(items=list(heavy))
+        items[:] = [item for item in items if item not in heavy]
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return needs.package("torch")
+
+
 @pytest.fixture(scope="session")
 def tf():
     return needs.package("tensorflow")
@@ -58,7 +88,7 @@ def s3():
         yield options
 
 
-@pytest.fixture(params=["s3", "memory"])
+@pytest.fixture(params=[pytest.param("s3", marks=pytest.mark.heavy), "memory"])
 def bucket(request):
     """A new bucket's URL, the keywords that reach it, and its file system."""
     options = request.getfixturevalue("s3") if request.param == "s3" else {}

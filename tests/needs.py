@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import shutil
 
 import pytest
 
@@ -17,3 +18,8 @@ def package(name):
     if importlib.util.find_spec(name.partition(".")[0]) is None:
         lacking(name)
     return importlib.import_module(name)
+
+
+def java():
+    if not shutil.which("java"):
+        lacking("Java")

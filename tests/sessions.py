@@ -1,7 +1,6 @@
 """Real Spark sessions on loopback."""
 
 import contextlib
-import shutil
 
 import needs
 from pyspark.sql import SparkSession
@@ -9,14 +8,9 @@ from pyspark.sql import SparkSession
 from tfrecord_rs.spark import register
 
 
-def require_java():
-    if not shutil.which("java"):
-        needs.lacking("Java")
-
-
 @contextlib.contextmanager
 def spark_session(master, folder):
-    require_java()
+    needs.java()
     settings = {
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",

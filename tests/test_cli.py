@@ -1,9 +1,11 @@
 """The command, as a process. test_convert.py and test_report.py have those two subcommands."""
 
+import html
 import io
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import time
@@ -151,16 +153,32 @@ def called(subcommand, folder):
 
 
 @pytest.mark.parametrize("subcommand", SUBCOMMANDS)
-def test_a_pipe_gives_what_a_file_does(tmp_path, subcommand):
+def test_a_pipe_gives_what_a_file_does(tmp_path, cache, subcommand):
     (path,) = write_ids(tmp_path, [300], "gzip")
     results = []
+
+    def unnamed(text, folder):
+        """Only the names of the input and the output, the spacing around them, and rates may differ."""
+        for name in (path, os.path.basename(path), "standard input", "<stdin>", "stdin", tmp_path / folder):
+            text = text.replace(html.escape(str(name)), "NAME").replace(str(name), "NAME")
+        return re.sub(r" in [\d.]+ m?s.*", "", text).split()
+
+    def content(file, folder):
+        if subcommand == "index":
+            # An index holds its shard's time, so it is compared by what it finds.
+            dataset = tfr.Dataset(path, index=[file])
+            return [dataset.locate(number).offset for number in range(len(dataset))]
+        return unnamed(file.read_text(), folder) if subcommand == "report" else file.read_bytes()
+
     for name, source in [("file", path), ("pipe", "-")]:
         (tmp_path / name).mkdir()
         with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as cat:
             done = run(*called(subcommand, tmp_path / name), source, stdin=cat.stdout, code=0)
-        written = [file.stat().st_size > 100 for file in (tmp_path / name).rglob("*") if file.is_file()]
-        results.append((len(done.stdout.split()), done.stderr, written))
+        (written,) = [file for file in (tmp_path / name).rglob("*") if file.is_file()] or [None]
+        results.append((unnamed(done.stdout, name), done.stderr, written and content(written, name)))
     assert results[0] == results[1]
+    assert results[0][0] or results[0][2]
+    assert not cache.exists(), "an index was passed over and built anew"
 
 
 @pytest.mark.parametrize("subcommand", SUBCOMMANDS)

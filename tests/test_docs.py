@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+import needs
 import pytest
 from reference import python
-from sessions import require_java
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -13,10 +13,15 @@ PAGES = [
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def as_case(page):
+    is_heavy = re.search(r"^(import|from) (torch|pyspark)", page.read_text(), re.MULTILINE)
+    return pytest.param(page, id=page.name, marks=[pytest.mark.heavy] if is_heavy else [])
+
+
+@pytest.mark.parametrize("page", list(map(as_case, PAGES)))
 def test_page(tmp_path, page):
     if "SparkSession" in page.read_text():
-        require_java()
+        needs.java()
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     assert python("\n".join([*blocks, "print('ran')"]), cwd=tmp_path).stdout.endswith("ran\n")
 

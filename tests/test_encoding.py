@@ -1,6 +1,7 @@
 import array
 import datetime
 import decimal
+import re
 
 import numpy as np
 import pandas as pd
@@ -50,7 +51,7 @@ def written(tmp_path):
         (np.array([], object), strings()),
         ([], None),
     ],
-    ids=repr,
+    ids=lambda value: re.sub(" at 0x\\w+", "", repr(value)),
 )
 def test_values_without_a_spec(written, value, stored):
     assert tfr.encode_example({"k": value}) == example({"k": stored})
@@ -124,7 +125,7 @@ def test_a_refused_value_leaves_the_writer_usable(tmp_path, value, spec, message
         (np.eye(2), FeatureList(Raw("uint8", 2)), [[1, 0], [0, 1]]),
         ([1, None], FeatureList(Fixed("int64", nullable=True)), [1, None]),
     ],
-    ids=repr,
+    ids=lambda value: re.sub(" at 0x\\w+", "", repr(value)),
 )
 def test_values_with_a_spec(written, value, spec, back):
     features = {"k": spec}

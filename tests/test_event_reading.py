@@ -115,8 +115,7 @@ def test_tensorflow_2_and_1(tf, tmp_path):
     assert [event.kind for event in read_events(tmp_path / "1")][:2] == ["file_version", "other"]
 
 
-def test_pytorch(tmp_path):
-    import torch
+def test_pytorch(tmp_path, torch):
     from torch.utils.tensorboard import SummaryWriter
 
     with SummaryWriter(tmp_path) as writer:

@@ -7,7 +7,6 @@ import wave
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from reference import python
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -48,9 +47,9 @@ def test_every_kind_is_what_protobuf_would_write(writer, tmp_path):
 
 
 def test_scalars(writer):
-    values = [0.0, 7, True, np.float16(2), np.array([3.5]), torch.ones((), requires_grad=True), 1e300]
-    for step, value in enumerate([*values, torch.tensor(1.5, dtype=torch.bfloat16)]):
-        writer.add_scalar("a", value, [np.int8, torch.tensor, float][step % 3](step), 1000 + step)
+    values = [0.0, 7, True, np.float16(2), np.array([3.5]), np.ones(()), 1e300, np.float32(1.5)]
+    for step, value in enumerate(values):
+        writer.add_scalar("a", value, [np.int8, np.array, float][step % 3](step), 1000 + step)
     writer.add_scalar("b", 0.1, double_precision=True)
     writer.add_scalar("b", 0.1, 2**62, new_style=True)
     log = loaded(writer)
@@ -100,11 +99,21 @@ def test_other_buckets_lose_no_number(writer, options, counts):
     assert (histogram.left < histogram.right).all()
 
 
+def test_tensors_of_pytorch(writer, torch):
+    pixels = RNG.integers(256, size=(5, 7, 3), dtype=np.uint8)
+    writer.add_scalar("a", torch.ones((), requires_grad=True), torch.tensor(3))
+    writer.add_scalar("a", torch.tensor(1.5, dtype=torch.bfloat16), 4)
+    writer.add_image("i", torch.from_numpy(pixels).permute(2, 0, 1) / 255)
+    log = loaded(writer)
+    assert [(point.step, point.value) for point in log.Scalars("a")] == [(3, 1), (4, 1.5)]
+    np.testing.assert_array_equal(Image.open(io.BytesIO(log.Images("i")[0].encoded_image_string)), pixels)
+
+
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
 def test_images(writer, channels):
     pixels = RNG.integers(256, size=(5, 7, channels), dtype=np.uint8)
     writer.add_image("i", pixels, dataformats="HWC")
-    writer.add_image("i", torch.from_numpy(pixels).permute(2, 0, 1) / 255)
+    writer.add_image("i", pixels.transpose(2, 0, 1) / np.float32(255))
     writer.add_images("batch", [pixels, 255 - pixels], dataformats="NHWC")
     writer.add_image("plane", np.float32([[-1, np.nan, 0.5, 9]]), dataformats="HW")
     log = loaded(writer)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-import torch
 from shards import ID, write_ids
 
 import tfrecord_rs as tfr
@@ -103,7 +102,7 @@ def test_a_transforms_integers_stay_exact(tmp_path, results, dtype):
     assert (batch.tolist(), getattr(batch, "values", batch).dtype) == (results, dtype)
 
 
-def test_integer_tensors_beside_float_ones_stay_exact(tmp_path):
+def test_integer_tensors_beside_float_ones_stay_exact(tmp_path, torch):
     results = [torch.tensor(2**24 + 1), torch.tensor(0.5)]
     dataset = tfr.Dataset(write_ids(tmp_path, [2]), ID, transform=lambda row: results[row["id"]])
     assert dataset.get_batch([0, 1]).tolist() == [2**24 + 1, 0.5]

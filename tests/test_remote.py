@@ -196,8 +196,13 @@ def test_the_extra_is_named():
 
 
 def test_a_stalled_server_does_not_hold_up_the_exit(web):
-    release = threading.Event()
-    web.fault = lambda number: release.wait(100) and None if number > 3 else None
+    release, given_up = threading.Event(), []
+
+    def stall(number):
+        if number > 3 and not release.wait(30):
+            given_up.append(number)
+
+    web.fault = stall
     web.lock = threading.Semaphore(100)
     code = """
         import threading, time
@@ -208,5 +213,6 @@ def test_a_stalled_server_does_not_hold_up_the_exit(web):
     try:
         assert python(code, f"{web.url}/f").stdout == "leaving\n"
         assert len(web.requests) > 3
+        assert not given_up, "the process left only once the server had answered"
     finally:
         release.set()

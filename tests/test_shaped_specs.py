@@ -9,10 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from oracles import example, floats, ints, strings
 from reference import put
-from torch.utils.data import DataLoader
 
 import tfrecord_rs as tfr
-from tfrecord_rs.torch import BatchDataset
 
 FORMS = {
     "RowLengths": "row_lengths",
@@ -93,9 +91,18 @@ def test_the_padding_value(tf, tmp_path, values, fill):
     for same in (column, gathered, column[:], column[[0, 1, 2]], pickle.loads(pickle.dumps(column))):
         assert same.to_dense().tolist() == expected
     assert not column.to_dense(0)[2, 0]
-    if not isinstance(fill, bytes):
-        (batch,) = DataLoader(BatchDataset(path, specs, batch_size=3, shuffle=False), None, num_workers=1)
-        assert batch["x"].to_dense().tolist() == expected
+
+
+@pytest.mark.parametrize(("values", "fill"), [([1, 2], -1), ([0.5, 1.5], -0.25)])
+def test_the_padding_value_comes_through_workers(tf, torch, tmp_path, values, fill):
+    from tfrecord_rs.torch import BatchDataset
+
+    records = [tfr.encode_example({"x": values}), tfr.encode_example({"x": values[:1]}), b""]
+    dtype = tf.int64 if isinstance(fill, int) else tf.float32
+    specs = {"x": tf.io.FixedLenSequenceFeature((), dtype, allow_missing=True, default_value=fill)}
+    dataset = BatchDataset(put(tmp_path / "f", records), specs, batch_size=3, shuffle=False)
+    (batch,) = torch.utils.data.DataLoader(dataset, None, num_workers=1)
+    assert batch["x"].to_dense().tolist() == tf.io.parse_example(records, specs)["x"].numpy().tolist()
 
 
 def test_a_padding_value_that_tensorflow_would_refuse(tf):

@@ -45,6 +45,7 @@ def test_a_workers_error_keeps_its_type_and_place(tmp_path):
             list(loader)
 
 
+@pytest.mark.filterwarnings("ignore:the epoch has no batches")
 @pytest.mark.parametrize("shuffle", ["full", "blocks", False])
 @pytest.mark.parametrize(("records", "ranks", "workers"), [(46, 1, 3), (46, 2, 4), (2, 1, 4), (0, 1, 2)])
 def test_workers_give_each_record_once_and_a_true_len(tmp_path, shuffle, records, ranks, workers):
