@@ -15,51 +15,6 @@ from ._training.samples import Numbers
 from ._write.outputs import Layout
 from .events._values import Kind
 
-__all__ = [
-    "IS_DEBUG_BUILD",
-    "VERSION",
-    "ArrowBatch",
-    "Catalog",
-    "Columns",
-    "Delivery",
-    "FileLock",
-    "ForeignArray",
-    "ForeignStream",
-    "Index",
-    "JsonLines",
-    "Reader",
-    "Schema",
-    "Selection",
-    "Writer",
-    "build_indexes",
-    "bytes_fetched",
-    "codec_name",
-    "count_cores",
-    "count_steps",
-    "decode_event",
-    "decode_records",
-    "deliver_as",
-    "detect_codec",
-    "encode_event",
-    "encode_example",
-    "encode_png",
-    "encode_record",
-    "export_schema",
-    "export_stream",
-    "image_info",
-    "masked_crc32c",
-    "message_fields",
-    "note_fork",
-    "parse_batch",
-    "parse_example",
-    "peek",
-    "printable",
-    "read_scalars",
-    "scan",
-    "start_event_file",
-    "writing_codec",
-]
-
 VERSION: str
 IS_DEBUG_BUILD: bool
 

@@ -9,14 +9,12 @@ use pyo3::types::{PyRange, PyRangeMethods};
 
 use super::delivery::decode_one;
 use super::index::Index;
-use super::inputs::{OptionsArg, ShardArg, shards};
 use super::schema::Schema;
 use super::values::bytes;
 use crate::example::decode::Padded;
 use crate::index::Offsets;
-use crate::read::ReadOptions;
-use crate::read::{self, Decoded, Gathering, JobSpec, Pipeline};
-use crate::shuffle::{Assignment, Batching, Epoch, EpochPart, Shuffle, Stretches};
+use crate::read::{self, Decoded, Gathering, JobSpec, Pipeline, ReadOptions, Shard};
+use crate::shuffle::{Assignment, Batching, Epoch, Stretches};
 
 #[pyclass(frozen, module = "tfrecord_rs._native")]
 pub(super) struct Catalog {
@@ -28,16 +26,16 @@ pub(super) struct Catalog {
 impl Catalog {
     #[new]
     fn new(
-        files: Vec<ShardArg>,
+        files: Vec<Shard>,
         sizes: Vec<u64>,
         counts: Vec<u64>,
         is_listed: bool,
-        options: OptionsArg,
+        options: ReadOptions,
     ) -> PyResult<Self> {
-        let entries = shards(files).into_iter().zip(sizes).zip(counts);
+        let entries = files.into_iter().zip(sizes).zip(counts);
         let catalog =
             read::Catalog::new(entries.map(|((shard, size), count)| (shard, size, count)), is_listed);
-        Ok(Self { shards: Arc::new(catalog), options: options.convert()? })
+        Ok(Self { shards: Arc::new(catalog), options })
     }
 
     /// Gives shards their indexes, and returns where another process may find them in memory.
@@ -105,13 +103,13 @@ impl Catalog {
     pub(super) fn pipeline(
         &self,
         selection: &Selection,
-        epoch: Option<EpochArg>,
+        epoch: Option<Epoch>,
         options: &ReadOptions,
         spec: JobSpec<Decoded>,
     ) -> crate::Result<(Pipeline<Decoded>, u64)> {
-        let window_bytes = epoch.as_ref().map_or(0, |epoch| epoch.shuffle_bytes);
+        let window_bytes = epoch.as_ref().map_or(0, |epoch| epoch.window_bytes);
         let assignment = match epoch {
-            Some(epoch) => epoch.convert().assignment(&selection.records, &self.shards.outlines())?,
+            Some(epoch) => epoch.assignment(&selection.records, &self.shards.outlines())?,
             None => Assignment::listed(Arc::clone(&selection.records)),
         };
         let (catalog, batches) = (Arc::clone(&self.shards), assignment.batches);
@@ -129,41 +127,6 @@ pub(super) struct Selection {
     records: Arc<Stretches>,
     #[pyo3(get)]
     shards: Vec<usize>,
-}
-
-#[derive(FromPyObject)]
-pub(super) struct EpochArg {
-    shuffle: String,
-    shuffle_bytes: u64,
-    seed: u64,
-    number: u64,
-    parts: Vec<(u64, u64, u64, bool, u64)>,
-    rank: u64,
-    worker: u64,
-}
-
-impl EpochArg {
-    fn convert(self) -> Epoch {
-        let part = |(ranks, workers, batch_size, drop_remainder, steps)| EpochPart {
-            ranks,
-            workers,
-            batch_size,
-            drop_remainder,
-            steps,
-        };
-        Epoch {
-            shuffle: match &*self.shuffle {
-                "full" => Shuffle::Full,
-                "blocks" => Shuffle::Blocks { window_bytes: self.shuffle_bytes },
-                _ => Shuffle::None,
-            },
-            seed: self.seed,
-            number: self.number,
-            parts: self.parts.into_iter().map(part).collect(),
-            rank: self.rank,
-            worker: self.worker,
-        }
-    }
 }
 
 /// The batches that each rank gets in a whole epoch.

@@ -9,7 +9,6 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use super::errors::damage_fields;
-use super::inputs::{OptionsArg, ShardArg, shards};
 use super::polling::run_to_end;
 use super::values::{bytes, copied, list, objects, text};
 use crate::event::scalars::ScalarColumns;
@@ -19,22 +18,22 @@ use crate::event::{
 };
 use crate::example::filling::Filling;
 use crate::memory;
-use crate::read::{Pipeline, ScalarLog};
+use crate::read::{Keep, Pipeline, ReadOptions, ScalarLog, Shard};
 
 /// Returns the tags' names, and columns of run, tag, step, time and value. `runs` has each file's.
 ///
 /// `judge` gets each fault as its file, whether it was skipped, and the fields of a `Damage`, and may raise.
 #[pyfunction]
 pub(super) fn read_scalars<'py>(
-    files: Vec<ShardArg>,
+    files: Vec<Shard>,
     runs: Vec<u32>,
     tags: Option<HashSet<String>>,
-    options: OptionsArg,
+    options: ReadOptions,
     supplier: &Bound<'py, PyAny>,
     judge: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = supplier.py();
-    let mut pipeline = Pipeline::new(shards(files), &options.convert()?, ScalarLog::job_spec(tags), None)?;
+    let mut pipeline = Pipeline::streaming(files, &options, Keep::Payloads, ScalarLog::job_spec(tags), None)?;
     let mut log = ScalarLog { run_of_file: runs, ..ScalarLog::default() };
     run_to_end(&mut pipeline, &mut log, supplier, |log, _| {
         log.faults.drain(..).try_for_each(|(file, was_skipped, damage)| {

@@ -1,53 +1,76 @@
 //! What to read and how, as the package hands it over once it has checked it.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use pyo3::intern;
 use pyo3::prelude::*;
 
-use crate::read::Shard;
-use crate::read::{OnError, ReadOptions};
+use crate::read::{OnError, ReadOptions, Shard};
+use crate::shuffle::{Epoch, EpochPart, Shuffle};
 
-#[derive(FromPyObject)]
-pub(super) struct ShardArg {
-    name: PathBuf,
-    is_local: bool,
-    is_live: bool,
-}
-
-pub(super) fn shards(arguments: Vec<ShardArg>) -> Vec<Shard> {
-    let convert = |shard: ShardArg| {
-        if shard.is_local { Shard::local(shard.name) } else { Shard::supplied(shard.name, shard.is_live) }
+macro_rules! field {
+    ($object:ident.$name:ident) => {
+        $object.getattr(intern!($object.py(), stringify!($name)))?.extract()?
     };
-    arguments.into_iter().map(convert).collect()
 }
 
-#[derive(FromPyObject)]
-pub(super) struct OptionsArg {
-    compression: Option<String>,
-    threads: Option<NonZeroUsize>,
-    ordered: bool,
-    interleave: NonZeroUsize,
-    verify: bool,
-    on_error: String,
-    max_errors: Option<u64>,
-    byte_offsets: Vec<u64>,
-    max_record_size: u64,
-    buffer_size: Option<NonZeroUsize>,
+impl FromPyObject<'_, '_> for Shard {
+    type Error = PyErr;
+
+    fn extract(shard: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let name: PathBuf = field!(shard.name);
+        Ok(if field!(shard.is_local) {
+            Self::local(name)
+        } else {
+            Self::supplied(name, field!(shard.is_live))
+        })
+    }
 }
 
-impl OptionsArg {
-    pub(super) fn convert(self) -> PyResult<ReadOptions> {
-        Ok(ReadOptions::new()
-            .compression(self.compression.map(|name| name.parse()).transpose()?)
-            .threads(self.threads)
-            .ordered(self.ordered)
-            .interleave(self.interleave)
-            .verify(self.verify)
-            .on_error(if self.on_error == "skip" { OnError::Skip } else { OnError::Raise })
-            .max_errors(self.max_errors)
-            .byte_offsets(self.byte_offsets)
-            .max_record_size(self.max_record_size)
-            .buffer_size(self.buffer_size))
+impl FromPyObject<'_, '_> for ReadOptions {
+    type Error = PyErr;
+
+    fn extract(options: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (codec, on_error): (Option<String>, String) =
+            (field!(options.compression), field!(options.on_error));
+        Ok(Self::new()
+            .compression(codec.map(|name| name.parse()).transpose()?)
+            .threads(field!(options.threads))
+            .ordered(field!(options.ordered))
+            .interleave(field!(options.interleave))
+            .verify(field!(options.verify))
+            .on_error(if on_error == "skip" { OnError::Skip } else { OnError::Raise })
+            .max_errors(field!(options.max_errors))
+            .byte_offsets(field!(options.byte_offsets))
+            .max_record_size(field!(options.max_record_size))
+            .buffer_size(field!(options.buffer_size)))
+    }
+}
+
+impl FromPyObject<'_, '_> for Epoch {
+    type Error = PyErr;
+
+    fn extract(epoch: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (shuffle, parts): (String, Vec<_>) = (field!(epoch.shuffle), field!(epoch.parts));
+        let part = |(ranks, workers, batch_size, drop_remainder, steps)| EpochPart {
+            ranks,
+            workers,
+            batch_size,
+            drop_remainder,
+            steps,
+        };
+        Ok(Self {
+            shuffle: match &*shuffle {
+                "full" => Shuffle::Full,
+                "blocks" => Shuffle::Blocks,
+                _ => Shuffle::None,
+            },
+            window_bytes: field!(epoch.shuffle_bytes),
+            seed: field!(epoch.seed),
+            number: field!(epoch.number),
+            parts: parts.into_iter().map(part).collect(),
+            rank: field!(epoch.rank),
+            worker: field!(epoch.worker),
+        })
     }
 }

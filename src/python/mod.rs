@@ -46,6 +46,8 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        // The module is private, so it exports nothing.
+        pyo3::types::PyAnyMethods::delattr(module.as_any(), "__all__")?;
         super::reserve::set_aside()?;
         super::values::load_numpy(module.py())
     }

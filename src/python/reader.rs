@@ -7,16 +7,16 @@ use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::catalog::{Catalog, EpochArg, Selection};
+use super::catalog::{Catalog, Selection};
 use super::delivery::Delivery;
 use super::errors::damage_fields;
 use super::guard::Guarded;
-use super::inputs::{OptionsArg, ShardArg, shards};
 use super::polling::{PATIENCE, fetch};
 use super::values::bytes;
 use crate::error::{Damage, Error};
 use crate::position::Position;
-use crate::read::{Cursor, Decoded, JobSpec, Pipeline, Poll, Request};
+use crate::read::{Cursor, Decoded, JobSpec, Keep, Pipeline, Poll, ReadOptions, Request, Shard};
+use crate::shuffle::Epoch;
 
 /// Slots as (file, record, offset), the turn, the next file, and the errors skipped.
 type CursorFields = (Vec<(usize, u64, u64)>, usize, usize, u64);
@@ -61,6 +61,10 @@ enum Action<'py> {
 }
 
 impl ReaderState {
+    fn new(pipeline: Pipeline<Decoded>, delivery: Option<Py<Delivery>>) -> Self {
+        Self { pipeline: Some(Box::new(pipeline)), delivery, ..Self::default() }
+    }
+
     fn stop(&mut self) {
         if let Some(pipeline) = self.pipeline.take() {
             self.last_cursor = pipeline.cursor();
@@ -99,11 +103,9 @@ impl ReaderState {
             };
             match poll {
                 Poll::Ready | Poll::Pending => {}
+                Poll::Failed(_, damage) if !pipeline.damage.is_empty() => self.error = Some(damage.error),
                 Poll::Failed(_, Damage { error, .. }) | Poll::Aborted(error) => {
-                    match pipeline.damage.is_empty() {
-                        true => return Action::Raise(Ok(error)),
-                        false => self.error = Some(error),
-                    }
+                    return Action::Raise(Ok(error));
                 }
                 Poll::Hungry(request) => return Action::Fetch(request),
                 Poll::End => return Action::End,
@@ -204,21 +206,17 @@ impl Reader {
     fn _start(
         &self,
         py: Python<'_>,
-        files: Vec<ShardArg>,
-        options: OptionsArg,
+        files: Vec<Shard>,
+        options: ReadOptions,
         cursor: Option<CursorFields>,
     ) -> PyResult<()> {
         let cursor = cursor.map(|(slots, turn, next_file, errors)| {
             let slots = slots.into_iter().map(|(file, record, offset)| (file, Position { record, offset }));
             Cursor { slots: slots.collect(), turn, next_file, errors }
         });
-        let pipeline = Pipeline::new(shards(files), &options.convert()?, JobSpec::RAW, cursor)?;
+        let pipeline = Pipeline::streaming(files, &options, Keep::Payloads, JobSpec::RAW, cursor)?;
         let mut state = self.0.lock(py)?;
-        *state = ReaderState {
-            pipeline: Some(Box::new(pipeline)),
-            delivery: state.delivery.take(),
-            ..ReaderState::default()
-        };
+        *state = ReaderState::new(pipeline, state.delivery.take());
         Ok(())
     }
 
@@ -228,15 +226,14 @@ impl Reader {
         py: Python<'_>,
         catalog: &Catalog,
         selection: &Selection,
-        epoch: Option<EpochArg>,
-        options: OptionsArg,
+        epoch: Option<Epoch>,
+        options: ReadOptions,
         delivery: Py<Delivery>,
     ) -> PyResult<u64> {
-        let (options, spec, takes_long) = (options.convert()?, delivery.get().spec.clone(), epoch.is_some());
+        let (spec, takes_long) = (delivery.get().spec.clone(), epoch.is_some());
         let start = || catalog.pipeline(selection, epoch, &options, spec);
         let (pipeline, batches) = if takes_long { py.detach(start) } else { start() }?;
-        let pipeline = Some(Box::new(pipeline));
-        *self.0.lock(py)? = ReaderState { pipeline, delivery: Some(delivery), ..ReaderState::default() };
+        *self.0.lock(py)? = ReaderState::new(pipeline, Some(delivery));
         Ok(batches)
     }
 
@@ -261,11 +258,8 @@ impl Reader {
 
     fn _cursor(&self, py: Python<'_>) -> PyResult<Option<CursorFields>> {
         let state = self.0.lock(py)?;
-        let cursor = state
-            .pipeline
-            .as_ref()
-            .and_then(|pipeline| pipeline.cursor())
-            .or_else(|| state.last_cursor.clone());
+        let cursor =
+            state.pipeline.as_deref().and_then(Pipeline::cursor).or_else(|| state.last_cursor.clone());
         Ok(cursor.map(|Cursor { slots, turn, next_file, errors }| {
             (
                 slots.into_iter().map(|(file, at)| (file, at.record, at.offset)).collect(),

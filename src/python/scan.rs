@@ -3,20 +3,19 @@
 use pyo3::prelude::*;
 
 use super::errors::damage_fields;
-use super::inputs::{OptionsArg, ShardArg, shards};
 use super::polling::run_to_end;
 use super::values::{bytes, list};
 use crate::codec::Codec;
 use crate::index::{Draft, Identity};
-use crate::read::{FileReport, Scan};
+use crate::read::{FileReport, ReadOptions, Scan, Shard};
 
 type FileFields<'py> = (u64, u64, Option<&'static str>, Bound<'py, PyAny>);
 
 /// Returns each file's records, bytes, codec and damage. `progress` gets the stored bytes read so far.
 #[pyfunction]
 pub(super) fn scan<'py>(
-    files: Vec<ShardArg>,
-    options: OptionsArg,
+    files: Vec<Shard>,
+    options: ReadOptions,
     supplier: &Bound<'py, PyAny>,
     progress: &Bound<'py, PyAny>,
 ) -> PyResult<Vec<FileFields<'py>>> {
@@ -31,9 +30,9 @@ pub(super) fn scan<'py>(
 /// Returns each file's index, or else its first fault. Without identities the format is DALI's.
 #[pyfunction]
 pub(super) fn build_indexes<'py>(
-    files: Vec<ShardArg>,
+    files: Vec<Shard>,
     identities: Option<Vec<(u64, u64, u64)>>,
-    options: OptionsArg,
+    options: ReadOptions,
     supplier: &Bound<'py, PyAny>,
     progress: &Bound<'py, PyAny>,
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
@@ -55,13 +54,13 @@ pub(super) fn build_indexes<'py>(
 }
 
 fn run(
-    files: Vec<ShardArg>,
-    options: OptionsArg,
+    files: Vec<Shard>,
+    options: ReadOptions,
     is_indexing: bool,
     supplier: &Bound<'_, PyAny>,
     progress: &Bound<'_, PyAny>,
 ) -> PyResult<(Vec<FileReport>, Vec<Draft>)> {
-    let (mut pipeline, mut scan) = Scan::start(shards(files), &options.convert()?, is_indexing)?;
+    let (mut pipeline, mut scan) = Scan::start(files, &options, is_indexing)?;
     run_to_end(&mut pipeline, &mut scan, supplier, |_, done| progress.call1((done,)).map(drop))?;
     Ok(scan.finish(&pipeline))
 }

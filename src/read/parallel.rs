@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::batch::JobSpec;
 use super::options::ReadOptions;
 use super::pipeline::{Pipeline, Poll};
-use super::shard::Shard;
+use super::shard::{Keep, Shard};
 use super::stream::Cursor;
 use crate::error::{Damage, Result};
 use crate::memory;
@@ -33,7 +33,8 @@ pub struct ParallelReader(Pipeline<()>);
 impl ParallelReader {
     /// Prepares to read `paths` in order. A file is opened only when it is needed.
     pub fn open(paths: impl IntoIterator<Item: Into<PathBuf>>, options: &ReadOptions) -> Result<Self> {
-        Pipeline::new(paths.into_iter().map(Shard::local).collect(), options, JobSpec::RAW, None).map(Self)
+        let shards = paths.into_iter().map(Shard::local).collect();
+        Pipeline::streaming(shards, options, Keep::Payloads, JobSpec::RAW, None).map(Self)
     }
 
     /// Goes on from the [cursor](Self::cursor) of a reader with the same paths and options.
@@ -42,8 +43,8 @@ impl ParallelReader {
         options: &ReadOptions,
         cursor: Cursor,
     ) -> Result<Self> {
-        Pipeline::new(paths.into_iter().map(Shard::local).collect(), options, JobSpec::RAW, Some(cursor))
-            .map(Self)
+        let shards = paths.into_iter().map(Shard::local).collect();
+        Pipeline::streaming(shards, options, Keep::Payloads, JobSpec::RAW, Some(cursor)).map(Self)
     }
 
     /// The next record, borrowed from the reader's buffer, or `None` at the end.

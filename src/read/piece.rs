@@ -7,20 +7,11 @@ use crate::position::Position;
 /// The next thing that a reader comes to.
 pub(crate) enum Piece {
     Records(Run),
-    /// Damage that is passed over, until it is reported, and where the shard goes on, if it does.
-    Skipped {
-        shard: usize,
-        damage: Option<Damage>,
-        resume: Option<Position>,
-    },
-    /// A fault that is returned to the caller and ends the shard.
-    Failed {
-        shard: usize,
-        damage: Damage,
-    },
-    ShardEnd {
-        shard: usize,
-    },
+    /// A shard, its damage until that is reported, and where the shard goes on, if it does.
+    Skipped(usize, Option<Damage>, Option<Position>),
+    /// A fault that is returned to the caller and ends this shard.
+    Failed(usize, Damage),
+    ShardEnd(usize),
     /// The end of a batch that the order itself has measured out.
     BatchEnd,
     /// A fault that ends all reading.

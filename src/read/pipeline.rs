@@ -50,19 +50,10 @@ pub(crate) struct Pipeline<T: Send + 'static> {
 
 impl<T: Send + 'static> Pipeline<T> {
     /// Starts at `cursor`, or else at the beginning. Nothing is read until the first poll.
-    pub(crate) fn new(
+    pub(crate) fn streaming(
         shards: Vec<Shard>,
         options: &ReadOptions,
-        spec: JobSpec<T>,
-        cursor: Option<Cursor>,
-    ) -> Result<Self> {
-        Self::keeping(Keep::Payloads, shards, options, spec, cursor)
-    }
-
-    pub(super) fn keeping(
         keep: Keep,
-        shards: Vec<Shard>,
-        options: &ReadOptions,
         spec: JobSpec<T>,
         cursor: Option<Cursor>,
     ) -> Result<Self> {
@@ -225,7 +216,7 @@ impl<T: Send + 'static> Pipeline<T> {
         }
         // The damage inside a batch is known before the batch is handed out.
         for piece in &mut self.current {
-            if let Piece::Skipped { shard, damage, .. } = piece {
+            if let Piece::Skipped(shard, damage, _) = piece {
                 self.damage.extend(damage.take().map(|damage| (*shard, damage)));
             }
         }
@@ -268,8 +259,8 @@ impl<T: Send + 'static> Pipeline<T> {
     fn settle(&mut self) -> Option<Poll> {
         while self.current.front()?.run().is_none_or(Run::is_empty) {
             match self.current.pop_front()? {
-                Piece::Failed { shard, damage } => {
-                    self.current.push_front(Piece::ShardEnd { shard });
+                Piece::Failed(shard, damage) => {
+                    self.current.push_front(Piece::ShardEnd(shard));
                     // A cursor saved now stays at a failure that may pass, so a restart loses nothing.
                     if !damage.error.may_pass() {
                         self.retire_front();
@@ -293,7 +284,7 @@ impl<T: Send + 'static> Pipeline<T> {
         if let Some(bookmark) = &mut self.delivered {
             bookmark.advance(&piece);
         }
-        if let Piece::Skipped { shard, damage: Some(damage), .. } = piece {
+        if let Piece::Skipped(shard, Some(damage), _) = piece {
             self.damage.push_back((shard, damage));
         }
     }

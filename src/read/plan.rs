@@ -48,10 +48,8 @@ impl<T> ReadPlan<T> {
         match job.or_else(|| self.jobs.pop()) {
             Some((job, output)) => Some(Arrival::Job(job, output)),
             None if self.jobs.is_finished() => Some(Arrival::End),
-            None => self
-                .order
-                .request(if stalled { Caller::Stalled } else { Caller::Waiting })
-                .map(Arrival::Hungry),
+            None if stalled => self.order.request(Caller::Stalled).map(Arrival::Hungry),
+            None => self.order.request(Caller::Waiting).map(Arrival::Hungry),
         }
     }
 

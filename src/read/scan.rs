@@ -54,7 +54,7 @@ impl Scan {
         // Which damage exceeds `max_errors` must not depend on timing.
         let options = options.clone().ordered(options.max_errors.is_some());
         let keep = if is_indexing { Keep::Index } else { Keep::Counts };
-        Ok((Pipeline::keeping(keep, shards, &options, JobSpec::RAW, None)?, Self { reports, drafts }))
+        Ok((Pipeline::streaming(shards, &options, keep, JobSpec::RAW, None)?, Self { reports, drafts }))
     }
 
     pub(crate) fn finish(mut self, pipeline: &Pipeline<()>) -> (Vec<FileReport>, Vec<Draft>) {

@@ -24,7 +24,7 @@ pub(crate) use stretches::Stretches;
 pub(crate) enum Shuffle {
     None,
     Full,
-    Blocks { window_bytes: u64 },
+    Blocks,
 }
 
 /// A part of an epoch that ran with one set of ranks.
@@ -40,6 +40,8 @@ pub(crate) struct EpochPart {
 
 pub(crate) struct Epoch {
     pub shuffle: Shuffle,
+    /// The memory for records that are read before their turn. Only the order of blocks depends on it.
+    pub window_bytes: u64,
     pub seed: u64,
     pub number: u64,
     /// The last is the one that goes on.
@@ -96,8 +98,8 @@ impl Epoch {
         let key = derive(derive(self.seed, 0), self.number);
         let mut left = selection.len();
         let mut order = match self.shuffle {
-            Shuffle::Blocks { window_bytes } => {
-                Arrangement::Mixed(Blocks::new(selection, shards, window_bytes, key)?, (0..left).into())
+            Shuffle::Blocks => {
+                Arrangement::Mixed(Blocks::new(selection, shards, self.window_bytes, key)?, (0..left).into())
             }
             shuffle => Arrangement::Stepped(Sequence {
                 selection: Arc::clone(selection),

@@ -59,13 +59,8 @@ class OrderOptions(NamedTuple):
             raise InvalidArgumentsError(f'shuffle must be True, False, "full" or "blocks", not {shuffle!r}')
         if not isinstance(seed, SupportsIndex):
             raise InvalidArgumentsError(f"seed must be an integer, the same on every rank, not {seed!r}")
-        batch_size, shuffle_bytes = (
-            integer("batch_size", batch_size, 1),
-            integer("shuffle_bytes", shuffle_bytes, 1),
-        )
-        return OrderOptions(
-            batch_size, shuffle, operator.index(seed) % 2**64, bool(drop_remainder), shuffle_bytes
-        )
+        size, window = integer("batch_size", batch_size, 1), integer("shuffle_bytes", shuffle_bytes, 1)
+        return OrderOptions(size, shuffle, operator.index(seed) % 2**64, bool(drop_remainder), window)
 
 
 class Sampler:
@@ -108,17 +103,11 @@ class Sampler:
                 f"the state is that of worker {position.worker} of {divided}",
                 hint=f"resume it through a StatefulDataLoader with num_workers={divided}",
             )
-        part, parts = (
-            EpochPart(consumer.world_size, consumer.workers, self._batch_size, self._drop_remainder, 0),
-            position.parts,
-        )
-        if parts and parts[-1]._replace(steps=0) == part:
+        last = EpochPart(consumer.world_size, consumer.workers, self._batch_size, self._drop_remainder, 0)
+        if position.parts and position.parts[-1]._replace(steps=0) == last:
             return position
-        return Position(
-            position.epoch,
-            (*(part for part in parts if part.steps or part.workers > 1), part),
-            consumer.worker,
-        )
+        earlier = (part for part in position.parts if part.steps or part.workers > 1)
+        return Position(position.epoch, (*earlier, last), consumer.worker)
 
     def gather(
         self, position: Position, consumer: Consumer, delivery: _native.Delivery, threads: int | None

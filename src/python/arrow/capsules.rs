@@ -26,7 +26,7 @@ pub(super) fn failed(error: ArrowError) -> PyErr {
 
 /// One Arrow record batch, which pyarrow, Polars and others take as it is.
 #[pyclass(frozen, module = "tfrecord_rs._native")]
-pub(in crate::python) struct ArrowBatch(pub RecordBatch);
+pub(crate) struct ArrowBatch(pub RecordBatch);
 
 #[pymethods]
 impl ArrowBatch {
@@ -52,10 +52,7 @@ fn schema_capsule<'py>(py: Python<'py>, schema: &SchemaRef) -> PyResult<Bound<'p
 }
 
 #[pyfunction]
-pub(in crate::python) fn export_schema<'py>(
-    py: Python<'py>,
-    schema: &Schema,
-) -> PyResult<Bound<'py, PyCapsule>> {
+pub(crate) fn export_schema<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Bound<'py, PyCapsule>> {
     schema_capsule(py, &schema_of(&schema.compiled)?)
 }
 
@@ -63,7 +60,7 @@ pub(in crate::python) fn export_schema<'py>(
 ///
 /// The consumer may call from any thread. A C stream carries only the text of an exception.
 #[pyfunction]
-pub(in crate::python) fn export_stream<'py>(
+pub(crate) fn export_stream<'py>(
     py: Python<'py>,
     schema: &Schema,
     next_batch: Py<PyAny>,

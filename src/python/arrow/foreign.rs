@@ -15,7 +15,7 @@ use super::capsules::failed;
 
 /// One array or batch of another library's.
 #[pyclass(frozen, module = "tfrecord_rs._native")]
-pub(in crate::python) struct ForeignArray {
+pub(crate) struct ForeignArray {
     pub field: Field,
     pub array: ArrayRef,
 }
@@ -81,7 +81,7 @@ unsafe fn forget_null_buffers(array: *mut ArrayHead, schema: &FFI_ArrowSchema) {
 
 /// The arrays or batches of an object with `__arrow_c_stream__`.
 #[pyclass(frozen, module = "tfrecord_rs._native")]
-pub(in crate::python) struct ForeignStream(Mutex<FFI_ArrowArrayStream>);
+pub(crate) struct ForeignStream(Mutex<FFI_ArrowArrayStream>);
 
 impl Drop for ForeignStream {
     /// The producer may wait for threads of its own, which may be waiting for the GIL.

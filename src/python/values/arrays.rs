@@ -26,7 +26,7 @@ fn descriptor(py: Python<'_>, dtype: DType) -> PyResult<&Bound<'_, PyArrayDescr>
 }
 
 /// Loads NumPy's C interface. Done on first use instead, a Ctrl-C at that moment would be a panic.
-pub(in crate::python) fn load_numpy(py: Python<'_>) -> PyResult<()> {
+pub(crate) fn load_numpy(py: Python<'_>) -> PyResult<()> {
     py.import("numpy")?;
     descriptor(py, DType::Bool).map(drop)
 }
@@ -83,7 +83,7 @@ unsafe fn array_of<'py>(
 
 /// An array with its own copy of `bytes`.
 #[inline]
-pub(in crate::python) fn copied<'py>(
+pub(crate) fn copied<'py>(
     py: Python<'py>,
     dtype: DType,
     shape: &[usize],
@@ -131,7 +131,7 @@ pub(super) fn scalar<'py>(py: Python<'py>, dtype: DType, bytes: &[u8]) -> PyResu
     }
 }
 
-pub(in crate::python) fn objects<'py>(
+pub(crate) fn objects<'py>(
     py: Python<'py>,
     shape: &[usize],
     objects: impl Iterator<Item = PyResult<Bound<'py, PyAny>>>,
@@ -155,7 +155,7 @@ pub(in crate::python) fn objects<'py>(
 ///
 /// It is borrowed as NumPy's own functions borrow it when they release the GIL. If another thread
 /// writes to the array meanwhile, old or new values are read.
-pub(in crate::python) struct ArrayView {
+pub(crate) struct ArrayView {
     pub dtype: DType,
     pub shape: Vec<usize>,
     data: *const u8,
@@ -170,7 +170,7 @@ unsafe impl Sync for ArrayView {}
 
 impl ArrayView {
     /// `None` for anything else, and for subclasses, which may hide a mask.
-    pub(in crate::python) fn of(value: &Bound<'_, PyAny>) -> Option<Self> {
+    pub(crate) fn of(value: &Bound<'_, PyAny>) -> Option<Self> {
         let array = value.cast_exact::<PyUntypedArray>().ok().filter(|array| array.is_c_contiguous())?;
         let descriptor = array.dtype();
         let initial = match descriptor.kind() {

@@ -8,14 +8,14 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMemoryView, PyString};
 
 #[inline]
-pub(in crate::python) fn dict(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
+pub(crate) fn dict(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
     // SAFETY: Python returns a new reference to a dict, or null with an exception.
     unsafe { Ok(Bound::from_owned_ptr_or_err(py, pyo3::ffi::PyDict_New())?.cast_into_unchecked()) }
 }
 
 /// A list of items, up to the first error.
 #[inline]
-pub(in crate::python) fn list<'py, T: IntoPyObject<'py>>(
+pub(crate) fn list<'py, T: IntoPyObject<'py>>(
     py: Python<'py>,
     items: impl IntoIterator<Item = PyResult<T>>,
 ) -> PyResult<Bound<'py, PyAny>> {
@@ -27,12 +27,12 @@ pub(in crate::python) fn list<'py, T: IntoPyObject<'py>>(
 }
 
 #[inline]
-pub(in crate::python) fn text<'py>(py: Python<'py>, text: &str) -> PyResult<Bound<'py, PyString>> {
+pub(crate) fn text<'py>(py: Python<'py>, text: &str) -> PyResult<Bound<'py, PyString>> {
     PyString::from_bytes(py, text.as_bytes())
 }
 
 #[inline]
-pub(in crate::python) fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+pub(crate) fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
     // SAFETY: Python copies the slice, and returns a new reference or null with an exception.
     unsafe {
         let object = pyo3::ffi::PyBytes_FromStringAndSize(bytes.as_ptr().cast(), bytes.len().cast_signed());
@@ -55,7 +55,7 @@ pub(super) fn bytes_past_cache<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<B
 
 /// Any bytes-like object as `bytes`. Others are copied, since they could change while being read.
 #[inline]
-pub(in crate::python) fn as_bytes<'py>(data: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+pub(crate) fn as_bytes<'py>(data: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
     if let Ok(bytes) = data.cast::<PyBytes>() {
         return Ok(bytes.clone());
     }

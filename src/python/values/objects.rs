@@ -49,7 +49,7 @@ impl From<NoMemory> for Rejection {
 }
 
 /// Unless the spec or `is_list` says otherwise, lists of lists are feature lists.
-pub(in crate::python) fn column_of(
+pub(crate) fn column_of(
     table: &TableBuilder,
     name: &str,
     rows: &[Bound<'_, PyAny>],

@@ -19,7 +19,7 @@ const BEYOND_CACHE: usize = 4 << 20;
 const LARGE_VALUE: usize = 16 << 10;
 
 /// A whole batch. Its numbers are handed over without a copy, and go to `spares` afterwards.
-pub(in crate::python) fn batch_dict<'py>(
+pub(crate) fn batch_dict<'py>(
     py: Python<'py>,
     schema: &Schema,
     columns: Vec<Column<'_>>,
@@ -44,7 +44,7 @@ pub(in crate::python) fn batch_dict<'py>(
 }
 
 /// One record of a batch. Its values are copied, so that keeping them does not keep the batch.
-pub(in crate::python) fn record_dict<'py>(
+pub(crate) fn record_dict<'py>(
     py: Python<'py>,
     schema: &Schema,
     columns: &[Column<'_>],

@@ -19,7 +19,7 @@ const LONGEST_KEY: usize = 1 << 10;
 
 /// Reuses the keys of earlier dicts, which saves making and hashing each.
 #[derive(Default)]
-pub(in crate::python) struct KeyCache {
+pub(crate) struct KeyCache {
     keys: Vec<(Box<str>, Py<PyString>)>,
     places: HashMap<Box<str>, usize>,
     is_disabled: bool,
@@ -27,7 +27,7 @@ pub(in crate::python) struct KeyCache {
 
 impl KeyCache {
     /// For a single record, where remembering keys would only cost.
-    pub(in crate::python) fn disabled() -> Self {
+    pub(crate) fn disabled() -> Self {
         Self { is_disabled: true, ..Self::default() }
     }
 
@@ -53,7 +53,7 @@ impl KeyCache {
     }
 }
 
-pub(in crate::python) fn untyped_dict<'py>(
+pub(crate) fn untyped_dict<'py>(
     py: Python<'py>,
     records: &Untyped<'_>,
     row: usize,

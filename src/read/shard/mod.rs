@@ -6,7 +6,8 @@ mod lanes;
 mod source;
 mod throttle;
 
-pub(super) use context::{Context, Keep, Notes};
+pub(crate) use context::Keep;
+pub(super) use context::{Context, Notes};
 pub(super) use lane::{Lane, Unit};
 pub(crate) use lanes::Request;
 pub(super) use lanes::{Caller, LaneDone, LaneTask, Lanes};

@@ -65,12 +65,12 @@ impl Bookmark {
     pub(crate) fn advance(&mut self, piece: &Piece) {
         let (shard, resume) = match piece {
             Piece::Records(run) => (run.shard(), Some(run.position(run.len()))),
-            Piece::Skipped { shard, resume, .. } => (*shard, *resume),
-            Piece::Failed { shard, .. } | Piece::ShardEnd { shard } => (*shard, None),
+            Piece::Skipped(shard, _, resume) => (*shard, *resume),
+            Piece::Failed(shard, _) | Piece::ShardEnd(shard) => (*shard, None),
             Piece::BatchEnd | Piece::Aborted(_) => return,
         };
         let (slot, cursor) = (self.slot_of(shard), &mut self.cursor);
-        cursor.errors += u64::from(matches!(piece, Piece::Skipped { .. }));
+        cursor.errors += u64::from(matches!(piece, Piece::Skipped(..)));
         cursor.turn = if let Some(resume) = resume {
             cursor.slots[slot].1 = resume;
             slot + usize::from(piece.run().is_some())

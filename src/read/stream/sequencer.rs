@@ -71,10 +71,10 @@ impl Sequencer {
         let piece = match found.expect("the lane is ready") {
             Found::Records(run) => Piece::Records(run),
             Found::Fault(damage, resume) => self.judge(lane, damage, resume),
-            Found::End => Piece::ShardEnd { shard: lane.number },
+            Found::End => Piece::ShardEnd(lane.number),
         };
         self.bookmark.advance(&piece);
-        if !matches!(piece, Piece::Records(_) | Piece::Skipped { resume: Some(_), .. }) {
+        if !matches!(piece, Piece::Records(_) | Piece::Skipped(.., Some(_))) {
             let Lane { number, codec, .. } = self.lanes.open.remove(index);
             self.context.notes().codecs.extend(codec.map(|codec| (number, codec)));
             self.open_ahead();
@@ -97,11 +97,7 @@ impl Sequencer {
             let rest = lane.size.zip(damage.error.offset()).map(|(size, offset)| size.saturating_sub(offset));
             damage.length = rest.or(damage.length.filter(|_| resume.is_none()));
         }
-        if skips {
-            Piece::Skipped { shard, damage: Some(damage), resume }
-        } else {
-            Piece::Failed { shard, damage }
-        }
+        if skips { Piece::Skipped(shard, Some(damage), resume) } else { Piece::Failed(shard, damage) }
     }
 
     fn open_ahead(&mut self) {
