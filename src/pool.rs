@@ -311,3 +311,6 @@ impl<T> InOrder<T> {
         self.slots.clear();
     }
 }
+
+#[cfg(test)]
+mod tests;

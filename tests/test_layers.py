@@ -37,7 +37,7 @@ def python_imports(module, file):
 
 def edges(root, suffix, imports):
     """For each import, the two modules of one folder that it runs between."""
-    files = {module_of(root, file): file for file in root.rglob("*" + suffix)}
+    files = {module_of(root, file): file for file in root.rglob("*" + suffix) if file.stem != "tests"}
     for module, file in files.items():
         for target in imports(module, file):
             depth = next(

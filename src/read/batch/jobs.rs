@@ -145,7 +145,7 @@ impl<T> Jobs<T> {
                     return self.seal();
                 }
             };
-            let has_failed = matches!(piece, Piece::Failed { .. } | Piece::Aborted(_));
+            let has_failed = matches!(piece, Piece::Failed(..) | Piece::Aborted(_));
             if self.open.records > 0 && (has_failed || (is_loose && piece.run().is_none())) {
                 self.seal();
             }

@@ -3,6 +3,8 @@
 #[cfg(feature = "python")]
 mod decode;
 mod jobs;
+#[cfg(test)]
+mod tests;
 
 #[cfg(feature = "python")]
 pub(crate) use decode::{DecodeStep, Decoded};
