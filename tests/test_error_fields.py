@@ -79,7 +79,7 @@ def test_reason_and_hint(call, place, reason, hint):
 def test_a_subclass_with_a_message_of_its_own_is_placed(tmp_path):
     class Refused(tfr.TFRecordError):
         def __init__(self, label):
-            self.args = (f"no {label} here",)
+            self.args, self.reason = (f"no {label} here",), label
 
     def transform(record):
         raise Refused("cats")

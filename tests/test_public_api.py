@@ -12,6 +12,7 @@ import pytest
 from reference import put, python
 
 import tfrecord_rs as tfr
+from tfrecord_rs import tfds
 
 
 @pytest.mark.heavy
@@ -55,6 +56,7 @@ def test_an_editor_finds_the_source_and_the_types(suffix):
             "read_batches() @ 'batchsize'; did you mean 'batch_size'?",
         ),
         (lambda path: tfr.scan(path, thread=2), "scan() @ 'thread'; did you mean 'threads'?"),
+        (lambda path: tfds.load(path, "train", key=2), "load() @ 'key'; did you mean 'keys'?"),
         (lambda path: tfr.read_records(path, colour=2), "read_records() @ 'colour'"),
         (
             lambda path: tfr.read_batches(path, shuffle=True),

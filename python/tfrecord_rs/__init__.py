@@ -20,6 +20,7 @@ from ._errors import (
     TFRecordWarning,
     UnexpectedEof,
 )
+from ._features.in_memory import encode_example, parse_batch, parse_example
 from ._features.ragged import Ragged
 from ._features.schema import Features
 from ._features.specs import FeatureList, Fixed, Raw, Spec, Tensor, VarLen
@@ -28,7 +29,7 @@ from ._index.build import build_index
 from ._options import AccessOptions, ReadOptions
 from ._pickling import _restore as _restore
 from ._read.arrow import ArrowReader, read_arrow
-from ._read.examples import encode_example, parse_batch, parse_example, read_batches, read_examples
+from ._read.examples import read_batches, read_examples
 from ._read.inference import infer_features
 from ._read.reader import Reader, read_records
 from ._read.scan import FileReport, ScanReport, scan

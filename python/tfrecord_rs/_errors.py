@@ -156,7 +156,7 @@ def explanation(error: TFRecordError, rounding_hint: str | None = None) -> str:
     feature = getattr(error, "feature", None)
     hint = (getattr(error, "_offers_rounding", False) and rounding_hint) or error.hint
     about = "" if feature is None else printable(f'feature "{feature}": ')
-    return about + (error.reason or str(error)) + (f"; {hint}" if hint else "")
+    return about + error.reason + (f"; {hint}" if hint else "")
 
 
 def is_shortage(error: TFRecordError) -> bool:

@@ -97,7 +97,7 @@ def check_access_keywords(options: AccessOptions) -> None:
 
 
 def _refuse_keyword(name: str, options: type) -> NoReturn:
-    """Says which public functions take the keyword, or else which of the called one's is most like it."""
+    """Suggests a keyword of the called function that is spelt alike, or names the functions that take it."""
     import difflib
     import inspect
 
@@ -110,10 +110,11 @@ def _refuse_keyword(name: str, options: type) -> NoReturn:
     package, called = sys.modules["tfrecord_rs"], own_frames()[-1].f_code
     known = [*called.co_varnames[: called.co_argcount + called.co_kwonlyargcount], *options.__annotations__]
     message = f"{called.co_qualname.removesuffix('.__init__')}() got an unexpected keyword argument {name!r}"
-    if owners := [public for public in package.__all__ if takes_it(getattr(package, public))]:
-        message += f"; it is an argument of {', '.join(owners)}"
-    elif similar := difflib.get_close_matches(name, known, 1):
+    owners = [public for public in package.__all__ if takes_it(getattr(package, public))]
+    if similar := difflib.get_close_matches(name, known, 1, 0.8 if owners else 0.6):
         message += f"; did you mean {similar[0]!r}?"
+    elif owners:
+        message += f"; it is an argument of {', '.join(owners)}"
     raise TypeError(message)
 
 

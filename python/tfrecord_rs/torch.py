@@ -118,7 +118,9 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
         self._given = None if rank is None else consumer_of(rank, world_size)
         self._inherited: Consumer | None = None
         order = OrderOptions(batch_size, shuffle, seed, drop_remainder, shuffle_bytes).checked()
-        self._open(parts_for_loader(source_or_dataset, features, transform, index, options), order, options)
+        self._open_epochs(
+            parts_for_loader(source_or_dataset, features, transform, index, options), order, options
+        )
         self._shared = _shared(torch.zeros(_MARKS + _MOST_WORKERS, dtype=torch.int64, device="cpu"))
         """What the main process and its workers must agree on, under fork and spawn."""
         self._iterations = 0

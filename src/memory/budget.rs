@@ -1,4 +1,4 @@
-//! Every limit on the memory of one reader or writer, in bytes unless the name says otherwise.
+//! The limits on the records that one reader or writer holds, in bytes unless the name says otherwise.
 //!
 //! The user's `shuffle_bytes` comes on top, and so do the ranges that the Python package fetches ahead.
 
@@ -12,11 +12,16 @@ pub(crate) const LANES: usize = 20 << 20;
 pub(crate) const MOST_PLAIN_CHUNKS: usize = 32;
 /// How far one decompressor may get ahead.
 pub(crate) const MOST_DECOMPRESSED_CHUNKS: usize = 48;
+/// How many files are opened before their turn.
+pub(crate) const MOST_FILES_AHEAD: usize = 16;
 /// How far past an intact frame salvage looks for a confirmed boundary.
 pub(crate) const SALVAGE_LOOKAHEAD: usize = 32 << 20;
 
 /// What one task gathers: little enough that threads share a batch, and that it stays in cache.
 pub(crate) const GATHER_TASK: u64 = 256 << 10;
+pub(crate) const GATHER_TASKS_A_WORKER: usize = 4;
+/// How many windows may have lanes open. Only the first of them holds records.
+pub(crate) const MOST_PLANNED_WINDOWS: usize = 3;
 /// A longer span is cut, so that several threads can decompress one shard.
 pub(crate) const SPAN: u64 = 8 << 20;
 /// How many spans the caller may be fetching at once.

@@ -1,4 +1,4 @@
-//! Random access: a dataset's shards, a choice of their records, and one worker's assignment of those.
+//! Random access: a dataset's shards, a choice of their records, and one worker's share of those.
 
 use std::sync::Arc;
 

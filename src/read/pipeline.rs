@@ -194,7 +194,7 @@ impl<T: Send + 'static> Pipeline<T> {
         }
     }
 
-    /// Gives back all that is undelivered, to be cut again with any `first_limit` on the first job's records.
+    /// Gives back all that is undelivered, to be cut again. The first job has at most `first_limit` records, if that is given.
     fn recut(&mut self, first_limit: Option<usize>) {
         if self.current.front().and_then(Piece::run).is_some_and(Run::is_empty) {
             self.retire_front();

@@ -7,7 +7,7 @@ use crate::error::{Damage, Result};
 use crate::framer::Run;
 use crate::memory::Allocated;
 
-/// What the result is gathered in.
+/// Adds the jobs of a sweep up to its result.
 pub(crate) trait Collector<T>: Send {
     fn add<'a>(&mut self, runs: impl Iterator<Item = &'a Run>, output: Option<T>) -> Allocated;
     /// Takes a fault in a shard. An error ends the sweep.

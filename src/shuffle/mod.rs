@@ -150,7 +150,7 @@ impl Epoch {
     }
 }
 
-/// Where each rank's contiguous assignment starts, where the dropped remainder does, and where that ends.
+/// Where each rank's contiguous share starts, where the dropped remainder does, and where that ends.
 fn rank_bounds(steps: &Batching, ranks: u64, records: u64) -> Vec<u64> {
     let ends = (0..ranks).scan(0, |end, rank| {
         *end += steps.had(steps.count, rank);

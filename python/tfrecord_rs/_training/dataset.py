@@ -5,10 +5,11 @@ import copy
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, SupportsIndex, TypeVar, Unpack
 
-from .._errors import InvalidArgumentsError, OutOfMemory, TFRecordError, restated
+from .._errors import InvalidArgumentsError, OutOfMemory, TFRecordError
 from .._features.schema import Features
 from .._index.files import indexable_shards
 from .._index.lookup import IndexArgument
+from .._native import printable
 from .._options import AccessOptions, access_options, batch_size_for, check_access_keywords
 from .._read.inference import columns_for
 from .._storage.sources import Source, total_size
@@ -71,7 +72,9 @@ class Dataset:
             return self._decoding.finish(value)
         except TFRecordError as error:
             if error.path is None:
-                restated(error, **self.locate(index)._asdict())
+                # It may be a transform's own, with a message that its fields do not give.
+                error.path, error.record, error.offset = path, record, offset = self.locate(index)
+                error.args = (f"{printable(path)}: record {record} at offset {offset}: {error}",)
             raise
 
     def __getitems__(self, indices: Indices) -> list[Any]:

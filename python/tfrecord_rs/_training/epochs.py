@@ -116,13 +116,18 @@ class EpochLoop:
     _progress: Progress | None = None
     """That of the latest iteration, until it ends or the loop is moved elsewhere."""
 
-    def _open(self, parts: tuple[Samples, Decoding], order: OrderOptions, options: AccessOptions) -> None:
+    def _open_epochs(
+        self, parts: tuple[Samples, Decoding], order: OrderOptions, options: AccessOptions
+    ) -> None:
         self._threads = optional_integer("threads", options.get("threads"), 1)
         self._sampler, self._decoding = Sampler(parts[0], order), parts[1]
 
     @property
     def epoch(self) -> int:
-        """The epoch under way, or the next. An iteration that runs to its end advances it."""
+        """The epoch under way, or the next. An iteration that runs to its end advances it.
+
+        With a DataLoader's workers, it advances once each of them has made its last batch.
+        """
         return self._progress.start.epoch if self._progress else self._next.number
 
     def set_epoch(self, epoch: int) -> None:
@@ -153,7 +158,6 @@ class EpochLoop:
 
     def _note_end(self, progress: Progress) -> None:
         if self._progress is progress:
-            self._advance_from(progress.start.epoch)
             self._progress = None
 
     def _advance_from(self, epoch: int) -> None:

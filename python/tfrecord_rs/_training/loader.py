@@ -9,7 +9,7 @@ from .._options import AccessOptions, integer
 from .._storage.sources import Source
 from .catalog import SHUFFLE_BYTES
 from .dataset import Dataset, parts_for_loader
-from .epochs import EpochIterator, EpochLoop
+from .epochs import EpochIterator, EpochLoop, Progress
 from .sampler import OrderOptions, Position, Shuffle, consumer_of
 
 
@@ -50,7 +50,7 @@ class Loader(EpochLoop):
     ) -> None:
         self._consumer = consumer_of(rank, world_size)
         order = OrderOptions(batch_size, shuffle, seed, drop_remainder, shuffle_bytes).checked()
-        self._open(parts_for_loader(source_or_dataset, features, None, index, options), order, options)
+        self._open_epochs(parts_for_loader(source_or_dataset, features, None, index, options), order, options)
         self._steps = self._sampler.steps(self._consumer.world_size)
 
     def __len__(self) -> int:
@@ -65,6 +65,11 @@ class Loader(EpochLoop):
         """Choose the next iteration's epoch. A loaded state keeps its position if the epoch is its own."""
         if integer("epoch", epoch, 0) != self.epoch:
             super().set_epoch(epoch)
+
+    def _note_end(self, progress: Progress) -> None:
+        if self._progress is progress:
+            self._advance_from(progress.start.epoch)
+        super()._note_end(progress)
 
     def _check_resumable(self, position: Position) -> None:
         # A state that cannot be gone on from should fail when it is loaded, not in the training loop.

@@ -34,8 +34,8 @@ class Location(NamedTuple):
 class Samples:
     """Some of a catalog's samples, by number. Here a sample is one record.
 
-    Only this class knows that. Datasets and loaders pick, shuffle and resume numbers, so a subclass can
-    number other samples by overriding `locate`, `read_directly`, `select` and `identity`.
+    Datasets and loaders only pick, shuffle and resume numbers. So a subclass can number other samples,
+    by overriding `locate`, `read_directly`, `select` and `identity`.
 
     Args:
         ranges: The numbers, in order. By default they are all that there are.

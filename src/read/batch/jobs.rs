@@ -188,7 +188,7 @@ impl<T> Jobs<T> {
     }
 
     /// Undoes every cut, and takes back `undelivered` pieces that came before. Later jobs have `spec`,
-    /// and the first of them no more records than any `first_limit`.
+    /// and the first of them at most `first_limit` records, if that is given.
     pub(crate) fn reset(
         &mut self,
         mut undelivered: VecDeque<Piece>,

@@ -105,7 +105,8 @@ impl Gatherer {
     }
 
     pub(crate) fn next_task(&mut self) -> Option<GatherTask> {
-        if self.next == self.assignment.len() || self.gathered.len() > 4 * (self.context.threads - 1) {
+        let most_ahead = budget::GATHER_TASKS_A_WORKER * (self.context.threads - 1);
+        if self.next == self.assignment.len() || self.gathered.len() > most_ahead {
             return None;
         }
         let batch_end = self.assignment.batch_end(self.next);

@@ -13,9 +13,6 @@ use crate::memory::{self, Allocated, TryVec, budget};
 use crate::read::shard::{Access, Caller, Context, Lanes, Request, Unit};
 use crate::shuffle::{Assignment, Permutation, Stretches};
 
-/// How many windows may have lanes open. Only the first of them holds records.
-const MOST_PLANNED: usize = 3;
-
 /// Some records in the order in which they are read, and the order in which the assignment wants them.
 pub(super) struct Window {
     /// The assignment's places that it serves.
@@ -207,7 +204,7 @@ impl Windows {
     /// Whether another window must be planned before the next lane can be opened.
     fn needs_more_spans(&self) -> bool {
         match self.spans.len() {
-            0 => self.waiting.len() < MOST_PLANNED,
+            0 => self.waiting.len() < budget::MOST_PLANNED_WINDOWS,
             // Without seek points, the last span must take in all that it leads to before it is opened.
             1 => !self.spans[0].entry().is_seekable(),
             _ => false,

@@ -1,4 +1,4 @@
-//! One unit on its way from bytes to verified records.
+//! One shard, or a part of one, on its way from bytes to verified records.
 //!
 //! Chunks are fetched (in parallel, from a plain file), framed in turn, and checked in parallel.
 //! Nothing is guessed about where a chunk's first record starts: a payload can hold valid frames.

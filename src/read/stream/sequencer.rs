@@ -5,19 +5,17 @@ use std::sync::Arc;
 use super::cursor::Bookmark;
 use crate::error::{Damage, Result};
 use crate::framer::{Found, Origin};
+use crate::memory::budget;
 use crate::position::Position;
 use crate::read::options::ReadOptions;
 use crate::read::piece::{Next, Piece};
 use crate::read::shard::{Access, Caller, Context, Lane, Lanes, Request, Shard, Source, Unit};
 
-/// The most files that are opened before their turn.
-const MOST_AHEAD: usize = 16;
-
 pub(crate) struct Sequencer {
     context: Arc<Context>,
     pub shards: Vec<Shard>,
     options: ReadOptions,
-    /// Runs ahead of the caller's, by the pieces that are not yet delivered.
+    /// It is ahead of the caller's bookmark by the pieces that are not yet delivered.
     bookmark: Bookmark,
     /// The shards in the cursor's slots, and a few more that are read ahead.
     pub lanes: Lanes,
@@ -102,7 +100,8 @@ impl Sequencer {
 
     fn open_ahead(&mut self) {
         let cursor = &self.bookmark.cursor;
-        let ahead = if self.options.ordered { (self.context.threads - 1).min(MOST_AHEAD) } else { 0 };
+        let ahead =
+            if self.options.ordered { (self.context.threads - 1).min(budget::MOST_FILES_AHEAD) } else { 0 };
         // The lanes cover the slots and the files right after them, except for a slot just refilled.
         let first = cursor.next_file + self.lanes.open.len() - cursor.slots.len();
         for shard in first..self.shards.len().min(cursor.next_file + ahead) {
