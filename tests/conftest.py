@@ -33,6 +33,11 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Compressed bytes hold a time, and the test processes must all arrive at the same names."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_ignore_collect(collection_path, config):
     return (config.getoption("quick") and collection_path.name in HEAVY_FILES) or None
 
