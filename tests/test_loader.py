@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import pickle
 import shutil
 import sys
@@ -387,7 +388,9 @@ def test_megabyte_records_keep_memory_flat_over_epochs(tmp_path, shuffle):
         assert sum(map(len, loader)) == 240
     print(peak() - before)
     """
-    assert int(python(code, tmp_path / "data", shuffle).stdout) < 128
+    # What glibc keeps in each thread's own arena varies by 25 MiB from run to run.
+    environment = os.environ | {"MALLOC_ARENA_MAX": "1"}
+    assert int(python(code, tmp_path / "data", shuffle, env=environment).stdout) < 128
 
 
 def test_naming_the_epoch_under_way_keeps_its_position(tmp_path):
