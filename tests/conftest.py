@@ -11,6 +11,8 @@ from hypothesis import HealthCheck, settings
 from servers import NO_METADATA, s3_server
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Its idle threads would take a third of the time of each short child process.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.update(NO_METADATA, SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
 
 # Seeded and quick by default. HYPOTHESIS_PROFILE=thorough searches afresh, for much longer.

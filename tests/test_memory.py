@@ -23,8 +23,9 @@ def inputs(tmp_path_factory):
 
 
 @pytest.mark.parametrize("entry", capped.ENTRIES)
-def test_each_entry_point_under_a_cap(inputs, entry):
-    command = [sys.executable, capped.__file__, entry, "0", str(RUNS)]
+def test_each_entry_point_under_a_cap(inputs, entry, pytestconfig):
+    runs = RUNS // 2 if pytestconfig.getoption("quick") else RUNS
+    command = [sys.executable, capped.__file__, entry, "0", str(runs)]
     done = subprocess.run(command, cwd=inputs, capture_output=True, text=True, check=True)
     outcomes = {line.partition("\t")[0] for line in done.stdout.splitlines()}
     assert outcomes == {"done", "refused"}, done.stdout + done.stderr
