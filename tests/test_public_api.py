@@ -44,7 +44,8 @@ def test_an_editor_finds_the_source_and_the_types(suffix):
         assert isinstance(value, type) or hints.keys() == {*inspect.signature(value).parameters, "return"}
         members = [getattr(member, "fget", member) for _, member in inspect.getmembers(value)]
         for method in filter(inspect.isfunction, members):
-            if method.__code__.co_filename.startswith(tfr.__path__[0]):
+            # Python 3.14 makes `__annotate__` itself.
+            if method.__code__.co_filename.startswith(tfr.__path__[0]) and method.__name__ != "__annotate__":
                 assert "return" in typing.get_type_hints(method), method
 
 

@@ -112,7 +112,7 @@ class Survey:
         return FeatureList(cell, key=key) if is_list else cell
 
 
-class _Sampler(Reader[Stretch]):
+class _QuietReader(Reader[Stretch]):
     """Reads quietly, since any damage is reported again when the data is really read."""
 
     def _note_damage(self, *damage: Any) -> None:
@@ -163,7 +163,7 @@ def _sample_file(
     counter: ByteCounter,
 ) -> int:
     taken = errors = 0
-    with new_reader(_Sampler, [shard], options) as reader:
+    with new_reader(_QuietReader, [shard], options) as reader:
         _native.deliver_as(reader, _native.Delivery.surveys(None))
         while size is None or taken < max(size, 1):
             try:
