@@ -130,6 +130,7 @@ class Gathering(SuppliedReader):
         options: Options,
         delivery: _native.Delivery,
     ) -> None:
+        # In a new process this lists the shards afresh, so it comes before the supplier takes them.
         native = catalog.native
         self._supplier = Supplier(catalog.shards, options)
         self.batches = self._gather(native, selection, epoch, options, delivery)

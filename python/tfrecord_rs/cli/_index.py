@@ -39,5 +39,6 @@ def index(given: Input, folder: str | None, format: Literal["native", "dali"], f
     for name, shard in zip(names, files.shards, strict=True):
         if shard.name in files.originals and not is_url(name):
             # With the time of the pipe's copy, it would take the real file for a later version.
-            os.utime(name, ns=(shard.stamp - 2 * 10**9,) * 2)
+            with contextlib.suppress(OSError):  # Some mounts have no times to set.
+                os.utime(name, ns=(shard.stamp - 2 * 10**9,) * 2)
     click.echo("\n".join(map(printable, names)))

@@ -94,7 +94,7 @@ def _check(name: str, kind: DataType, outer: int = 0) -> tuple[DataType, int]:
             type(leaf).__name__, "use numbers, strings or binary, in up to two levels of arrays"
         )
         raise InvalidArgumentsError(
-            f"the column {name!r} is {kind.simpleString()}, which no feature is", hint=f"{advice}"
+            f"the column {name!r} is {kind.simpleString()}, which no feature is", hint=advice
         )
     return leaf, depth
 
