@@ -15,6 +15,8 @@ mod polling;
 mod reader;
 mod scan;
 mod schema;
+#[cfg(feature = "simulation")]
+mod simulation;
 mod values;
 mod writer;
 
@@ -43,6 +45,10 @@ mod _native {
         schema::Schema,
         writer::{Writer, writing_codec},
     };
+
+    #[cfg(feature = "simulation")]
+    #[pymodule_export]
+    use super::simulation::simulate;
 
     #[pymodule_init]
     fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
