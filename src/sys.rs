@@ -4,6 +4,7 @@
 use std::fs::{File, Metadata};
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard};
 use std::time::SystemTime;
 
 /// Reads at an offset. Unlike a memory map, this reports a file that shrinks instead of crashing,
@@ -13,6 +14,13 @@ pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result
     return std::os::unix::fs::FileExt::read_at(file, buffer, offset);
     #[cfg(windows)]
     return std::os::windows::fs::FileExt::seek_read(file, buffer, offset);
+}
+
+/// Takes a lock that outlives a fork. It soon gives up, since a thread that held it then holds it for good.
+pub(crate) fn lock_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    // Yielding lets a holder go on who has lost its core.
+    let pause = |attempt| if attempt < 64 { std::hint::spin_loop() } else { std::thread::yield_now() };
+    (0..96).find_map(|attempt| mutex.try_lock().inspect_err(|_| pause(attempt)).ok())
 }
 
 /// Tells a file from another that has since taken its name.
@@ -47,6 +55,19 @@ pub(crate) fn close(file: File) -> io::Result<()> {
     #[cfg(not(unix))]
     drop(file);
     Ok(())
+}
+
+/// How often this thread has had to wait for something. It stays zero where the system does not tell.
+pub(crate) fn times_asleep() -> std::ffi::c_long {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the struct is plain numbers, and the call only writes to it.
+    unsafe {
+        let mut usage = std::mem::zeroed::<libc::rusage>();
+        libc::getrusage(libc::RUSAGE_THREAD, &raw mut usage);
+        usage.ru_nvcsw
+    }
+    #[cfg(not(target_os = "linux"))]
+    0
 }
 
 /// Asks for a part of a file to be brought into the page cache, without waiting for it.

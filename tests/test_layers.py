@@ -37,7 +37,11 @@ def python_imports(module, file):
 
 def edges(root, suffix, imports):
     """For each import, the two modules of one folder that it runs between."""
-    files = {module_of(root, file): file for file in root.rglob("*" + suffix) if file.stem != "tests"}
+    files = {
+        module_of(root, file): file
+        for file in root.rglob("*" + suffix)
+        if "tests" not in module_of(root, file)
+    }
     for module, file in files.items():
         for target in imports(module, file):
             depth = next(

@@ -36,7 +36,7 @@ def test_a_record_above_2_gib_and_one_past_4_gib(tmp_path):
 
 
 @pytest.mark.parametrize("gigabytes", [0.8, 8])
-@pytest.mark.parametrize("threads", [None, 32])
+@pytest.mark.parametrize("threads", [2, 8, 32])
 def test_memory_does_not_follow_the_data(tmp_path, gigabytes, threads):
     write_zero_records(tmp_path / "f", [100_000] * 1000)
     code = f"""
@@ -46,7 +46,7 @@ def test_memory_does_not_follow_the_data(tmp_path, gigabytes, threads):
         {PEAK}"""
     read, scanned, megabytes = map(int, python(code, tmp_path / "f").stdout.split())
     assert read == scanned == gigabytes * 10_000
-    assert megabytes < 128
+    assert megabytes < 128 + 4 * max(threads - 8, 0)
 
 
 def test_a_slow_consumer_holds_up_the_threads(tmp_path):

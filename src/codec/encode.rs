@@ -8,6 +8,7 @@ use std::io::Write;
 
 use zlib_rs::{Deflate, DeflateConfig, DeflateFlush};
 
+use super::segment::Sum;
 use super::{Codec, snappy};
 use crate::error::{Error, Result};
 use crate::memory::buffer::Buffer;
@@ -29,9 +30,8 @@ pub(crate) struct Encoding {
 /// One compressed block.
 pub(crate) struct Packed {
     pub bytes: Buffer,
-    /// The container's checksum of the uncompressed block alone, and its length.
-    checksum: u32,
-    len: u64,
+    /// Of the uncompressed block alone.
+    sum: Sum,
 }
 
 impl Encoding {
@@ -81,12 +81,7 @@ impl Encoding {
 
     pub(crate) fn compress(self, history: &[u8], data: Buffer) -> Allocated<Packed> {
         memory::check()?;
-        let checksum = match self.codec {
-            Codec::Gzip => zlib_rs::crc32::crc32(0, &data),
-            Codec::Zlib => zlib_rs::adler32::adler32(1, &data),
-            _ => 0,
-        };
-        let len = data.len() as u64;
+        let sum = Sum::of(self.codec, &data);
         let bytes = match self.codec {
             _ if data.is_empty() => data,
             Codec::Gzip | Codec::Zlib => self.deflate(history, &data).into(),
@@ -95,7 +90,7 @@ impl Encoding {
             Codec::HadoopSnappy => snappy::group(&data).into(),
             Codec::None => data,
         };
-        Ok(Packed { bytes, checksum, len })
+        Ok(Packed { bytes, sum })
     }
 
     fn deflate(self, history: &[u8], data: &[u8]) -> Vec<u8> {
@@ -146,8 +141,7 @@ impl Encoding {
 /// The bytes around one stream's blocks.
 pub(crate) struct Container {
     encoding: Encoding,
-    checksum: u32,
-    len: u64,
+    sum: Sum,
     has_header: bool,
     /// Whether the stream follows earlier ones in its file, and so may be left out if empty.
     is_sequel: bool,
@@ -155,8 +149,7 @@ pub(crate) struct Container {
 
 impl Container {
     pub(crate) fn new(encoding: Encoding) -> Self {
-        let checksum = u32::from(encoding.codec == Codec::Zlib);
-        Self { encoding, checksum, len: 0, has_header: false, is_sequel: false }
+        Self { encoding, sum: Sum::of(encoding.codec, &[]), has_header: false, is_sequel: false }
     }
 
     /// A container that adds to a whole file of the same codec, whose last bytes are `tail`, and how
@@ -170,7 +163,8 @@ impl Container {
         // possible when its last block stands alone on a byte boundary, as in the files we write.
         match tail {
             [.., 0, 0, 0xff, 0xff, 3, 0, a, b, c, d] | [0x78, _, 3, 0, a, b, c, d] => {
-                Ok((Self { checksum: u32::from_be_bytes([*a, *b, *c, *d]), has_header: true, ..fresh }, 6))
+                let sum = Sum { checksum: u32::from_be_bytes([*a, *b, *c, *d]), len: 0 };
+                Ok((Self { sum, has_header: true, ..fresh }, 6))
             }
             _ => Err(Error::invalid(
                 "cannot append to a zlib file from another writer, because TensorFlow would silently \
@@ -182,13 +176,8 @@ impl Container {
 
     /// Accounts for the next block and returns what must be written before it.
     pub(crate) fn before(&mut self, block: &Packed) -> &'static [u8] {
-        self.checksum = match self.encoding.codec {
-            Codec::Zlib => zlib_rs::adler32::adler32_combine(self.checksum, block.checksum, block.len),
-            Codec::Gzip => zlib_rs::crc32::crc32_combine(self.checksum, block.checksum, block.len),
-            _ => 0,
-        };
-        self.len += block.len;
-        if block.len == 0 { &[] } else { self.header() }
+        self.sum = self.sum.followed_by(self.encoding.codec, block.sum);
+        if block.sum.len == 0 { &[] } else { self.header() }
     }
 
     /// What ends the stream.
@@ -196,12 +185,10 @@ impl Container {
         Ok(match self.encoding.codec {
             // TensorFlow can stop for good at an empty gzip member.
             _ if self.is_sequel && !self.has_header => Vec::new(),
-            Codec::Gzip => {
-                [self.header(), &FINAL_BLOCK, &self.checksum.to_le_bytes(), &self.len.to_le_bytes()[..4]]
-                    .concat()
+            codec @ (Codec::Gzip | Codec::Zlib) => {
+                [self.header(), &FINAL_BLOCK, &self.sum.trailer(codec)].concat()
             }
-            Codec::Zlib => [self.header(), &FINAL_BLOCK, &self.checksum.to_be_bytes()].concat(),
-            Codec::Zstd | Codec::Bzip2 | Codec::Xz if self.len == 0 => self.encoding.whole_stream(&[])?,
+            Codec::Zstd | Codec::Bzip2 | Codec::Xz if self.sum.len == 0 => self.encoding.whole_stream(&[])?,
             _ => Vec::new(),
         })
     }

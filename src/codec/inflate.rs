@@ -15,6 +15,16 @@ use super::interface::{Decoder, Entrance, Failure, Progress, SeekPoint};
 const SPACING: u64 = 1 << 20;
 pub(crate) const WINDOW_LEN: usize = 32 << 10;
 
+/// Where a call that stops at the end of a block has got to.
+pub(super) enum Stop {
+    /// With this many high bits of the last byte read belonging to the next block.
+    BeforeBlock {
+        bits: u8,
+    },
+    StreamEnd,
+    Elsewhere,
+}
+
 pub(super) struct Inflate {
     /// Boxed, so that the library's state never sees it move.
     stream: Box<z::z_stream>,
@@ -80,19 +90,45 @@ impl Inflate {
         (status, consumed, produced)
     }
 
-    /// Notes a seek point if the last call stopped before a block.
-    fn note_seek_point(&mut self) {
-        const BEFORE_BLOCK: c_int = 128;
-        let Ok(bits @ 0..8) = u8::try_from(self.stream.data_type - BEFORE_BLOCK) else { return };
+    /// Inflates up to the end of a block, and returns the bytes consumed and produced. `None` if it cannot go on.
+    pub(super) fn block(&mut self, input: &[u8], output: &mut [u8]) -> Option<(usize, usize, Stop)> {
+        let before = self.stream.data_type;
+        let (status, consumed, produced) = self.call(input, output, z::Z_BLOCK);
+        // The library complains of a call that moves no byte, even if it has used some bits that it held.
+        let has_moved = status == z::Z_OK || (status == z::Z_BUF_ERROR && self.stream.data_type != before);
+        let stop = match self.bits_before_block() {
+            _ if status == z::Z_STREAM_END => Stop::StreamEnd,
+            _ if !has_moved => return None,
+            Some(bits) => Stop::BeforeBlock { bits },
+            None => Stop::Elsewhere,
+        };
+        Some((consumed, produced, stop))
+    }
+
+    /// The latest uncompressed bytes, which the next block may refer to.
+    pub(super) fn window(&self) -> Vec<u8> {
         let (mut window, mut len) = (vec![0; WINDOW_LEN], 0);
         // SAFETY: the stream is initialised, and no window is larger than the buffer.
         unsafe { z::inflateGetDictionary(&raw const *self.stream, window.as_mut_ptr(), &raw mut len) };
         window.truncate(len as usize);
-        self.entrances.push((SeekPoint { bits, ..self.here }, window));
+        window
+    }
+
+    /// If the last call stopped before a block: how many bits of the last byte read belong to that.
+    fn bits_before_block(&self) -> Option<u8> {
+        const BEFORE_BLOCK: c_int = 128;
+        u8::try_from(self.stream.data_type - BEFORE_BLOCK).ok().filter(|bits| *bits < 8)
+    }
+
+    /// Notes a seek point if the last call stopped before a block.
+    fn note_seek_point(&mut self) {
+        let Some(bits) = self.bits_before_block() else { return };
+        self.entrances.push((SeekPoint { bits, ..self.here }, self.window()));
         self.next_point = self.here.offset + SPACING;
     }
 
-    fn restart(&mut self) {
+    /// Readies it for the next stream.
+    pub(super) fn restart(&mut self) {
         (self.trailer, self.is_in_trailer) = (None, false);
         // SAFETY: the stream is initialised.
         unsafe { z::inflateReset2(&raw mut *self.stream, window_bits(self.codec)) };

@@ -6,6 +6,7 @@ mod encode;
 pub(crate) mod foreign;
 mod inflate;
 mod interface;
+mod segment;
 mod snappy;
 mod stream;
 
@@ -18,6 +19,7 @@ pub(crate) use detect::{Detected, HEAD_LEN, detect};
 pub(crate) use encode::{Container, Encoding, Packed};
 pub(crate) use inflate::WINDOW_LEN;
 pub(crate) use interface::{Entrance, SeekPoint};
+pub(crate) use segment::{Seam, Seams, inflate_segment};
 pub(crate) use stream::{Flow, Stream};
 
 /// How a file is compressed.
@@ -70,6 +72,17 @@ impl Codec {
 
     pub(crate) fn has_seek_points(self) -> bool {
         matches!(self, Self::Gzip | Self::Zlib)
+    }
+
+    /// About the memory that a decompressor takes with its input, for a stream of the default level.
+    pub(crate) fn decoder_weight(self) -> usize {
+        match self {
+            Self::None => 0,
+            Self::Gzip | Self::Zlib | Self::Snappy | Self::HadoopSnappy => 1 << 19,
+            Self::Zstd => 3 << 20,
+            Self::Bzip2 => 4 << 20,
+            Self::Xz => 9 << 20,
+        }
     }
 
     /// No stream of this codec holds more bytes than this for each that it stores.

@@ -224,8 +224,8 @@ impl Default for Numbers {
 }
 
 impl Reusable for Numbers {
-    /// The allocator keeps smaller blocks by itself.
-    const LEAST: usize = 128 << 10;
+    /// The caller frees what other threads allocated, and for all but small blocks that takes it longer.
+    const LEAST: usize = 1 << 10;
 
     fn capacity(&self) -> usize {
         self.width() * with_vector!(self, vector => vector.capacity())

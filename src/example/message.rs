@@ -63,7 +63,11 @@ impl<'a> Parts<'a> {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.first.iter().chain(&self.more).map(|part| part.len()).sum()
+        self.iter().map(<[u8]>::len).sum()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.first.iter().chain(&self.more).copied()
     }
 
     pub(super) fn try_clone(&self) -> Allocated<Self> {

@@ -3,6 +3,7 @@
 //!
 //! This file is the fast path, which knows only flawless frames. Anything else goes to [`salvage`].
 
+mod guess;
 mod run;
 mod salvage;
 
@@ -14,7 +15,8 @@ use crate::frame::{self, HEADER_LEN, OVERHEAD};
 use crate::memory::buffer::{Buffer, Spares, grow};
 use crate::memory::{self, Allocated, NoMemory, TryVec};
 use crate::position::Position;
-pub(crate) use run::{Origin, Run};
+pub(crate) use guess::Guess;
+pub(crate) use run::{Excerpt, Origin, Run};
 use salvage::{Outcome, Salvage};
 
 /// What a file holds next.
@@ -26,6 +28,14 @@ pub(crate) enum Found {
 }
 
 impl Found {
+    /// The bytes that [`Rules::check`] has yet to look at.
+    pub(crate) fn unchecked_len(&self) -> usize {
+        match self {
+            Self::Records(run) if !run.is_checked() => run.framed_len(),
+            _ => 0,
+        }
+    }
+
     /// A fault that ends the file.
     pub(crate) fn fatal(error: Error, length: Option<u64>) -> Self {
         Self::Fault(Damage { error, length, guessed: false }, None)
@@ -81,8 +91,21 @@ impl Rules {
         Ok(bounds)
     }
 
-    /// Checks the payloads that a [`Framer`] left unchecked, and ends `found` at the first bad one.
+    /// The bounds that a walk finds, and a copy of what follows them.
+    fn split(self, bytes: &[u8], start: usize, spares: &Spares) -> Allocated<(Vec<usize>, Buffer)> {
+        let (bounds, mut tail) = (self.walk(bytes, start)?, spares.empty());
+        tail.try_extend_from_slice(&bytes[bounds[bounds.len() - 1]..])?;
+        Ok((bounds, tail))
+    }
+
+    /// Does what a [`Framer`] has left to do: completes records that straddle two chunks, checks payloads,
+    /// and ends `found` at the first bad one.
     pub(crate) fn check(self, found: &mut Vec<Found>) {
+        for item in &mut *found {
+            if let Found::Records(run) = item {
+                run.complete();
+            }
+        }
         if !self.verify || self.checks_while_framing() {
             return;
         }
@@ -140,8 +163,13 @@ impl Framer {
 
     /// Takes the stream's next bytes and how it stands after them, and returns what they complete.
     pub(crate) fn take(&mut self, chunk: Buffer, flow: Flow) -> Vec<Found> {
+        self.take_guessed(chunk, None, flow)
+    }
+
+    /// The same for a chunk that may have been walked already.
+    pub(crate) fn take_guessed(&mut self, chunk: Buffer, guess: Option<Guess>, flow: Flow) -> Vec<Found> {
         let mut found = Vec::new();
-        self.push(chunk, &mut found);
+        self.push(chunk, guess, &mut found);
         match flow {
             Flow::More | Flow::Starved => {}
             Flow::End => self.finish(None, &mut found),
@@ -150,9 +178,9 @@ impl Framer {
         found
     }
 
-    fn push(&mut self, chunk: Buffer, out: &mut Vec<Found>) {
+    fn push(&mut self, chunk: Buffer, guess: Option<Guess>, out: &mut Vec<Found>) {
         match mem::replace(&mut self.phase, Phase::Done) {
-            Phase::Framing(carry) => self.frame(carry, chunk, out),
+            Phase::Framing(carry) => self.frame(carry, chunk, guess, out),
             Phase::Salvaging(salvage) => self.salvage(salvage, &chunk, false, out),
             Phase::Done => {}
         }
@@ -184,9 +212,17 @@ impl Framer {
         out.push(Found::fatal(failure.at(self.position), None));
     }
 
-    fn frame(&mut self, mut carry: Buffer, chunk: Buffer, out: &mut Vec<Found>) {
+    fn frame(&mut self, mut carry: Buffer, chunk: Buffer, guess: Option<Guess>, out: &mut Vec<Found>) {
         let mut rest = &chunk[..];
-        if !carry.is_empty() {
+        // Copying the rest of a long record would hold up every later chunk, so the check does it.
+        let straddler = self.plausible_frame_len(&carry).filter(|len| {
+            let is_confirmed = guess.as_ref().is_some_and(|guess| guess.has_frames_from(len - carry.len()));
+            is_confirmed && *len <= carry.capacity() && !self.rules.checks_while_framing()
+        });
+        if let Some(len) = straddler {
+            rest = &rest[len - carry.len()..];
+            self.emit(carry, vec![0, len], false, out);
+        } else if !carry.is_empty() {
             let (header, after) = rest.split_at(HEADER_LEN.saturating_sub(carry.len()).min(rest.len()));
             carry.extend_from_slice(header);
             rest = after;
@@ -209,15 +245,18 @@ impl Framer {
             if self.rules.checks_while_framing() && frame::check_payload(&carry).is_err() {
                 return self.salvage(self.start_salvage(carry), rest, false, out);
             }
-            self.emit(carry, vec![0, len], out);
+            self.emit(carry, vec![0, len], false, out);
         }
 
-        let mut tail = self.spares.empty();
-        let walked = self.rules.walk(&chunk, chunk.len() - rest.len()).and_then(|bounds| {
-            tail.try_extend_from_slice(&chunk[bounds[bounds.len() - 1]..]).map(|()| bounds)
-        });
-        let Ok(bounds) = walked else { return out.push(self.shortage()) };
-        self.emit(chunk, bounds, out);
+        let start = chunk.len() - rest.len();
+        let guessed = guess.and_then(|guess| guess.confirmed_by(start));
+        let is_checked = guessed.is_some();
+        let split = guessed.map_or_else(|| self.rules.split(&chunk, start, &self.spares), Ok);
+        let Ok((bounds, tail)) = split else { return out.push(self.shortage()) };
+        self.emit(chunk, bounds, is_checked, out);
+        if let (Some(_), [.., Found::Records(straddler), Found::Records(next)]) = (straddler, &mut out[..]) {
+            straddler.ends_at_start_of(next);
+        }
         if tail.len() < HEADER_LEN || self.plausible_frame_len(&tail).is_some_and(|len| len > tail.len()) {
             self.phase = Phase::Framing(tail);
         } else {
@@ -232,11 +271,11 @@ impl Framer {
         fits.then_some(len)
     }
 
-    fn emit(&mut self, bytes: Buffer, bounds: Vec<usize>, out: &mut Vec<Found>) {
+    fn emit(&mut self, bytes: Buffer, bounds: Vec<usize>, is_checked: bool, out: &mut Vec<Found>) {
         if bounds.len() > 1 {
             let run = Run::new(bytes, bounds, Origin { shard: self.shard, position: self.position });
             self.position = run.position(run.len());
-            out.push(Found::Records(run));
+            out.push(Found::Records(if is_checked { run.checked() } else { run }));
         }
     }
 

@@ -1,14 +1,14 @@
 //! Runs of records that share one buffer.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use crate::checksum;
 use crate::cpu;
 use crate::error::Error;
 use crate::frame::{self, FOOTER_LEN, HEADER_LEN};
-use crate::memory::Allocated;
 use crate::memory::buffer::{Buffer, Spares};
+use crate::memory::{self, Allocated, TryVec};
 use crate::position::Position;
 
 /// Whole frames whose headers are valid, back to back in one buffer.
@@ -16,6 +16,12 @@ struct Block {
     bytes: Buffer,
     /// Where each frame starts in `bytes`, and where the last one ends.
     bounds: Vec<usize>,
+    /// The same for the frames as they were stored, if they have been slimmed.
+    stored_bounds: Option<Vec<usize>>,
+    /// The end of its one frame, until that has been copied from the next chunk.
+    missing: Option<Excerpt>,
+    /// Whether the payloads are known to match their checksums.
+    is_checked: bool,
     /// Where the first frame comes from.
     first: Origin,
     /// Where each frame comes from, if they were gathered from here and there.
@@ -24,6 +30,23 @@ struct Block {
     tags: Vec<[u8; 2]>,
     /// The memory that the block holds for each of its records.
     record_weight: usize,
+}
+
+impl Block {
+    fn stored_bounds(&self) -> &[usize] {
+        self.stored_bounds.as_ref().unwrap_or(&self.bounds)
+    }
+}
+
+/// Some bytes of a record, which keep their buffer alive.
+pub(crate) struct Excerpt(Arc<Block>, Range<usize>);
+
+impl Deref for Excerpt {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0.bytes[self.1.clone()]
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -66,8 +89,51 @@ impl Run {
     fn with_origins(bytes: Buffer, bounds: Vec<usize>, first: Origin, origins: Vec<Origin>) -> Self {
         let count = bounds.len() - 1;
         let record_weight = (bytes.capacity() + size_of_val(&*bounds) + size_of::<Block>()).div_ceil(count);
-        let block = Block { bytes, bounds, first, origins, tags: Vec::new(), record_weight };
+        let (stored_bounds, missing, is_checked, tags) = Default::default();
+        let block =
+            Block { bytes, bounds, stored_bounds, missing, is_checked, first, origins, tags, record_weight };
         Self { records: 0..count, block: Arc::new(block) }
+    }
+
+    /// Notes that the payloads of a run that has not been split need no check.
+    pub(super) fn checked(mut self) -> Self {
+        Arc::get_mut(&mut self.block).into_iter().for_each(|block| block.is_checked = true);
+        self
+    }
+
+    /// Notes that a new run's one frame lacks the bytes that come before `next` in its chunk.
+    pub(super) fn ends_at_start_of(&mut self, next: &Self) {
+        let missing = Excerpt(Arc::clone(&next.block), 0..next.block.bounds[0]);
+        Arc::get_mut(&mut self.block).expect("the run is new").missing = Some(missing);
+    }
+
+    /// Appends those bytes, for which its buffer has room.
+    pub(super) fn complete(&mut self) {
+        if self.block.missing.is_some() {
+            let block = Arc::get_mut(&mut self.block).expect("an unchecked run is not shared");
+            block.missing.take().into_iter().for_each(|missing| block.bytes.extend_from_slice(&missing));
+        }
+    }
+
+    pub(super) fn is_checked(&self) -> bool {
+        self.block.is_checked
+    }
+
+    /// The same records with the payloads that `slim` appends for them, unless it fails for any.
+    ///
+    /// Their positions and sizes stay those of the stored records.
+    pub(crate) fn slimmed(&self, mut slim: impl FnMut(&[u8], &mut Vec<u8>) -> bool) -> Option<Self> {
+        let (mut bytes, mut bounds) = (Vec::new(), vec![0]);
+        for (payload, len) in self.padded_payloads() {
+            bytes.try_pad(HEADER_LEN, 0).ok().filter(|()| slim(&payload[..len], &mut bytes))?;
+            bytes.try_pad(FOOTER_LEN, 0).and_then(|()| bounds.try_push(bytes.len())).ok()?;
+        }
+        let origins = memory::copy(self.block.origins.get(self.records.clone()).unwrap_or_default()).ok()?;
+        let stored_bounds =
+            memory::copy(&self.block.stored_bounds()[self.records.start..=self.records.end]).ok()?;
+        let mut run = Self::with_origins(bytes.into(), bounds, self.origin(0), origins);
+        Arc::get_mut(&mut run.block)?.stored_bounds = Some(stored_bounds);
+        Some(run)
     }
 
     #[inline]
@@ -82,12 +148,19 @@ impl Run {
 
     /// The bytes that the records take up in the uncompressed stream.
     pub(crate) fn framed_len(&self) -> usize {
-        self.block.bounds[self.records.end] - self.block.bounds[self.records.start]
+        let bounds = self.block.stored_bounds();
+        bounds[self.records.end] - bounds[self.records.start]
+    }
+
+    /// The same for record `index` of the run.
+    pub(crate) fn frame_len(&self, index: usize) -> usize {
+        let bounds = &self.block.stored_bounds()[self.records.start + index..];
+        bounds[1] - bounds[0]
     }
 
     /// How many records it takes to reach `bytes` of the stream, or all of them.
     pub(crate) fn count_to_reach(&self, bytes: usize) -> usize {
-        let starts = &self.block.bounds[self.records.clone()];
+        let starts = &self.block.stored_bounds()[self.records.clone()];
         starts.partition_point(|start| start - starts[0] < bytes)
     }
 
@@ -98,8 +171,8 @@ impl Run {
 
     /// Where record `index` of the run starts. `len()` gives the boundary after the last.
     pub(crate) fn position(&self, index: usize) -> Position {
-        let (block, index) = (&*self.block, self.records.start + index);
-        block.first.position.after(index, block.bounds[index] - block.bounds[0])
+        let (bounds, index) = (self.block.stored_bounds(), self.records.start + index);
+        self.block.first.position.after(index, bounds[index] - bounds[0])
     }
 
     /// The shard of the first record, and of all unless they were gathered.
@@ -128,7 +201,7 @@ impl Run {
     }
 
     /// Takes the first record off the run and returns its payload.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop(&mut self) -> Option<&[u8]> {
         let index = self.records.next()?;
         let block = &*self.block;
@@ -153,18 +226,28 @@ impl Run {
         Self { block: Arc::clone(&self.block), records }
     }
 
+    /// Some of its records, by index.
+    pub(crate) fn slice(&self, records: Range<usize>) -> Self {
+        let start = self.records.start;
+        Self { block: Arc::clone(&self.block), records: start + records.start..start + records.end }
+    }
+
+    /// Where its buffer starts in memory.
+    pub(crate) fn address(&self) -> usize {
+        self.block.bytes.as_ptr().addr()
+    }
+
+    /// A hold on `bytes`, if they lie in its buffer.
+    pub(crate) fn excerpt(&self, bytes: &[u8]) -> Option<Excerpt> {
+        let start = bytes.as_ptr().addr().checked_sub(self.address())?;
+        let range = start..start + bytes.len();
+        (range.end <= self.block.bytes.len()).then(|| Excerpt(Arc::clone(&self.block), range))
+    }
+
     /// The first record whose payload fails its checksum, by index in the run.
     pub(crate) fn first_bad_payload(&self) -> Option<(usize, Error)> {
-        let (bytes, bounds) =
-            (&self.block.bytes[..], &self.block.bounds[self.records.start..=self.records.end]);
-        let part = |start, end| frame::payload_and_checksum(&bytes[start..end]);
-        let mut intact = 0;
-        while let Some(&[a, b, c, d]) = bounds[intact..].first_chunk()
-            && checksum::all_match([part(a, b), part(b, c), part(c, d)])
-        {
-            intact += 3;
-        }
-        (intact..self.len()).find_map(|index| Some((index, frame::check_payload(self.frame(index)).err()?)))
+        let block = Some(&*self.block).filter(|block| !block.is_checked)?;
+        first_bad_payload(&block.bytes, &block.bounds[self.records.start..=self.records.end])
     }
 
     /// Frees the payloads of a run that has not been split, leaving its counts and positions.
@@ -172,6 +255,8 @@ impl Run {
         let tags = if keep_tags { self.frames().map(frame::tag).collect() } else { Vec::new() };
         if let Some(block) = Arc::get_mut(&mut self.block) {
             (block.bytes, block.tags) = (Buffer::default(), tags);
+            block.record_weight =
+                (size_of_val(&*block.bounds) + size_of::<Block>()).div_ceil(block.bounds.len() - 1) + 2;
         }
     }
 
@@ -181,4 +266,17 @@ impl Run {
         let bounds = &self.block.bounds[self.records.start..=self.records.end];
         bounds.windows(2).map(move |pair| &bytes[pair[0]..pair[1]])
     }
+}
+
+/// The first of the frames between `bounds` whose payload fails its checksum.
+pub(super) fn first_bad_payload(bytes: &[u8], bounds: &[usize]) -> Option<(usize, Error)> {
+    let part = |start, end| frame::payload_and_checksum(&bytes[start..end]);
+    let mut intact = 0;
+    while let Some(&[a, b, c, d]) = bounds[intact..].first_chunk()
+        && checksum::all_match([part(a, b), part(b, c), part(c, d)])
+    {
+        intact += 3;
+    }
+    let check = |index: usize| frame::check_payload(&bytes[bounds[index]..bounds[index + 1]]);
+    (intact..bounds.len() - 1).find_map(|index| Some((index, check(index).err()?)))
 }

@@ -1,12 +1,12 @@
 //! Our own index format: a magic number, a version, and sections that are framed like records.
 
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{BufReader, Read, Seek};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Draft, Entries, Identity, Index, PackedWindow, SeekPoints, invalid};
+use super::{Draft, Entries, Identity, Index, Overview, PackedWindow, SeekPoints, invalid};
 use crate::codec::{Codec, Entrance, SeekPoint, WINDOW_LEN};
 use crate::error::{Error, Result};
 use crate::file::LocalFile;
@@ -48,37 +48,63 @@ pub(super) fn write(draft: &Draft, codec: Codec, identity: Identity) -> Allocate
 }
 
 /// Reads on from the magic number, as far as the windows.
-pub(super) fn read(file: File, path: &Path) -> Result<Index> {
-    let version = u32::from_le_bytes(read_exactly(&file, 4)?.try_into().expect("four bytes"));
+pub(super) fn read(mut file: BufReader<File>, path: &Path) -> Result<Index> {
+    let (codec, identity, count, bytes) = read_summary(&mut file)?;
+    let entries = Entries { count, bytes, lengths: read_section(&mut file)?, tags: read_section(&mut file)? };
+    let found = entries.extents().fold((0, 0), |(count, _), extent| (count + 1, extent.end));
+    if found != (count, bytes) || entries.tags.len() as u64 != count * 2 {
+        return Err(damaged());
+    }
+    let seek_points = Arc::new(read_points(file, path, codec, identity.size, bytes)?);
+    Ok(Index { codec, identity: Some(identity), entries, seek_points })
+}
+
+/// As [`read`], but passes over the records' lengths and tags.
+pub(super) fn read_overview(mut file: BufReader<File>, path: &Path) -> Result<Overview> {
+    let (codec, Identity { size, .. }, _, bytes) = read_summary(&mut file)?;
+    for _ in 0..2 {
+        let rest = read_length(&mut file)?.saturating_add(FOOTER_LEN as u64);
+        file.seek_relative(rest.try_into().map_err(|_| damaged())?)?;
+    }
+    Ok(Overview { codec, size, bytes, points: read_points(file, path, codec, size, bytes)? })
+}
+
+/// The shard's codec and identity, its records and its uncompressed size.
+fn read_summary(file: &mut impl Read) -> Result<(Codec, Identity, u64, u64)> {
+    let version = u32::from_le_bytes(read_exactly(file, 4)?.try_into().expect("four bytes"));
     if version != VERSION {
         return Err(invalid(format!(
             "the index has version {version}, and this release reads version {VERSION}"
         )));
     }
-    let summary = read_section(&file)?;
+    let summary = read_section(file)?;
     let (numbers, codec) = summary.split_first_chunk::<40>().ok_or_else(damaged)?;
     let [size, sample, stamp, count, bytes] =
         std::array::from_fn(|index| u64::from_le_bytes(numbers.as_chunks().0[index]));
     let codec: Codec = str::from_utf8(codec).ok().and_then(|name| name.parse().ok()).ok_or_else(damaged)?;
-    let entries = Entries { count, bytes, lengths: read_section(&file)?, tags: read_section(&file)? };
-    let found = entries.extents().fold((0, 0), |(count, _), extent| (count + 1, extent.end));
     let fits = if codec == Codec::None {
         bytes == size
     } else {
         bytes <= size.saturating_mul(codec.most_expansion())
     };
-    if found != (count, bytes) || entries.tags.len() as u64 != count * 2 || !fits {
-        return Err(damaged());
-    }
-    let (listed, metadata) = (read_section(&file)?, file.metadata()?);
-    let points = parse_points(&listed, (&file).stream_position()?..metadata.len())?;
+    if fits { Ok((codec, Identity { size, sample, stamp }, count, bytes)) } else { Err(damaged()) }
+}
+
+fn read_points(
+    mut file: BufReader<File>,
+    path: &Path,
+    codec: Codec,
+    size: u64,
+    bytes: u64,
+) -> Result<SeekPoints> {
+    let (listed, metadata) = (read_section(&mut file)?, file.get_ref().metadata()?);
+    let points = parse_points(&listed, file.stream_position()?..metadata.len())?;
     let are_inside = |(last, _): &(SeekPoint, _)| last.offset <= bytes && last.stored_offset <= size;
     if points.last().is_some_and(|last| !codec.has_seek_points() || !are_inside(last)) {
         return Err(damaged());
     }
-    let file = (!points.is_empty()).then(|| LocalFile::new(path, file, &metadata));
-    let seek_points = Arc::new(SeekPoints { file, points });
-    Ok(Index { codec, identity: Some(Identity { size, sample, stamp }), entries, seek_points })
+    let file = (!points.is_empty()).then(|| LocalFile::new(path, file.into_inner(), &metadata));
+    Ok(SeekPoints { file, points })
 }
 
 pub(super) fn read_window(file: &LocalFile, place: &Range<u64>) -> Result<Vec<u8>> {
@@ -114,8 +140,12 @@ fn parse_point(listed: &mut &[u8]) -> Option<(SeekPoint, u64)> {
     Some((SeekPoint { offset, stored_offset, byte, bits }, next()?))
 }
 
-fn read_section(file: &File) -> Result<Vec<u8>> {
-    let length = frame::peek_length(&read_exactly(file, HEADER_LEN as u64)?).ok_or_else(damaged)?;
+fn read_length(file: &mut impl Read) -> Result<u64> {
+    frame::peek_length(&read_exactly(file, HEADER_LEN as u64)?).ok_or_else(damaged)
+}
+
+fn read_section(file: &mut impl Read) -> Result<Vec<u8>> {
+    let length = read_length(file)?;
     let mut section = read_exactly(file, length.saturating_add(FOOTER_LEN as u64))?;
     let len = frame::get_payload(&mut &section[..], length).map_err(|_| damaged())?.len();
     section.truncate(len);
@@ -123,7 +153,7 @@ fn read_section(file: &File) -> Result<Vec<u8>> {
 }
 
 /// Memory grows with what is really there, whatever length was promised.
-fn read_exactly(file: &File, len: u64) -> Result<Vec<u8>> {
+fn read_exactly(file: &mut impl Read, len: u64) -> Result<Vec<u8>> {
     let mut bytes = memory::with_capacity(usize::try_from(len.min(1 << 20)).expect("small"))?;
     if file.take(len).read_to_end(&mut bytes)? as u64 == len { Ok(bytes) } else { Err(damaged()) }
 }

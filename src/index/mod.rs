@@ -6,7 +6,7 @@ mod offsets;
 mod sharing;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -69,6 +69,10 @@ pub(crate) struct SeekPoints {
 }
 
 impl SeekPoints {
+    pub(crate) fn all(&self) -> impl ExactSizeIterator<Item = SeekPoint> {
+        self.points.iter().map(|(point, _)| *point)
+    }
+
     /// The last point at or before an uncompressed offset.
     pub(crate) fn before(&self, offset: u64) -> Option<&SeekPoint> {
         self.entry_before(offset).map(|(point, _)| point)
@@ -114,9 +118,7 @@ impl Index {
     /// Reads an index of either format.
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let read = || {
-            let file = File::open(path)?;
-            let mut head = Vec::new();
-            (&file).take(format::MAGIC.len() as u64).read_to_end(&mut head)?;
+            let (head, file) = open_head(path)?;
             if head == format::MAGIC {
                 return format::read(file, path);
             }
@@ -125,6 +127,32 @@ impl Index {
         };
         read().map_err(|error: Error| error.in_file(path))
     }
+}
+
+/// All that an index tells but for its records. It is quick to read however many those are.
+pub(crate) struct Overview {
+    pub codec: Codec,
+    /// The shard's stored size, and its uncompressed size.
+    pub size: u64,
+    pub bytes: u64,
+    pub points: SeekPoints,
+}
+
+impl Overview {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        // Opening a pipe of that name would wait for good.
+        let opened = path.is_file().then(|| open_head(path)).transpose()?;
+        let (_, file) =
+            opened.filter(|(head, _)| head == format::MAGIC).ok_or_else(|| invalid("it is no index"))?;
+        format::read_overview(file, path)
+    }
+}
+
+/// Reads as much as the magic number takes. The rest comes in few reads, since each may be a slow request.
+fn open_head(path: &Path) -> Result<(Vec<u8>, BufReader<File>)> {
+    let (mut head, mut file) = (Vec::new(), BufReader::with_capacity(32 << 10, File::open(path)?));
+    (&mut file).take(format::MAGIC.len() as u64).read_to_end(&mut head)?;
+    Ok((head, file))
 }
 
 /// Collects an index while its shard is scanned.

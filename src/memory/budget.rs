@@ -2,18 +2,34 @@
 //!
 //! The user's `shuffle_bytes` comes on top, and so do the ranges that the Python package fetches ahead.
 
+/// What a reader or a writer may hold. Every limit that depends on the threads is a share of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget(usize);
+
+impl Budget {
+    /// This keeps a Python process under 128 MB with up to eight threads, and adds under 4 MB for each further one.
+    /// The rest of that is left for spare buffers, the reads that pass a limit, and the allocator's slack.
+    pub(crate) fn for_threads(threads: usize) -> Self {
+        Self((64 << 20) + threads.saturating_sub(8) * (2560 << 10))
+    }
+
+    /// For bytes on their way in from files, or on their way out to them.
+    pub(crate) fn transfers(self) -> usize {
+        self.0 / 2
+    }
+
+    /// For the jobs that wait for the caller, with their outputs.
+    pub(crate) fn jobs(self) -> usize {
+        self.0 / 2
+    }
+}
+
 /// One read. It is small enough to stay in a core's cache from the read to the decode.
 pub(crate) const CHUNK: usize = 512 << 10;
-/// One chunk of each of the files that are read side by side. Larger reads gain nothing.
-pub(crate) const CHUNKS_SIDE_BY_SIDE: usize = 16 << 20;
-/// What the lanes in use share. Those that are read ahead get as much again.
-pub(crate) const LANES: usize = 20 << 20;
-/// With many threads, this keeps a reader of plain files well under 128 MB.
-pub(crate) const MOST_PLAIN_CHUNKS: usize = 32;
-/// How far one decompressor may get ahead.
-pub(crate) const MOST_DECOMPRESSED_CHUNKS: usize = 48;
-/// How many files are opened before their turn.
-pub(crate) const MOST_FILES_AHEAD: usize = 16;
+/// Larger reads gain nothing.
+pub(crate) const LONGEST_CHUNK: usize = 16 << 20;
+/// A compressed file whose seek points lie further apart than this is inflated by one thread.
+pub(crate) const LONGEST_SEGMENT: u64 = 8 << 20;
 /// How far past an intact frame salvage looks for a confirmed boundary.
 pub(crate) const SALVAGE_LOOKAHEAD: usize = 32 << 20;
 
@@ -26,21 +42,23 @@ pub(crate) const MOST_PLANNED_WINDOWS: usize = 3;
 pub(crate) const SPAN: u64 = 8 << 20;
 /// How many spans the caller may be fetching at once.
 pub(crate) const MOST_FETCHED_SPANS: usize = 96;
-/// How many records are sorted into file order at once, which happens under the pool's lock.
+/// How many records are sorted into file order at once. Nothing of them is read meanwhile.
 pub(crate) const MOST_SORTED_RECORDS: u64 = 1 << 17;
 
 /// A batch of no given size. It is large enough that a query engine's cost for each batch is small.
 pub(crate) const DEFAULT_BATCH: usize = 4 << 20;
-/// What may wait for the caller beyond the first job. It holds once for their records and once for
-/// their outputs, since a few bytes can decode to many.
-pub(crate) const WAITING_JOBS: usize = 64 << 20;
+/// Where a job of no given size ends in any case. It holds once for its records and once for its
+/// output, since a few bytes can decode to many.
+pub(crate) const LARGEST_JOB: usize = 64 << 20;
 pub(crate) const MOST_WAITING_JOBS: usize = 256;
 /// The repeated values that are filled into the tensors of records that are decoded together.
 pub(crate) const FILLED_VALUES: usize = 256 << 20;
 
-/// A writer's unfinished blocks. Those under way get as much again.
+/// A writer's unfinished blocks. It decides where they end, so it must not depend on the threads.
 pub(crate) const WRITER_BLOCKS: usize = 32 << 20;
 
-/// What one store of spare buffers keeps.
+/// What one store of spare buffers keeps, unless it is given a limit of its own.
 pub(crate) const SPARES: usize = 64 << 20;
-pub(crate) const MOST_SPARES: usize = 128;
+/// What stays of a reader's spare chunks when it ends, for the next reader in the process.
+/// Tests measure each reader by itself.
+pub(crate) const BEQUEATHED_SPARES: usize = if cfg!(test) { 0 } else { 32 << 20 };

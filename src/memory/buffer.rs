@@ -5,9 +5,10 @@
 
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::{Allocated, budget};
+use crate::sys::lock_briefly as lock;
 
 /// Shorter chunks come cheaply from the allocator, and must not pin a long buffer.
 const LEAST_SCRATCH: usize = 16 << 10;
@@ -35,11 +36,16 @@ pub(crate) struct Spares<T = Vec<u8>>(Arc<Mutex<Idle<T>>>);
 struct Idle<T> {
     buffers: VecDeque<T>,
     capacity: usize,
+    /// How much it keeps beyond [`budget::SPARES`].
+    extra: usize,
 }
 
-/// It soon gives up, because a thread that held the lock at a fork holds it for good.
-fn lock<T>(idle: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
-    (0..64).find_map(|_| idle.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
+impl<T: Reusable> Idle<T> {
+    fn shrink_to(&mut self, most: usize) {
+        while self.buffers.len() > most / LEAST_SCRATCH || self.capacity > most {
+            self.capacity -= self.buffers.pop_front().map_or(0, |oldest| oldest.capacity());
+        }
+    }
 }
 
 impl<T: Reusable> Spares<T> {
@@ -50,16 +56,43 @@ impl<T: Reusable> Spares<T> {
         Some(spare)
     }
 
+    /// Lets the store keep so many bytes more than usual.
+    pub(crate) fn keep_more(&self, bytes: usize) {
+        lock(&self.0).into_iter().for_each(|mut idle| idle.extra = bytes);
+    }
+
     /// A buffer that comes here when it is dropped, unless the store has gone by then.
     pub(crate) fn adopt(&self, contents: T) -> Buffer<T> {
         Buffer { contents, home: Arc::downgrade(&self.0) }
     }
 }
 
+/// The chunks of the last reader to end. Faulting in new ones would take a short pass a tenth of its time.
+static BEQUEST: Mutex<VecDeque<Vec<u8>>> = Mutex::new(VecDeque::new());
+
 impl Spares {
+    /// A store that starts with what another has bequeathed.
+    pub(crate) fn inherited() -> Self {
+        let buffers = lock(&BEQUEST).map(|mut left| std::mem::take(&mut *left)).unwrap_or_default();
+        Self(Arc::new(Mutex::new(Idle {
+            capacity: buffers.iter().map(Vec::capacity).sum(),
+            buffers,
+            extra: 0,
+        })))
+    }
+
+    pub(crate) fn bequeath(&self) {
+        let Some(mut idle) = lock(&self.0) else { return };
+        idle.shrink_to(budget::BEQUEATHED_SPARES);
+        if let Some(mut left) = lock(&BEQUEST).filter(|left| left.len() < idle.buffers.len()) {
+            std::mem::swap(&mut *left, &mut idle.buffers);
+        }
+        *idle = Idle::default();
+    }
+
     /// An empty buffer to append to.
     pub(crate) fn empty(&self) -> Buffer {
-        let mut buffer = self.lend();
+        let mut buffer = self.adopt(self.take(|_| true).unwrap_or_default());
         buffer.clear();
         buffer
     }
@@ -67,17 +100,19 @@ impl Spares {
     /// A buffer of `len` bytes to overwrite.
     pub(crate) fn scratch(&self, len: usize) -> Allocated<Buffer> {
         super::check()?;
-        let mut buffer = if len < LEAST_SCRATCH { Buffer::default() } else { self.lend() };
+        let fits = |spare: &Vec<u8>| (len..=len.saturating_mul(3)).contains(&spare.capacity());
+        let mut buffer = match len {
+            ..LEAST_SCRATCH => Buffer::default(),
+            // If none fits, one that does not is freed, so the store follows the sizes that are in use.
+            _ => self.adopt(self.take(fits).or_else(|| self.take(|_| true).and(None)).unwrap_or_default()),
+        };
         if buffer.capacity() < len {
-            // Whole pages, so that a buffer first used for a shortened chunk also fits a full one.
-            *buffer = super::zeroed(if len < LEAST_SCRATCH { len } else { len.next_multiple_of(4096) })?;
+            // Up to an eighth more, so that it also fits the next chunk if that is a little longer.
+            let step = if len < LEAST_SCRATCH { 1 } else { 1 << (len.ilog2() - 3).min(18) };
+            *buffer = super::zeroed(len.checked_next_multiple_of(step).unwrap_or(len))?;
         }
         buffer.resize(len, 0);
         Ok(buffer)
-    }
-
-    fn lend(&self) -> Buffer {
-        self.adopt(self.take(|_| true).unwrap_or_default())
     }
 }
 
@@ -130,9 +165,8 @@ impl<T: Reusable> Drop for Buffer<T> {
         {
             idle.capacity += self.capacity();
             idle.buffers.push_back(std::mem::take(&mut self.contents));
-            while idle.buffers.len() > budget::MOST_SPARES || idle.capacity > budget::SPARES {
-                idle.capacity -= idle.buffers.pop_front().map_or(0, |oldest| oldest.capacity());
-            }
+            let most = budget::SPARES.saturating_add(idle.extra);
+            idle.shrink_to(most);
         }
     }
 }

@@ -5,6 +5,7 @@
 
 #[cfg(any(test, feature = "simulation"))]
 pub(crate) mod simulated;
+mod spawning;
 mod threaded;
 
 use std::collections::VecDeque;
@@ -22,6 +23,8 @@ use threaded::Threaded;
 pub(crate) trait Plan: Send + 'static {
     type Task: Send;
     type Done: Send;
+    /// How long a pool that is dropped waits for the running tasks. After that they end by themselves.
+    const PATIENCE_AT_END: Duration = Duration::MAX;
 
     /// The most urgent task. A thread asks right after it finishes one, so work on data that is
     /// still in its cache should come first.
@@ -31,6 +34,10 @@ pub(crate) trait Plan: Send + 'static {
     fn finish(&mut self, done: Self::Done);
     /// Whether there has been enough work to pay for starting threads.
     fn is_worth_threads(&self) -> bool;
+    /// Whether it is one of many short plans in a row, so that its threads had better wait for the next.
+    fn is_one_of_many(&self) -> bool {
+        false
+    }
 }
 
 /// The thread count for an option that may be unset.
@@ -85,7 +92,7 @@ pub(crate) struct InOrder<T> {
     slots: VecDeque<Option<T>>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
 
 impl<T> Default for InOrder<T> {
@@ -101,12 +108,7 @@ impl<T> InOrder<T> {
         Ticket(self.first + self.slots.len() as u64 - 1)
     }
 
-    /// A ticket from before [`InOrder::clear`] is void.
-    pub(crate) fn is_valid(&self, ticket: Ticket) -> bool {
-        ticket.0 >= self.first
-    }
-
-    /// Fills a place, unless the ticket is void.
+    /// Fills a place, unless the ticket is from before [`InOrder::clear`].
     pub(crate) fn put(&mut self, ticket: Ticket, value: T) {
         if let Some(index) = ticket.0.checked_sub(self.first) {
             self.slots[usize::try_from(index).expect("bounded by the queue")] = Some(value);
@@ -114,6 +116,10 @@ impl<T> InOrder<T> {
     }
 
     /// The oldest result, if it has arrived.
+    pub(crate) fn front(&self) -> Option<&T> {
+        self.slots.front()?.as_ref()
+    }
+
     pub(crate) fn pop(&mut self) -> Option<T> {
         let value = self.slots.front_mut()?.take()?;
         self.slots.pop_front();

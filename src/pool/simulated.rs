@@ -55,6 +55,14 @@ pub(crate) fn simulate<T>(draw: Option<Draw>, work: impl FnOnce() -> T) -> (T, T
     (value, CLOCK.take().expect("simulations do not nest").times)
 }
 
+/// Runs `work` with tasks that finish in an order which follows from `seed`. A few take far longer than the rest.
+#[cfg(test)]
+pub(crate) fn shuffled<T>(seed: u64, work: impl FnOnce() -> T) -> T {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let draw = move || Duration::from_micros(random.u64(..100) << [0, 0, 0, 3, 3, 8][random.usize(..6)]);
+    simulate(Some(Box::new(draw)), work).0
+}
+
 pub(super) fn is_on() -> bool {
     CLOCK.with_borrow(Option::is_some)
 }

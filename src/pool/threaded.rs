@@ -1,76 +1,101 @@
 //! Runs a plan on real threads.
+//!
+//! One idle worker spins, and the others sleep. Threads are woken and started only after the lock is
+//! let go, since either takes far longer than anything else that happens under it.
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-use super::Plan;
+use super::{Plan, spawning};
 
 /// How long an idle thread watches for work before it sleeps. Waking it would take about as long.
 const SPIN: Duration = Duration::from_micros(50);
+/// How many others a thread sets to work at once. Each of those does the same.
+const FAN_OUT: usize = 2;
 
-pub(crate) struct Threaded<P: Plan>(Arc<Shared<P>>);
+pub(crate) struct Threaded<P: Plan> {
+    shared: Arc<Shared<P>>,
+    /// It is disconnected once every worker has let go of the plan.
+    workers: Mutex<Receiver<JoinHandle<()>>>,
+}
 
 struct Shared<P: Plan> {
     state: Mutex<State<P>>,
-    for_workers: Signal,
-    for_caller: Signal,
+    /// These count what a spinning worker and a spinning caller look out for.
+    offers: AtomicUsize,
+    results: AtomicUsize,
 }
 
 struct State<P: Plan> {
     plan: P,
-    /// A task drawn for whichever thread gets to it first.
-    offered: Option<P::Task>,
+    /// Tasks drawn for whichever threads get to them first.
+    offered: VecDeque<P::Task>,
     running: usize,
-    idle_workers: usize,
-    unstarted_workers: usize,
-    workers: Vec<JoinHandle<()>>,
-    stopping: bool,
+    /// The workers that will soon look for a task by themselves: they spin, wake or start.
+    alert: usize,
+    has_spinner: bool,
+    /// The last to fall asleep is woken first, since its cache is the warmest.
+    sleepers: Vec<Arc<Sleeper>>,
+    sleeping_caller: Option<Thread>,
+    unstarted: usize,
+    /// Each worker holds a clone. `None` tells them to stop.
+    roll: Option<Sender<JoinHandle<()>>>,
+    /// What the holder of the lock must do once it has let go.
+    to_wake: Vec<Thread>,
+    to_start: usize,
     panic: Option<Box<dyn Any + Send>>,
+}
+
+struct Sleeper {
+    thread: Thread,
+    is_called: AtomicBool,
 }
 
 type Guard<'a, P> = MutexGuard<'a, State<P>>;
 
 impl<P: Plan> Threaded<P> {
-    pub(crate) fn new(plan: P, threads: usize) -> Self {
+    pub(super) fn new(plan: P, threads: usize) -> Self {
+        let (roll, workers) = mpsc::channel();
         let state = State {
             plan,
-            offered: None,
+            offered: VecDeque::new(),
             running: 0,
-            idle_workers: 0,
-            unstarted_workers: threads - 1,
-            workers: Vec::new(),
-            stopping: false,
+            alert: 0,
+            has_spinner: false,
+            sleepers: Vec::new(),
+            sleeping_caller: None,
+            unstarted: threads - 1,
+            roll: Some(roll),
+            to_wake: Vec::new(),
+            to_start: 0,
             panic: None,
         };
-        Self(Arc::new(Shared {
-            state: Mutex::new(state),
-            for_workers: Signal::default(),
-            for_caller: Signal::default(),
-        }))
+        let (offers, results) = Default::default();
+        Self {
+            shared: Arc::new(Shared { state: Mutex::new(state), offers, results }),
+            workers: workers.into(),
+        }
     }
 
-    /// Changes the plan, and sets the workers to any tasks that result.
-    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut P) -> T) -> T {
-        let mut state = self.0.lock();
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut P) -> T) -> T {
+        let mut state = self.shared.lock();
         let result = change(&mut state.plan);
-        self.0.offer(&mut state);
+        self.shared.offer_and_unlock(state);
         result
     }
 
-    /// Runs tasks until `ready` gives a value, or until `patience` has run out between two tasks.
-    ///
-    /// `ready` is also told whether the plan has stalled, with no task running and none to run. It
-    /// must then give a value.
-    pub(crate) fn wait<T>(
+    pub(super) fn wait<T>(
         &self,
         patience: Duration,
         mut ready: impl FnMut(&mut P, bool) -> Option<T>,
     ) -> Option<T> {
-        let shared = &self.0;
+        let shared = &self.shared;
         let mut started = None;
         let mut state = shared.lock();
         let (mut stalled, mut warm) = (false, false);
@@ -87,7 +112,7 @@ impl<P: Plan> Threaded<P> {
                 _ => Duration::ZERO,
             };
             if left.is_zero() {
-                shared.offer(&mut state);
+                shared.offer_and_unlock(state);
                 return value;
             }
             let task = state.take_task(warm);
@@ -96,7 +121,7 @@ impl<P: Plan> Threaded<P> {
                 stalled = false;
                 state = shared.run(state, task);
             } else if state.running > 0 {
-                state = shared.for_caller.wait(shared, state, left);
+                state = shared.await_result(state, left);
             } else {
                 assert!(!stalled, "the plan has stalled with nothing to deliver");
                 stalled = true;
@@ -107,15 +132,23 @@ impl<P: Plan> Threaded<P> {
 
 impl<P: Plan> Drop for Threaded<P> {
     fn drop(&mut self) {
-        let mut state = self.0.lock();
-        state.stopping = true;
-        let workers = std::mem::take(&mut state.workers);
-        self.0.for_workers.changes.fetch_add(1, Ordering::Relaxed);
-        drop(state);
-        self.0.for_workers.condvar.notify_all();
-        for worker in workers {
-            // A worker catches its own panics.
-            let _ = worker.join();
+        let mut state = self.shared.lock();
+        state.roll = None;
+        while state.wake_worker() {}
+        self.shared.offers.fetch_add(1, Ordering::Relaxed);
+        self.shared.unlock(state);
+        let (workers, mut handles) =
+            (self.workers.get_mut().unwrap_or_else(PoisonError::into_inner), Vec::new());
+        loop {
+            match workers.recv_timeout(P::PATIENCE_AT_END) {
+                Ok(handle) => handles.push(handle),
+                // The last worker to come back drops the plan.
+                Err(RecvTimeoutError::Timeout) => return,
+                // A worker catches its own panics.
+                Err(RecvTimeoutError::Disconnected) => {
+                    return handles.into_iter().for_each(|one| drop(one.join()));
+                }
+            }
         }
     }
 }
@@ -123,8 +156,16 @@ impl<P: Plan> Drop for Threaded<P> {
 impl<P: Plan> State<P> {
     /// A thread that is `warm` from a task prefers the plan's choice, which likely follows on from it.
     fn take_task(&mut self, warm: bool) -> Option<P::Task> {
-        let offered = self.offered.take_if(|_| !warm);
-        offered.or_else(|| self.plan.next_task()).or_else(|| self.offered.take())
+        let offered = if warm { None } else { self.offered.pop_front() };
+        offered.or_else(|| self.plan.next_task()).or_else(|| self.offered.pop_front())
+    }
+
+    fn wake_worker(&mut self) -> bool {
+        let Some(sleeper) = self.sleepers.pop() else { return false };
+        sleeper.is_called.store(true, Ordering::Relaxed);
+        self.to_wake.push(sleeper.thread.clone());
+        self.alert += 1;
+        true
     }
 }
 
@@ -133,36 +174,55 @@ impl<P: Plan> Shared<P> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// If there is a task to spare, gets another thread going on it. That one will offer the next.
-    fn offer(self: &Arc<Self>, state: &mut State<P>) {
-        let can_start = state.unstarted_workers > 0 && !state.stopping && state.plan.is_worth_threads();
-        let has_taker = state.idle_workers > 0 || can_start;
-        if state.offered.is_some() || !has_taker {
-            return;
+    fn unlock(self: &Arc<Self>, mut state: Guard<'_, P>) {
+        let (to_wake, to_start) = (std::mem::take(&mut state.to_wake), std::mem::take(&mut state.to_start));
+        let starting = (to_start > 0).then(|| (state.roll.clone(), state.plan.is_one_of_many()));
+        drop(state);
+        to_wake.iter().for_each(Thread::unpark);
+        if let Some((Some(roll), lingers)) = starting {
+            (0..to_start).for_each(|_| self.start_worker(&roll, lingers));
         }
-        state.offered = state.plan.next_task();
-        if state.offered.is_none() {
-            return;
-        }
-        if state.idle_workers > 0 {
-            return self.for_workers.raise(state.idle_workers);
-        }
-        let shared = Arc::clone(self);
-        match thread::Builder::new().name("tfrecord".to_owned()).spawn(move || shared.serve()) {
-            Ok(worker) => {
-                state.workers.push(worker);
-                state.unstarted_workers -= 1;
-                state.idle_workers += 1;
+    }
+
+    /// If there are tasks to spare, gets other threads going on them.
+    fn offer_and_unlock(self: &Arc<Self>, mut state: Guard<'_, P>) {
+        for _ in 0..FAN_OUT {
+            let needs_another = state.offered.len() >= state.alert;
+            let can_start = state.unstarted > 0 && state.plan.is_worth_threads();
+            if state.roll.is_none() || (needs_another && state.sleepers.is_empty() && !can_start) {
+                break;
             }
+            let Some(task) = state.plan.next_task() else { break };
+            state.offered.push_back(task);
+            self.offers.fetch_add(1, Ordering::Relaxed);
+            if needs_another && !state.wake_worker() {
+                state.unstarted -= 1;
+                state.to_start += 1;
+                state.alert += 1;
+            }
+        }
+        self.unlock(state);
+    }
+
+    fn start_worker(self: &Arc<Self>, roll: &Sender<JoinHandle<()>>, lingers: bool) {
+        let (shared, presence) = (Arc::clone(self), roll.clone());
+        let work = move || {
+            shared.serve();
+            drop((shared, presence));
+        };
+        match spawning::start(Box::new(work), lingers) {
+            Ok(handle) => handle.into_iter().for_each(|handle| drop(roll.send(handle))),
             // The caller can do all the work, so a process that is out of threads is only slower.
-            Err(_) => state.unstarted_workers = 0,
+            Err(_) => {
+                let mut state = self.lock();
+                (state.unstarted, state.alert) = (0, state.alert - 1);
+            }
         }
     }
 
     fn run<'a>(self: &'a Arc<Self>, mut state: Guard<'a, P>, task: P::Task) -> Guard<'a, P> {
         state.running += 1;
-        self.offer(&mut state);
-        drop(state);
+        self.offer_and_unlock(state);
         let done = panic::catch_unwind(AssertUnwindSafe(|| P::run(task)));
         let mut state = self.lock();
         state.running -= 1;
@@ -170,64 +230,80 @@ impl<P: Plan> Shared<P> {
             Ok(done) => state.plan.finish(done),
             Err(payload) => state.panic = Some(payload),
         }
-        self.for_caller.raise(1);
+        self.tell_caller(&mut state);
         state
     }
 
-    fn serve(self: Arc<Self>) {
+    fn tell_caller(&self, state: &mut State<P>) {
+        self.results.fetch_add(1, Ordering::Relaxed);
+        state.to_wake.extend(state.sleeping_caller.take());
+    }
+
+    fn serve(self: &Arc<Self>) {
         let served = panic::catch_unwind(AssertUnwindSafe(|| {
+            let sleeper = Arc::new(Sleeper { thread: thread::current(), is_called: AtomicBool::new(false) });
             let mut state = self.lock();
-            let mut warm = false;
-            while !state.stopping {
+            state.alert -= 1;
+            let (mut warm, mut has_spun) = (false, false);
+            while state.roll.is_some() {
                 let task = state.take_task(warm);
                 warm = task.is_some();
-                if let Some(task) = task {
-                    state.idle_workers -= 1;
-                    state = self.run(state, task);
-                    state.idle_workers += 1;
-                } else {
-                    state = self.for_workers.wait(&self, state, Duration::MAX);
-                }
+                (state, has_spun) = match task {
+                    Some(task) => (self.run(state, task), false),
+                    None if has_spun || state.has_spinner => (self.sleep(state, &sleeper), false),
+                    None => self.await_offer(state),
+                };
             }
         }));
         if let Err(payload) = served {
-            self.lock().panic = Some(payload);
-            self.for_caller.raise(1);
-        }
-    }
-}
-
-/// A condition variable that spins before it sleeps. It is raised and awaited under the pool's lock.
-#[derive(Default)]
-struct Signal {
-    changes: AtomicUsize,
-    sleepers: AtomicUsize,
-    condvar: Condvar,
-}
-
-impl Signal {
-    /// Alerts one of `waiters` threads, with no system call if one of them is still spinning.
-    fn raise(&self, waiters: usize) {
-        self.changes.fetch_add(1, Ordering::Relaxed);
-        if self.sleepers.load(Ordering::Relaxed) >= waiters {
-            self.condvar.notify_one();
+            let mut state = self.lock();
+            state.panic = Some(payload);
+            self.tell_caller(&mut state);
+            self.unlock(state);
         }
     }
 
-    fn wait<'a, P: Plan>(&self, shared: &'a Shared<P>, state: Guard<'a, P>, most: Duration) -> Guard<'a, P> {
-        let seen = self.changes.load(Ordering::Relaxed);
-        let is_quiet = || self.changes.load(Ordering::Relaxed) == seen;
-        drop(state);
+    /// Also returns whether the wait was in vain.
+    fn await_offer<'a>(self: &'a Arc<Self>, mut state: Guard<'a, P>) -> (Guard<'a, P>, bool) {
+        (state.has_spinner, state.alert) = (true, state.alert + 1);
+        let (mut state, is_quiet) = self.spin(state, &self.offers);
+        (state.has_spinner, state.alert) = (false, state.alert - 1);
+        (state, is_quiet)
+    }
+
+    fn sleep<'a>(self: &'a Arc<Self>, mut state: Guard<'a, P>, sleeper: &Arc<Sleeper>) -> Guard<'a, P> {
+        state.sleepers.push(Arc::clone(sleeper));
+        self.unlock(state);
+        while !sleeper.is_called.swap(false, Ordering::Relaxed) {
+            thread::park();
+        }
+        let mut state = self.lock();
+        state.alert -= 1;
+        state
+    }
+
+    fn await_result<'a>(self: &'a Arc<Self>, state: Guard<'a, P>, most: Duration) -> Guard<'a, P> {
+        let (mut state, is_quiet) = self.spin(state, &self.results);
+        if is_quiet {
+            state.sleeping_caller = Some(thread::current());
+            drop(state);
+            thread::park_timeout(most);
+            state = self.lock();
+            state.sleeping_caller = None;
+        }
+        state
+    }
+
+    /// Watches a counter for a moment without the lock, and also returns whether it has stayed the same.
+    fn spin<'a>(self: &'a Arc<Self>, state: Guard<'a, P>, counter: &AtomicUsize) -> (Guard<'a, P>, bool) {
+        let seen = counter.load(Ordering::Relaxed);
+        let is_quiet = || counter.load(Ordering::Relaxed) == seen;
+        self.unlock(state);
         let start = Instant::now();
         while is_quiet() && start.elapsed() < SPIN {
             std::hint::spin_loop();
         }
-        let mut state = shared.lock();
-        if is_quiet() {
-            self.sleepers.fetch_add(1, Ordering::Relaxed);
-            state = self.condvar.wait_timeout(state, most).unwrap_or_else(PoisonError::into_inner).0;
-            self.sleepers.fetch_sub(1, Ordering::Relaxed);
-        }
-        state
+        let state = self.lock();
+        (state, is_quiet())
     }
 }

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 
 use super::arrow::ArrowBatch;
 use super::schema::Schema;
-use super::values::{KeyCache, as_bytes, batch_dict, bytes, list, record_dict, text, untyped_dict};
+use super::values::{Copies, KeyCache, as_bytes, batch_dict, list, record_dict, text, untyped_dict};
 use crate::example::decode::Padded;
 use crate::example::survey::Seen;
 use crate::example::untyped::Untyped;
@@ -36,17 +36,24 @@ impl Delivery {
         row: usize,
     ) -> PyResult<Bound<'py, PyAny>> {
         let schema = || self.schema.as_ref().expect("typed columns come from a schema").get();
+        let (decoded, copies) = match decoded {
+            Decoded::WithCopies(decoded, copies) => (*decoded, Copies::new(copies)),
+            decoded => (decoded, Copies::default()),
+        };
         match decoded {
+            Decoded::WithCopies(..) => unreachable!("an output is copied once"),
             Decoded::Batch(mut decoded) => decoded.with_dependent_mut(|_, columns| {
-                batch_dict(py, schema(), std::mem::take(columns), &schema().compiled.spares)
+                batch_dict(py, schema(), std::mem::take(columns), &schema().compiled.spares, &copies)
             }),
             Decoded::Payloads(runs) => {
-                keep_freed_memory(runs.iter().map(Run::framed_len).sum());
-                let payloads = |mut run: Run| std::iter::from_fn(move || Some(bytes(py, run.pop()?)));
+                let (total, copies) = (runs.iter().map(Run::framed_len).sum(), &copies);
+                keep_freed_memory(total);
+                let payloads =
+                    |mut run: Run| std::iter::from_fn(move || Some(copies.bytes(py, run.pop()?, total)));
                 list(py, runs.into_iter().flat_map(payloads))
             }
             Decoded::Rows(decoded) => {
-                let rows = 0..decoded.borrow_owner().1.iter().map(Run::len).sum();
+                let rows = 0..decoded.borrow_owner().runs.iter().map(Run::len).sum();
                 list(py, rows.map(|row| record_dict(py, schema(), decoded.borrow_dependent(), row)))
             }
             Decoded::Records(decoded) => record_dict(py, schema(), decoded.borrow_dependent(), row),
@@ -172,5 +179,6 @@ pub(super) fn parse_batch<'py>(
         schema,
         columns.map_err(|(index, error)| error.in_record(index as u64))?,
         &Spares::default(),
+        &Copies::default(),
     )
 }

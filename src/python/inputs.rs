@@ -27,6 +27,12 @@ impl FromPyObject<'_, '_> for Shard {
     }
 }
 
+/// Tells the first shards where their indexes may be in the cache.
+pub(super) fn with_indexes(mut shards: Vec<Shard>, cached: Vec<Option<PathBuf>>) -> Vec<Shard> {
+    shards.iter_mut().zip(cached).for_each(|(shard, path)| shard.cached_index = path);
+    shards
+}
+
 impl FromPyObject<'_, '_> for ReadOptions {
     type Error = PyErr;
 

@@ -1,5 +1,6 @@
 //! Waits on a pipeline from Python: without the GIL, with an eye on Ctrl-C, and fetching what it asks for.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -38,8 +39,10 @@ pub(super) fn run_to_end<T: Send, C: Collector<T>>(
 ///
 /// An exception is the lane's failure. An interrupt is not: the request is made again next time.
 pub(super) fn fetch(supplier: &Bound<'_, PyAny>, request: &Request) -> PyResult<std::io::Result<Vec<u8>>> {
-    let bounds = |(shard, stored): &(usize, Range<u64>)| (*shard, stored.start, stored.end);
-    let parts: Option<Vec<_>> = request.parts.as_ref().map(|parts| parts.iter().map(bounds).collect());
+    let bounds =
+        |(lane, shard, stored): &(usize, usize, Range<u64>)| (*lane, (*shard, stored.start, stored.end));
+    let parts: Option<BTreeMap<_, _>> =
+        request.parts.as_ref().map(|parts| parts.iter().map(bounds).collect());
     let answer = supplier.call_method1("read", (request.lane, request.offset, &request.active, parts));
     match answer.and_then(|bytes| as_bytes(&bytes)) {
         Ok(bytes) => {

@@ -1,5 +1,6 @@
 //! The native half of every reader: `__next__`, skipping and positions.
 
+use std::path::PathBuf;
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
@@ -11,12 +12,14 @@ use super::catalog::{Catalog, Selection};
 use super::delivery::Delivery;
 use super::errors::damage_fields;
 use super::guard::Guarded;
+use super::inputs::with_indexes;
 use super::polling::{PATIENCE, fetch};
-use super::values::bytes;
+use super::values::{blank, bytes};
 use crate::error::{Damage, Error};
 use crate::position::Position;
 use crate::read::{Cursor, Decoded, JobSpec, Keep, Pipeline, Poll, ReadOptions, Request, Shard};
 use crate::shuffle::Epoch;
+use crate::sys::keep_freed_memory;
 
 /// Slots as (file, record, offset), the turn, the next file, and the errors skipped.
 type CursorFields = (Vec<(usize, u64, u64)>, usize, usize, u64);
@@ -108,6 +111,10 @@ impl ReaderState {
                     return Action::Raise(Ok(error));
                 }
                 Poll::Hungry(request) => return Action::Fetch(request),
+                Poll::Homeless(values) => {
+                    keep_freed_memory(values.bytes());
+                    pipeline.house(values, |len| blank(py, len));
+                }
                 Poll::End => return Action::End,
             }
             Action::Again
@@ -207,6 +214,7 @@ impl Reader {
         &self,
         py: Python<'_>,
         files: Vec<Shard>,
+        indexes: Vec<Option<PathBuf>>,
         options: ReadOptions,
         cursor: Option<CursorFields>,
     ) -> PyResult<()> {
@@ -214,7 +222,13 @@ impl Reader {
             let slots = slots.into_iter().map(|(file, record, offset)| (file, Position { record, offset }));
             Cursor { slots: slots.collect(), turn, next_file, errors }
         });
-        let pipeline = Pipeline::streaming(files, &options, Keep::Payloads, JobSpec::RAW, cursor)?;
+        let pipeline = Pipeline::streaming(
+            with_indexes(files, indexes),
+            &options,
+            Keep::Payloads,
+            JobSpec::RAW,
+            cursor,
+        )?;
         let mut state = self.0.lock(py)?;
         *state = ReaderState::new(pipeline, state.delivery.take());
         Ok(())

@@ -1,8 +1,11 @@
 //! `scan` and the building of indexes, with Ctrl-C and progress.
 
+use std::path::PathBuf;
+
 use pyo3::prelude::*;
 
 use super::errors::damage_fields;
+use super::inputs::with_indexes;
 use super::polling::run_to_end;
 use super::values::{bytes, list};
 use crate::codec::Codec;
@@ -15,11 +18,12 @@ type FileFields<'py> = (u64, u64, Option<&'static str>, Bound<'py, PyAny>);
 #[pyfunction]
 pub(super) fn scan<'py>(
     files: Vec<Shard>,
+    indexes: Vec<Option<PathBuf>>,
     options: ReadOptions,
     supplier: &Bound<'py, PyAny>,
     progress: &Bound<'py, PyAny>,
 ) -> PyResult<Vec<FileFields<'py>>> {
-    let (reports, _) = run(files, options, false, supplier, progress)?;
+    let (reports, _) = run(with_indexes(files, indexes), options, false, supplier, progress)?;
     let fields = |report: &FileReport| {
         let damage = report.damage.iter().map(|damage| damage_fields(supplier.py(), damage));
         Ok((report.records, report.bytes, report.codec.map(Codec::name), list(supplier.py(), damage)?))

@@ -9,13 +9,17 @@ mod piece;
 mod pipeline;
 mod plan;
 mod reader;
+mod records;
 mod scalars;
 mod scan;
 mod shard;
 mod stream;
 mod sweep;
+// They count allocations with an allocator of their own, and the Python module has one too.
+#[cfg(all(test, not(feature = "python")))]
+mod tests;
 
-pub(crate) use batch::{Cut, JobSpec};
+pub(crate) use batch::{Blank, Copied, Cut, JobSpec, LARGE_VALUE};
 #[cfg(feature = "python")]
 pub(crate) use batch::{DecodeStep, Decoded};
 pub(crate) use gather::{Catalog, Gathering, read_one};

@@ -121,9 +121,10 @@ impl ReadOptions {
             && self.max_errors.is_none_or(|most| skipped < most)
     }
 
-    /// The bytes in one read, when `files` are read side by side and so share the memory.
-    pub(super) fn chunk_len(&self, files: usize) -> usize {
-        let share = (budget::CHUNKS_SIDE_BY_SIDE / files.max(1)).max(16 << 10);
-        self.buffer_size.map_or(budget::CHUNK, NonZeroUsize::get).min(share)
+    /// The bytes in one read, given each file's share of the memory.
+    pub(super) fn chunk_len(&self, share: usize) -> usize {
+        self.buffer_size
+            .map_or(budget::CHUNK, NonZeroUsize::get)
+            .min(share.clamp(16 << 10, budget::LONGEST_CHUNK))
     }
 }

@@ -54,7 +54,7 @@ impl ParallelReader {
         loop {
             match self.0.poll(Duration::MAX) {
                 Poll::Ready => return Ok(self.0.pop_record()),
-                Poll::Pending | Poll::Hungry(_) => {}
+                Poll::Pending | Poll::Hungry(_) | Poll::Homeless(_) => {}
                 Poll::Failed(_, Damage { error, .. }) | Poll::Aborted(error) => return Err(error),
                 Poll::End => return Ok(None),
             }

@@ -1,12 +1,12 @@
 //! What an order is made of.
 
+use super::records::Records;
 use crate::error::{Damage, Error};
-use crate::framer::Run;
 use crate::position::Position;
 
 /// The next thing that a reader comes to.
 pub(crate) enum Piece {
-    Records(Run),
+    Records(Records),
     /// A shard, its damage until that is reported, and where the shard goes on, if it does.
     Skipped(usize, Option<Damage>, Option<Position>),
     /// A fault that is returned to the caller and ends this shard.
@@ -20,9 +20,9 @@ pub(crate) enum Piece {
 
 impl Piece {
     #[inline]
-    pub(crate) fn run(&self) -> Option<&Run> {
+    pub(crate) fn records(&self) -> Option<&Records> {
         match self {
-            Self::Records(run) => Some(run),
+            Self::Records(records) => Some(records),
             _ => None,
         }
     }

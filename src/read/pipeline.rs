@@ -4,17 +4,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::batch::{Cut, Job, JobSpec, Jobs, Stepped};
+use super::batch::{Blank, Cut, Job, JobSpec, Jobs, Stepped};
 use super::gather::{Gatherer, Gathering};
 use super::options::ReadOptions;
 use super::order::Order;
 use super::piece::Piece;
 use super::plan::{Arrival, ReadPlan};
+use super::records::Records;
 use super::shard::{Context, Keep, Notes, Request, Shard};
 use super::stream::{Bookmark, Cursor, Sequencer};
 use crate::error::{Damage, Error, Result};
-use crate::framer::Run;
-use crate::pool::{Pool, thread_count};
+use crate::framer::{Excerpt, Run};
+use crate::pool::{Pool, Ticket, thread_count};
 
 pub(crate) enum Poll {
     /// There are records to take, and their output if there is a step.
@@ -23,11 +24,22 @@ pub(crate) enum Poll {
     Pending,
     /// Nothing more can be done until the caller supplies these bytes.
     Hungry(Request),
+    /// The caller must answer with [`Pipeline::house`]. Only a step that has large values brings this about.
+    Homeless(Homeless),
     /// A fault in this shard. Every record before it has been delivered, and reading can go on.
     Failed(usize, Damage),
     /// A fault after which there is nothing more.
     Aborted(Error),
     End,
+}
+
+/// Large values of a later job, which the threads will copy once the caller has made room for them.
+pub(crate) struct Homeless(Ticket, Vec<Excerpt>);
+
+impl Homeless {
+    pub(crate) fn bytes(&self) -> usize {
+        self.1.iter().map(|value| value.len()).sum()
+    }
 }
 
 pub(crate) struct Pipeline<T: Send + 'static> {
@@ -69,6 +81,9 @@ impl<T: Send + 'static> Pipeline<T> {
     pub(crate) fn gathering(gathering: Gathering<'_>, options: &ReadOptions, spec: JobSpec<T>) -> Self {
         let threads = thread_count(options.threads);
         let context = Context::new(options, threads, threads, Keep::Payloads);
+        if let Some(slim) = spec.step.as_ref().and_then(|step| step.slim()) {
+            context.start_slimming(slim, gathering.assignment.batch_size());
+        }
         Self::over(Order::Gathered(Gatherer::new(Arc::clone(&context), gathering)), context, spec, None)
     }
 
@@ -100,6 +115,7 @@ impl<T: Send + 'static> Pipeline<T> {
         match self.pool.wait(patience, ReadPlan::arrival) {
             Some(Arrival::Job(job, output)) => self.accept(job, output),
             Some(Arrival::Hungry(request)) => Poll::Hungry(request),
+            Some(Arrival::Homeless(ticket, values)) => Poll::Homeless(Homeless(ticket, values)),
             Some(Arrival::End) => Poll::End,
             None => Poll::Pending,
         }
@@ -108,18 +124,29 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Takes the current job's next record.
     #[inline(always)]
     pub(crate) fn pop_record(&mut self) -> Option<&[u8]> {
-        while self.current.front()?.run()?.is_empty() {
-            self.retire_front();
+        if !matches!(self.current.front()?, Piece::Records(Records::Run(run)) if !run.is_empty()) {
+            return self.pop_record_slowly();
         }
         match self.current.front_mut()? {
-            Piece::Records(run) => run.pop(),
+            Piece::Records(Records::Run(run)) => run.pop(),
             _ => None,
         }
     }
 
-    /// The current job's remaining records.
+    #[inline(never)]
+    fn pop_record_slowly(&mut self) -> Option<&[u8]> {
+        while self.current.front()?.records()?.is_empty() {
+            self.retire_front();
+        }
+        match self.current.front_mut()? {
+            Piece::Records(records) => records.pop(),
+            _ => None,
+        }
+    }
+
+    /// The current job's remaining records, in the order of each shard.
     pub(crate) fn runs(&self) -> impl Iterator<Item = &Run> {
-        self.current.iter().filter_map(Piece::run)
+        self.current.iter().filter_map(Piece::records).flat_map(Records::runs).filter(|run| !run.is_empty())
     }
 
     /// Counts up to `most` of the current job's records as delivered, and returns how many.
@@ -128,12 +155,14 @@ impl<T: Send + 'static> Pipeline<T> {
         while count < most
             && let Some(piece) = self.current.front_mut()
         {
-            if let Piece::Records(run) = piece {
-                count += run.split_to(run.len().min(most - count)).len();
-                if !run.is_empty() {
-                    break;
-                }
+            let left = piece.records().map_or(0, Records::len);
+            if let Piece::Records(records) = piece
+                && left > most - count
+            {
+                count += records.split_to(most - count).len();
+                break;
             }
+            count += left;
             self.retire_front();
         }
         self.consumed += count;
@@ -153,6 +182,17 @@ impl<T: Send + 'static> Pipeline<T> {
         self.pool.update(|plan| plan.order.lanes().map(|lanes| lanes.supply(lane, bytes)));
     }
 
+    /// Answers a [`Poll::Homeless`] with a blank of each length. Values that get none are left to the caller.
+    pub(crate) fn house(
+        &self,
+        Homeless(ticket, values): Homeless,
+        blank: impl Fn(usize) -> Option<Box<dyn Blank>>,
+    ) {
+        let blanks =
+            values.into_iter().map_while(|value| blank(value.len()).map(|blank| (value, blank))).collect();
+        self.pool.update(|plan| plan.jobs.steps.copy(ticket, blanks));
+    }
+
     /// The stored bytes that lanes have fetched so far.
     pub(crate) fn progress(&self) -> u64 {
         self.pool.update(|plan| plan.order.lanes().map_or(0, |lanes| lanes.progress))
@@ -163,9 +203,17 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Makes jobs of another spec from the next undelivered record on.
+    ///
+    /// Batches of a given size may have their records slimmed for their step. So after such a spec, any other
+    /// may only count records.
     pub(crate) fn set_spec(&mut self, spec: &JobSpec<T>) {
         if !self.spec.is(spec) {
             self.pass_lost();
+            if let (Cut::Batch { size, .. }, Some(slim)) =
+                (spec.cut, spec.step.as_ref().and_then(|step| step.slim()))
+            {
+                self.context.start_slimming(slim, size);
+            }
             self.spec = spec.clone();
             self.redo();
         }
@@ -180,8 +228,8 @@ impl<T: Send + 'static> Pipeline<T> {
     fn bookmark(&self) -> Option<Bookmark> {
         let mut bookmark = self.delivered.clone()?;
         match self.current.front() {
-            Some(piece @ Piece::Records(run)) if run.is_empty() => bookmark.advance(piece),
-            Some(Piece::Records(run)) => bookmark.approach(run),
+            Some(piece @ Piece::Records(records)) if records.is_empty() => bookmark.advance(piece),
+            Some(Piece::Records(records)) => bookmark.approach(records),
             _ => {}
         }
         Some(bookmark)
@@ -196,7 +244,7 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Gives back all that is undelivered, to be cut again. The first job has at most `first_limit` records, if that is given.
     fn recut(&mut self, first_limit: Option<usize>) {
-        if self.current.front().and_then(Piece::run).is_some_and(Run::is_empty) {
+        if self.current.front().and_then(Piece::records).is_some_and(Records::is_empty) {
             self.retire_front();
         }
         self.delivered = self.bookmark();
@@ -248,16 +296,17 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Places an error at one of the current job's records.
     fn blame(&self, mut index: usize, error: Error) -> (usize, Damage) {
-        let holder = self.runs().find(|run| index.checked_sub(run.len()).map(|rest| index = rest).is_none());
-        let run = holder.expect("the step named one of its records");
-        let (origin, length) = (run.origin(index), Some(run.frame(index).len() as u64));
+        let mut all = self.current.iter().filter_map(Piece::records);
+        let holder = all.find(|records| index.checked_sub(records.len()).map(|rest| index = rest).is_none());
+        let (run, index) = holder.expect("the step named one of its records").locate(index);
+        let (origin, length) = (run.origin(index), Some(run.frame_len(index) as u64));
         let error = self.pool.update(|plan| error.in_file(&plan.order.shard(origin.shard).name));
         (origin.shard, Damage { error: error.at(origin.position), length, guessed: false })
     }
 
     /// Passes whatever lies before the current job's next record or fault. `None` if the job is over.
     fn settle(&mut self) -> Option<Poll> {
-        while self.current.front()?.run().is_none_or(Run::is_empty) {
+        while self.current.front()?.records().is_none_or(Records::is_empty) {
             match self.current.pop_front()? {
                 Piece::Failed(shard, damage) => {
                     self.current.push_front(Piece::ShardEnd(shard));

@@ -1,9 +1,12 @@
 //! Decides what a reader's threads do next: later stages first, so that data is used while it is in
 //! cache and memory stays bounded.
 
-use super::batch::{Job, Jobs, StepTask, Stepped};
+use std::time::Duration;
+
+use super::batch::{Job, Jobs, StepDone, StepTask, Stepped};
 use super::order::{Order, OrderDone, OrderTask};
 use super::shard::{Caller, Request};
+use crate::framer::Excerpt;
 use crate::pool::{Plan, Ticket};
 
 /// Starting a thread costs about as much as reading this many bytes.
@@ -23,7 +26,7 @@ pub(super) enum ReadTask<T> {
 
 pub(super) enum ReadDone<T> {
     Order(OrderDone),
-    Step(Ticket, Stepped<T>),
+    Step(StepDone<T>),
 }
 
 /// What the plan has for the caller.
@@ -31,6 +34,7 @@ pub(super) enum Arrival<T> {
     /// With its step's output, if it has one.
     Job(Job, Option<Stepped<T>>),
     Hungry(Request),
+    Homeless(Ticket, Vec<Excerpt>),
     End,
 }
 
@@ -42,6 +46,9 @@ impl<T> ReadPlan<T> {
     pub(super) fn arrival(&mut self, stalled: bool) -> Option<Arrival<T>> {
         if let Some(request) = self.order.request(Caller::Busy) {
             return Some(Arrival::Hungry(request));
+        }
+        if let Some((ticket, values)) = self.jobs.steps.take_homeless() {
+            return Some(Arrival::Homeless(ticket, values));
         }
         let job = self.jobs.pop();
         self.cut_jobs();
@@ -61,6 +68,8 @@ impl<T> ReadPlan<T> {
 impl<T: Send + 'static> Plan for ReadPlan<T> {
     type Task = ReadTask<T>;
     type Done = ReadDone<T>;
+    /// A read from a stalled mount may never return, and must not hold up whoever closes the reader.
+    const PATIENCE_AT_END: Duration = Duration::from_millis(50);
 
     fn next_task(&mut self) -> Option<ReadTask<T>> {
         let task = match self.order.lanes().and_then(|lanes| lanes.urgent_task()) {
@@ -81,7 +90,7 @@ impl<T: Send + 'static> Plan for ReadPlan<T> {
         match task {
             ReadTask::Order(OrderTask::Lane(task)) => ReadDone::Order(OrderDone::Lane(task.run())),
             ReadTask::Order(OrderTask::Gather(task)) => ReadDone::Order(OrderDone::Gather(task.run())),
-            ReadTask::Step(StepTask { step, runs, ticket }) => ReadDone::Step(ticket, step.run(runs)),
+            ReadTask::Step(task) => ReadDone::Step(task.run()),
         }
     }
 
@@ -91,11 +100,15 @@ impl<T: Send + 'static> Plan for ReadPlan<T> {
                 self.order.finish(done);
                 self.cut_jobs();
             }
-            ReadDone::Step(ticket, output) => self.jobs.finish(ticket, output),
+            ReadDone::Step(done) => self.jobs.steps.finish(done),
         }
     }
 
     fn is_worth_threads(&self) -> bool {
         self.effort >= THREADS_FROM
+    }
+
+    fn is_one_of_many(&self) -> bool {
+        matches!(&self.order, Order::Gathered(gatherer) if gatherer.is_one_batch())
     }
 }

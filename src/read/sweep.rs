@@ -33,6 +33,7 @@ pub(crate) fn sweep<T: Send>(
             }
             Poll::Failed(shard, damage) => collector.note(shard, damage, false)?,
             Poll::Aborted(error) => return Err(error),
+            Poll::Homeless(values) => pipeline.house(values, |_| None),
             Poll::Pending => {}
             Poll::Hungry(_) | Poll::End => return Ok(poll),
         }

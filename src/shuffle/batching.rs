@@ -29,6 +29,10 @@ impl Batching {
         Ok(Self { count, records: records.min(count.saturating_mul(full)), ranks, full })
     }
 
+    pub(super) fn batch_size(&self) -> u64 {
+        self.full / self.ranks
+    }
+
     /// The records in the steps before `step`.
     pub(super) fn start(&self, step: u64) -> u64 {
         step.saturating_mul(self.full).min(self.records - (self.count - step) * self.ranks)
@@ -45,13 +49,13 @@ impl Batching {
     pub(super) fn had(&self, step: u64, rank: u64) -> u64 {
         let whole = step.min(self.count.saturating_sub(2));
         let short = (whole..step).map(|step| self.batch(step, rank)).map(|batch| batch.end - batch.start);
-        whole * (self.full / self.ranks) + short.sum::<u64>()
+        whole * self.batch_size() + short.sum::<u64>()
     }
 
     /// The step in which a rank gets the record that follows `had` others.
     pub(super) fn step_of(&self, had: u64, rank: u64) -> u64 {
         let last = self.count - 1;
-        if had >= self.had(last, rank) { last } else { had / (self.full / self.ranks) }
+        if had >= self.had(last, rank) { last } else { had / self.batch_size() }
     }
 
     /// The records in every `workers`th step from step `worker` on. There must be at least two workers.

@@ -189,6 +189,11 @@ impl Assignment {
         self.steps.had(self.steps.count, self.rank) - self.had
     }
 
+    /// The records in a full batch.
+    pub(crate) fn batch_size(&self) -> usize {
+        usize::try_from(self.steps.batch_size()).unwrap_or(usize::MAX)
+    }
+
     pub(crate) fn is_mixed(&self) -> bool {
         matches!(self.order, Arrangement::Mixed(..))
     }

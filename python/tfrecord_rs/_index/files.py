@@ -1,7 +1,9 @@
 """Where a shard's index may be, and whether it still describes that shard."""
 
 import contextlib
+import functools
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -20,6 +22,9 @@ T = TypeVar("T")
 SUFFIX = ".tfrindex"
 DALI_SUFFIX = ".idx"
 _SAMPLE_BYTES = 4096
+_SLOW_SECONDS = 0.005
+# A smaller file is inflated before a second thread has got going.
+_LEAST_INFLATED_IN_PARALLEL = 1 << 20
 # How many headers a DALI index is compared with, since it says nothing else about its shard.
 _LOCAL_PROBES, _REMOTE_PROBES = 64, 4
 
@@ -35,9 +40,15 @@ def indexable_shards(source: Source, options: Options) -> list[Shard]:
 
 
 def for_each_shard(action: Callable[[int], T], shards: Sequence[Shard]) -> list[T]:
-    """The results for each shard's number. Remote shards are waited for side by side."""
-    numbers, is_remote = range(len(shards)), any(shard.store.is_remote for shard in shards)
-    return in_parallel(action, numbers) if is_remote else list(map(action, numbers))
+    """The results for each shard's number. Shards on slow storage are waited for side by side."""
+    results: list[T] = []
+    is_slow = any(shard.store.is_remote for shard in shards)
+    start, busy_before = time.monotonic(), time.thread_time()
+    while len(results) < len(shards) and not is_slow:
+        results.append(action(len(results)))
+        # Threads only slow down the work on files that the page cache has.
+        is_slow = time.monotonic() - start > 2 * (time.thread_time() - busy_before) + _SLOW_SECONDS
+    return results + in_parallel(action, range(len(results), len(shards))) if is_slow else results
 
 
 def can_have_sidecars(name: str) -> bool:
@@ -120,6 +131,19 @@ def cache_path(shard: Shard) -> str:
     )
 
 
+def cached_indexes(shards: Sequence[Shard], options: Options) -> list[str | None]:
+    """Where each shard's index may be in the cache, for a reader that would inflate from its seek points."""
+
+    def is_large(shard: Shard) -> bool:
+        return shard.is_local and (shard.size or 0) >= _LEAST_INFLATED_IN_PARALLEL
+
+    # Shards are indexed together, so the first one tells whether naming thousands more is worth the time.
+    first = next(filter(is_large, shards), None)
+    if first is None or options.threads == 1 or not os.path.exists(cache_path(first)):
+        return []
+    return [cache_path(shard) if is_large(shard) else None for shard in shards]
+
+
 def _cache_path(name: str, version: str) -> str:
     if not (folder := os.environ.get("TFRECORD_CACHE")):
         import platformdirs
@@ -140,10 +164,22 @@ def in_cache(path: str) -> Iterator[None]:
         if str(error.filename).startswith(os.path.dirname(folder)) or not os.path.isdir(folder):
             error.strerror = f"{error.strerror} (set TFRECORD_CACHE to a folder where indexes can be kept)"
         raise
-    for other in os.listdir(folder):
-        if other != name and other.endswith(SUFFIX) and other.startswith(name.partition("-")[0]):
+    if os.path.exists(path):
+        versions, key = _versions_in(folder), name.partition("-")[0]
+        for other in versions.get(key, set()) - {name}:
             with contextlib.suppress(OSError):
                 os.unlink(os.path.join(folder, other))
+        versions[key] = {name}
+
+
+@functools.cache
+def _versions_in(folder: str) -> dict[str, set[str]]:
+    """The indexes in a folder of the cache, by shard. A process lists it only once."""
+    versions: dict[str, set[str]] = {}
+    for name in os.listdir(folder):
+        if name.endswith(SUFFIX):
+            versions.setdefault(name.partition("-")[0], set()).add(name)
+    return versions
 
 
 def _headers_match(index: _native.Index, shard: Shard) -> bool:

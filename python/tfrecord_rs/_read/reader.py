@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
 from .._errors import Damage, DamageFields, damage_of, warn_of
+from .._index.files import cached_indexes
 from .._options import Options, ReadOptions, integer
 from .._storage.sources import Shard, Source, resolve
 from .._storage.supplier import SuppliedReader, Supplier
@@ -48,7 +49,7 @@ class Reader(SuppliedReader, Generic[T]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a state that was saved for files of the same base names and sizes."""
-        self._start(self._shards, self._options, _state.load(state, self._shards, self._options))
+        self._start_at(_state.load(state, self._shards, self._options))
         self.damage = []
         self._release()
 
@@ -57,6 +58,9 @@ class Reader(SuppliedReader, Generic[T]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _start_at(self, cursor: _state.Cursor | None) -> None:
+        self._start(self._shards, cached_indexes(self._shards, self._options), self._options, cursor)
 
     def _note_damage(self, fields: DamageFields) -> None:
         self.damage.append(damage_of(fields))
@@ -68,7 +72,7 @@ def new_reader(kind: type[R], shards: list[Shard], options: Options, at: _state.
     reader = kind.__new__(kind)
     reader._options, reader._shards, reader.damage = options, shards, []
     reader._supplier = Supplier(shards, options)
-    reader._start(shards, options, at)
+    reader._start_at(at)
     return reader
 
 

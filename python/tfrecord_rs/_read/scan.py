@@ -6,6 +6,7 @@ from typing import Unpack
 
 from .. import _native
 from .._errors import Damage, damage_of
+from .._index.files import cached_indexes
 from .._options import Codec, Options, ReadOptions
 from .._progress import ByteCounter, ProgressCallback
 from .._storage.sources import Source, resolve, total_size
@@ -82,7 +83,8 @@ def scan(
     listing = resolve(source, checked.storage_options)
     counter = ByteCounter(progress, total := total_size(listing.shards))
     with contextlib.closing(Supplier(listing.shards, checked)) as supplier:
-        results = _native.scan(listing.shards, checked, supplier, counter.show)
+        indexes = cached_indexes(listing.shards, checked)
+        results = _native.scan(listing.shards, indexes, checked, supplier, counter.show)
     counter.finish_part(total or counter.done)
     files = [
         FileReport(

@@ -85,9 +85,9 @@ class Supplier:
         self._most_requests = _MOST_REQUESTS if options.reads_ahead else 0
         self._open: dict[int, Ranges | OpenedStream] = {}
 
-    def read(self, lane: int, offset: int, active: list[int], parts: list[Part] | None) -> bytes:
-        """The bytes of a lane from `offset` on, or none at its end. `parts` start at `active[0]`."""
-        self._first, self._parts = active[0], parts
+    def read(self, lane: int, offset: int, active: list[int], parts: dict[int, Part] | None) -> bytes:
+        """The bytes of a lane from `offset` on, or none at its end. `parts` has the open lanes, in order."""
+        self._parts = parts
         if (stream := self._extent(lane)[0].stream) is not None:
             return stream.read(offset)
         for done in [other for other in self._open if other < max(active) and other not in active]:
@@ -109,7 +109,7 @@ class Supplier:
         """A lane's shard, and where its stored bytes start and end."""
         if self._parts is None:
             return self._shards[lane], 0, self._shards[lane].size or 0
-        shard, start, end = self._parts[lane - self._first]
+        shard, start, end = self._parts[lane]
         return self._shards[shard], start, end
 
     def _source(self, lane: int) -> Ranges | OpenedStream:
@@ -131,8 +131,8 @@ class Supplier:
         room, requests = _MOST_BYTES - sum(spans), self._most_requests - len(spans)
         # Shards are taken up in order, so those before the last one opened have had their share.
         first = max(max(active) + 1, max(self._open))
-        known = len(self._shards) if self._parts is None else self._first + len(self._parts)
-        following = range(first, min(max(active) + 1 + _MOST_REQUESTS, known))
+        known = range(len(self._shards)) if self._parts is None else self._parts
+        following = [lane for lane in range(first, max(active) + 1 + _MOST_REQUESTS) if lane in known]
         for group in itertools.chain([active], ([lane] for lane in following)):
             if room < size or requests <= 0:
                 return

@@ -1,10 +1,12 @@
 //! Decodes records into typed columns, and never looks inside a key that nobody asked for.
 
 mod column;
+mod join;
 mod keys;
 mod plain;
 mod rows;
 mod scalars;
+mod slim;
 mod spot;
 mod tile;
 

@@ -1,8 +1,6 @@
 //! Python's own objects. PyO3's constructors panic when memory runs out, and these raise `MemoryError`.
 #![allow(unsafe_code)]
 
-use std::ptr;
-
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyMemoryView, PyString};
@@ -37,19 +35,6 @@ pub(crate) fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, P
     unsafe {
         let object = pyo3::ffi::PyBytes_FromStringAndSize(bytes.as_ptr().cast(), bytes.len().cast_signed());
         Bound::from_owned_ptr_or_err(py, object)
-    }
-}
-
-/// The same for one of many large values, which together would only flush the cache.
-pub(super) fn bytes_past_cache<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
-    // SAFETY: given no data, Python allocates an object for the caller to fill before it is shared.
-    unsafe {
-        let object = pyo3::ffi::PyBytes_FromStringAndSize(ptr::null(), bytes.len().cast_signed());
-        let object = Bound::from_owned_ptr_or_err(py, object)?;
-        let target =
-            std::slice::from_raw_parts_mut(pyo3::ffi::PyBytes_AsString(object.as_ptr()).cast(), bytes.len());
-        crate::cpu::copy_past_cache(bytes, target);
-        Ok(object)
     }
 }
 

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 
+use super::large::Copies;
 use super::{arrays, builtins};
 use crate::example::decode::{Column, Values};
 use crate::example::dtype::{DType, Numbers};
@@ -14,16 +15,13 @@ use crate::memory;
 use crate::memory::buffer::{Buffer, Spares};
 use crate::python::schema::Schema;
 
-/// A column of this many bytes, in values of this many, is copied past the cache.
-const BEYOND_CACHE: usize = 4 << 20;
-const LARGE_VALUE: usize = 16 << 10;
-
 /// A whole batch. Its numbers are handed over without a copy, and go to `spares` afterwards.
 pub(crate) fn batch_dict<'py>(
     py: Python<'py>,
     schema: &Schema,
     columns: Vec<Column<'_>>,
     spares: &Spares<Numbers>,
+    copies: &Copies,
 ) -> PyResult<Bound<'py, PyAny>> {
     let dict = builtins::dict(py)?;
     for ((name, spec, fill), mut column) in outputs(schema).zip(columns) {
@@ -33,7 +31,7 @@ pub(crate) fn batch_dict<'py>(
             }
             _ => None,
         };
-        let view = View { py, spec, fill, column: &column };
+        let view = View { py, spec, fill, column: &column, copies };
         let mut value = view.cells(0..column.cells, numbers)?;
         if let Some(steps) = &column.steps {
             value = view.ragged(value, steps, true)?;
@@ -50,9 +48,9 @@ pub(crate) fn record_dict<'py>(
     columns: &[Column<'_>],
     row: usize,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let dict = builtins::dict(py)?;
+    let (dict, copies) = (builtins::dict(py)?, &Copies::default());
     for ((name, spec, fill), column) in outputs(schema).zip(columns) {
-        let view = View { py, spec, fill, column };
+        let view = View { py, spec, fill, column, copies };
         let value = match &column.steps {
             Some(steps) => view.cells(index(steps[row])..index(steps[row + 1]), None)?,
             None => view.cell(row)?,
@@ -73,6 +71,7 @@ struct View<'py, 'a> {
     spec: &'a Spec,
     fill: Option<&'a Py<PyAny>>,
     column: &'a Column<'a>,
+    copies: &'a Copies,
 }
 
 impl<'py> View<'py, '_> {
@@ -151,10 +150,7 @@ impl<'py> View<'py, '_> {
                 crate::sys::keep_freed_memory(total);
                 let string = |bytes: &&[u8]| match dtype {
                     DType::Str => PyString::from_bytes(py, bytes).map(Bound::into_any),
-                    _ if total >= BEYOND_CACHE && bytes.len() >= LARGE_VALUE => {
-                        builtins::bytes_past_cache(py, bytes)
-                    }
-                    _ => builtins::bytes(py, bytes),
+                    _ => self.copies.bytes(py, bytes, total),
                 };
                 if shape.is_empty() {
                     return string(&strings[values.start]);

@@ -6,20 +6,31 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use self_cell::self_cell;
 
-use super::jobs::{Step, Stepped};
+use super::copies::{Copied, LARGE_VALUE};
+use super::steps::{Step, Stepped};
 use crate::example::arrow;
-use crate::example::decode::{self, Column, Padded};
+use crate::example::decode::{self, Column, Padded, Values};
+use crate::example::dtype::DType;
 use crate::example::survey::{Seen, survey};
 use crate::example::untyped::Untyped;
-use crate::framer::Run;
-use crate::memory::NoMemory;
+use crate::framer::{Excerpt, Run};
+use crate::memory::{self, Allocated, NoMemory, TryVec};
+use crate::read::shard::Slim;
 
 type ColumnList<'a> = Vec<Column<'a>>;
+
+/// What the strings of columns may point into.
+pub(crate) struct Sources {
+    schema: Arc<decode::Schema>,
+    pub runs: Vec<Run>,
+    /// The columns that these were joined from.
+    parts: Vec<OwnedColumns>,
+}
 
 self_cell!(
     /// Columns, with the records that their strings point into.
     pub(crate) struct OwnedColumns {
-        owner: (Arc<decode::Schema>, Vec<Run>),
+        owner: Sources,
         #[covariant]
         dependent: ColumnList,
     }
@@ -48,6 +59,8 @@ pub(crate) enum Decoded {
     /// These two are delivered one record at a time.
     Records(Arc<OwnedColumns>),
     Untyped(Arc<OwnedUntyped>),
+    /// Another output, with copies of its large values.
+    WithCopies(Box<Decoded>, Vec<Copied>),
 }
 
 pub(crate) enum DecodeStep {
@@ -80,9 +93,8 @@ impl Step<Decoded> for DecodeStep {
         // No one record is at fault, so half of them are tried next.
         let halve = |shortage: NoMemory| (rows / 2, shortage.into());
         let decoded = |schema, runs| {
-            OwnedColumns::try_new((Arc::clone(schema), runs), |(schema, runs)| {
-                schema.decode(padded(runs), rows)
-            })
+            let sources = Sources { schema: Arc::clone(schema), runs, parts: Vec::new() };
+            OwnedColumns::try_new(sources, |sources| sources.schema.decode(padded(&sources.runs), rows))
         };
         Ok(match self {
             Self::Batch(schema) => Decoded::Batch(decoded(schema, runs)?),
@@ -103,7 +115,10 @@ impl Step<Decoded> for DecodeStep {
     }
 
     fn weight(&self, output: &Decoded) -> usize {
-        let of_columns = |decoded: &OwnedColumns| decoded.borrow_dependent().iter().map(Column::weight).sum();
+        let of_columns = |decoded: &OwnedColumns| {
+            let all = decoded.borrow_owner().parts.iter().chain([decoded]);
+            all.flat_map(OwnedColumns::borrow_dependent).map(Column::weight).sum()
+        };
         match output {
             Decoded::Batch(decoded) | Decoded::Rows(decoded) => of_columns(decoded),
             Decoded::Records(decoded) => of_columns(decoded),
@@ -111,6 +126,7 @@ impl Step<Decoded> for DecodeStep {
             Decoded::Arrow(batch) => batch.get_array_memory_size(),
             Decoded::Survey { keys, .. } => size_of_val(&**keys),
             Decoded::Payloads(_) => 0,
+            Decoded::WithCopies(output, _) => self.weight(output),
         }
     }
 
@@ -119,6 +135,75 @@ impl Step<Decoded> for DecodeStep {
             Self::Arrow(schema, _) | Self::Records(schema) => schema.least_record_weight,
             _ => 0,
         }
+    }
+
+    fn slim(&self) -> Option<Arc<dyn Slim>> {
+        match self {
+            Self::Batch(schema) | Self::Arrow(schema, _) | Self::Rows(schema) => {
+                Some(Arc::clone(schema) as _)
+            }
+            _ => None,
+        }
+    }
+
+    fn can_join(&self) -> bool {
+        matches!(self, Self::Batch(schema) if schema.can_join())
+    }
+
+    fn join(&self, parts: Vec<Decoded>) -> Allocated<Decoded> {
+        let parts = memory::vector(parts.into_iter().map(|part| match part {
+            Decoded::Batch(columns) => columns,
+            _ => unreachable!("only batches are run in parts"),
+        }))?;
+        let mut runs = Vec::new();
+        parts.iter().try_for_each(|part| runs.try_extend(part.borrow_owner().runs.iter().cloned()))?;
+        let sources = Sources { schema: Arc::clone(&parts[0].borrow_owner().schema), runs, parts };
+        let joined = OwnedColumns::try_new(sources, |Sources { schema, parts, .. }| {
+            schema.join(&memory::vector(parts.iter().map(|part| &part.borrow_dependent()[..]))?)
+        });
+        joined.map(Decoded::Batch)
+    }
+
+    fn large_values(&self, output: &Decoded) -> Vec<Excerpt> {
+        match output {
+            Decoded::Payloads(runs) => excerpts(runs, padded(runs).map(|record| &record.bytes[..record.len])),
+            Decoded::Batch(decoded) => {
+                let Sources { schema, runs, .. } = decoded.borrow_owner();
+                let columns = decoded.borrow_dependent().iter().zip(&schema.specs);
+                let strings = columns.flat_map(|(column, spec)| match &column.values {
+                    Values::Strings(strings) if spec.dtype == DType::Bytes => &strings[..],
+                    _ => &[],
+                });
+                excerpts(runs, strings.copied())
+            }
+            _ => Ok(Vec::new()),
+        }
+        .unwrap_or_default()
+    }
+
+    fn with_copies(&self, output: Decoded, copies: Vec<Copied>) -> Decoded {
+        Decoded::WithCopies(Box::new(output), copies)
+    }
+}
+
+/// The large ones among `values` that lie in `runs`. A default does not.
+fn excerpts<'a>(runs: &[Run], values: impl Iterator<Item = &'a [u8]>) -> Allocated<Vec<Excerpt>> {
+    let (mut large, mut found) = (values.filter(|value| value.len() >= LARGE_VALUE).peekable(), Vec::new());
+    if large.peek().is_some() {
+        let mut runs = memory::vector(runs.iter())?;
+        runs.sort_unstable_by_key(|run| run.address());
+        let holder =
+            |value: &[u8]| runs[..runs.partition_point(|run| run.address() <= value.as_ptr().addr())].last();
+        large
+            .filter_map(|value| holder(value)?.excerpt(value))
+            .try_for_each(|value| found.try_push(value))?;
+    }
+    Ok(found)
+}
+
+impl Slim for decode::Schema {
+    fn slim(&self, payload: &[u8], most: usize, out: &mut Vec<u8>) -> bool {
+        Self::slim(self, payload, most, out)
     }
 }
 

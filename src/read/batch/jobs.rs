@@ -3,30 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::error::Error;
-use crate::framer::Run;
-use crate::pool::{InOrder, Ticket};
+use super::steps::{Step, StepTask, Stepped, Steps};
+use crate::memory::budget::{self, Budget};
 use crate::read::piece::{Next, Piece};
+use crate::read::records::Records;
 
-use crate::memory::budget;
-
-/// What a job's records become. It runs on the pool, soon after they were verified.
-pub(crate) trait Step<T>: Send + Sync {
-    fn run(&self, runs: Vec<Run>) -> Stepped<T>;
-
-    /// The memory that an output holds beyond its records.
-    fn weight(&self, _output: &T) -> usize {
-        0
-    }
-
-    /// The output that even an empty record gives, in bytes.
-    fn least_record_weight(&self) -> usize {
-        0
-    }
-}
-
-/// An output, or the index in the job of the first record that has none, and why.
-pub(crate) type Stepped<T> = Result<T, (usize, Error)>;
+/// How many steps may run before any has shown that it succeeds, and how large its output is.
+const FIRST_STEPS: usize = 4;
+/// The least that a part of a job has.
+const PART_RECORDS: usize = 64;
 
 /// Where jobs end.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,7 +52,7 @@ impl<T> JobSpec<T> {
             Cut::Marked => None,
             Cut::Loose | Cut::Bytes(_) => {
                 let least_weight = self.step.as_ref().map_or(0, |step| step.least_record_weight());
-                Some((budget::WAITING_JOBS / least_weight.max(1)).max(1))
+                Some((budget::LARGEST_JOB / least_weight.max(1)).max(1))
             }
         }
     }
@@ -89,12 +74,6 @@ pub(crate) struct Job {
     weight: usize,
 }
 
-pub(crate) struct StepTask<T> {
-    pub step: Arc<dyn Step<T>>,
-    pub runs: Vec<Run>,
-    pub ticket: Ticket,
-}
-
 pub(crate) struct Jobs<T> {
     spec: JobSpec<T>,
     /// The most records in the open job, if there is such a limit.
@@ -105,10 +84,8 @@ pub(crate) struct Jobs<T> {
     open: Job,
     sealed: VecDeque<Job>,
     sealed_weight: usize,
-    /// Each with its weight.
-    outputs: InOrder<(Option<Stepped<T>>, usize)>,
-    output_weight: usize,
-    tasks: VecDeque<StepTask<T>>,
+    pub steps: Steps<T>,
+    budget: usize,
     chunk_len: usize,
     threads: usize,
 }
@@ -118,14 +95,13 @@ impl<T> Jobs<T> {
         Self {
             most_records: spec.most_records(),
             has_all_pieces: false,
+            steps: Steps::new(spec.step.clone(), threads, FIRST_STEPS),
             spec,
             returned: VecDeque::new(),
             open: Job::default(),
             sealed: VecDeque::new(),
             sealed_weight: 0,
-            outputs: InOrder::default(),
-            output_weight: 0,
-            tasks: VecDeque::new(),
+            budget: Budget::for_threads(threads).jobs(),
             chunk_len,
             threads,
         }
@@ -138,7 +114,10 @@ impl<T> Jobs<T> {
             let room = self.most_records.map(|most| most - self.open.records);
             let piece = match self.returned.pop_front().map_or_else(|| next_piece(room), Next::Piece) {
                 Next::Piece(piece) => self.trim(piece, room),
-                Next::NotYet if is_loose => return self.seal(),
+                // While the caller has a job to take, one that needs no step may as well grow.
+                Next::NotYet if is_loose && (self.spec.step.is_some() || self.sealed.is_empty()) => {
+                    return self.seal();
+                }
                 Next::NotYet => return,
                 Next::Finished => {
                     self.has_all_pieces = true;
@@ -146,13 +125,13 @@ impl<T> Jobs<T> {
                 }
             };
             let has_failed = matches!(piece, Piece::Failed(..) | Piece::Aborted(_));
-            if self.open.records > 0 && (has_failed || (is_loose && piece.run().is_none())) {
+            if self.open.records > 0 && (has_failed || (is_loose && piece.records().is_none())) {
                 self.seal();
             }
             let is_last = has_failed || matches!(piece, Piece::BatchEnd);
-            self.open.records += piece.run().map_or(0, Run::len);
-            self.open.bytes += piece.run().map_or(0, Run::framed_len);
-            self.open.weight += size_of::<Piece>() + piece.run().map_or(0, Run::weight);
+            self.open.records += piece.records().map_or(0, Records::len);
+            self.open.bytes += piece.records().map_or(0, Records::framed_len);
+            self.open.weight += size_of::<Piece>() + piece.records().map_or(0, Records::weight);
             self.open.pieces.push_back(piece);
             if is_last || self.is_open_job_full() {
                 self.seal();
@@ -160,18 +139,8 @@ impl<T> Jobs<T> {
         }
     }
 
-    /// Tasks start in order, so none that is held back here comes before an output that is waiting.
     pub(crate) fn next_task(&mut self) -> Option<StepTask<T>> {
-        if self.output_weight < budget::WAITING_JOBS { self.tasks.pop_front() } else { None }
-    }
-
-    pub(crate) fn finish(&mut self, ticket: Ticket, output: Stepped<T>) {
-        if self.outputs.is_valid(ticket) {
-            let weight = self.spec.step.as_ref().zip(output.as_ref().ok());
-            let weight = weight.map_or(0, |(step, output)| step.weight(output));
-            self.output_weight += weight;
-            self.outputs.put(ticket, (Some(output), weight));
-        }
+        self.steps.next_task(self.budget)
     }
 
     pub(crate) fn is_finished(&self) -> bool {
@@ -180,8 +149,7 @@ impl<T> Jobs<T> {
 
     /// The oldest job, once its step has run.
     pub(crate) fn pop(&mut self) -> Option<(Job, Option<Stepped<T>>)> {
-        let (output, weight) = self.outputs.pop()?;
-        self.output_weight -= weight;
+        let output = self.steps.pop()?;
         let job = self.sealed.pop_front()?;
         self.sealed_weight -= job.weight;
         Some((job, output))
@@ -196,9 +164,9 @@ impl<T> Jobs<T> {
         first_limit: Option<usize>,
     ) {
         self.most_records = spec.most_records().into_iter().chain(first_limit).min();
-        (self.spec, self.sealed_weight, self.output_weight) = (spec, 0, 0);
-        self.outputs.clear();
-        self.tasks.clear();
+        // The same spec again means that a job has failed, as the next may well do too.
+        self.steps.restart(spec.step.clone(), if self.spec.is(&spec) { 1 } else { FIRST_STEPS });
+        (self.spec, self.sealed_weight) = (spec, 0);
         undelivered
             .extend(self.sealed.drain(..).chain([std::mem::take(&mut self.open)]).flat_map(|job| job.pieces));
         undelivered.append(&mut self.returned);
@@ -207,15 +175,15 @@ impl<T> Jobs<T> {
 
     /// The part of a piece that fits the open job. The rest comes next.
     fn trim(&mut self, mut piece: Piece, room: Option<usize>) -> Piece {
-        let Piece::Records(run) = &mut piece else { return piece };
-        let mut count = run.len().min(room.unwrap_or(run.len()));
+        let Piece::Records(records) = &mut piece else { return piece };
+        let mut count = records.len().min(room.unwrap_or(records.len()));
         if let Cut::Bytes(bytes) = self.spec.cut {
-            count = count.min(run.count_to_reach(bytes - self.open.bytes));
+            count = count.min(records.count_to_reach(bytes - self.open.bytes));
         }
-        if count == run.len() {
+        if count == records.len() {
             return piece;
         }
-        let first = run.split_to(count);
+        let first = records.split_to(count);
         self.returned.push_front(piece);
         Piece::Records(first)
     }
@@ -225,19 +193,30 @@ impl<T> Jobs<T> {
             || match self.spec.cut {
                 Cut::Loose => self.open.weight >= self.chunk_len,
                 // A pipe that trickles can fill a whole buffer with one record.
-                Cut::Bytes(bytes) => self.open.bytes >= bytes || self.open.weight >= budget::WAITING_JOBS,
+                Cut::Bytes(bytes) => self.open.bytes >= bytes || self.open.weight >= budget::LARGEST_JOB,
                 Cut::Batch { .. } | Cut::Marked => false,
             }
     }
 
+    /// Each thread needs a job to work on, and one that waits for the caller. Small ones come in greater numbers.
     fn has_room(&self) -> bool {
-        let (count, weight) = (self.sealed.len(), self.sealed_weight);
-        let (most_jobs, most_weight) = match self.threads {
-            1 => (budget::MOST_WAITING_JOBS, self.chunk_len),
-            threads if count < 2 * threads => (2 * threads, budget::WAITING_JOBS),
-            threads => (budget::MOST_WAITING_JOBS, budget::WAITING_JOBS.min(2 * threads * self.chunk_len)),
+        let (count, weight, threads) = (self.sealed.len(), self.sealed_weight, self.threads);
+        let is_wanted = match threads {
+            1 => count < budget::MOST_WAITING_JOBS && weight < self.chunk_len,
+            _ => {
+                count < 2 * threads
+                    || (count < budget::MOST_WAITING_JOBS && weight < 2 * threads * self.chunk_len)
+            }
         };
-        count < most_jobs && weight < most_weight
+        // The job that is cut next must fit too, and is likely to be like the others.
+        let taken = weight + self.steps.expected(count, weight);
+        is_wanted && (count == 0 || taken + taken / count / 2 < self.budget)
+    }
+
+    /// A job is run in parts if too few of its size fit the budget to keep the threads busy.
+    fn parts_of(&self, job: &Job) -> usize {
+        let fitting = self.budget / (job.weight + self.steps.expected(1, job.weight)).max(1);
+        if fitting < (self.threads / 4).max(2) { self.threads.min(job.records / PART_RECORDS) } else { 1 }
     }
 
     fn seal(&mut self) {
@@ -250,14 +229,8 @@ impl<T> Jobs<T> {
             Cut::Marked => !job.pieces.back().is_some_and(|piece| matches!(piece, Piece::BatchEnd)),
             Cut::Loose | Cut::Bytes(_) => false,
         };
-        let ticket = self.outputs.ticket();
-        match &self.spec.step {
-            Some(step) if job.records > 0 && !job.is_dropped => {
-                let runs = job.pieces.iter().filter_map(Piece::run).cloned().collect();
-                self.tasks.push_back(StepTask { step: Arc::clone(step), runs, ticket });
-            }
-            _ => self.outputs.put(ticket, (None, 0)),
-        }
+        let rows = if job.is_dropped { 0 } else { job.records };
+        self.steps.add(job.pieces.iter().filter_map(Piece::records), rows, self.parts_of(&job));
         if job.records > 0 {
             self.most_records = self.spec.most_records();
         }

@@ -1,12 +1,17 @@
 //! Ordered records on their way to what the caller gets: cut into jobs, and put through a step.
 
+mod copies;
 #[cfg(feature = "python")]
 mod decode;
 mod jobs;
+mod steps;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use copies::{Blank, Copied, LARGE_VALUE};
 #[cfg(feature = "python")]
 pub(crate) use decode::{DecodeStep, Decoded};
-pub(crate) use jobs::{Cut, JobSpec, Step, Stepped};
-pub(super) use jobs::{Job, Jobs, StepTask};
+pub(crate) use jobs::{Cut, JobSpec};
+pub(super) use jobs::{Job, Jobs};
+pub(crate) use steps::{Step, Stepped};
+pub(super) use steps::{StepDone, StepTask};

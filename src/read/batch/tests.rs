@@ -2,11 +2,12 @@ use super::{Cut, JobSpec, Jobs};
 use crate::error::Error;
 use crate::framer::{Origin, Run};
 use crate::read::piece::{Next, Piece};
+use crate::read::records::Records;
 
 /// A run of frames of 100 bytes each.
 fn records(count: usize) -> Piece {
     let bounds = (0..=count).map(|record| record * 100).collect();
-    Piece::Records(Run::new(vec![0; count * 100].into(), bounds, Origin::default()))
+    Piece::Records(Records::Run(Run::new(vec![0; count * 100].into(), bounds, Origin::default())))
 }
 
 /// The records in each job that is not dropped.

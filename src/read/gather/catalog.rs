@@ -83,6 +83,15 @@ impl Catalog {
         })
     }
 
+    /// The uncompressed size of some records. For a shard without its index, that goes by their mean size.
+    pub(super) fn framed_len(&self, records: Range<u64>) -> u64 {
+        let bytes = |(shard, records): (usize, Range<u64>)| match self.offsets(shard) {
+            Some(offsets) => offsets.start(records.end) - offsets.start(records.start),
+            None => (records.end - records.start) * self.entries[shard].record_len(),
+        };
+        self.split(records).map(bytes).sum()
+    }
+
     /// The shards that hold any of `records`, in order.
     pub(crate) fn shards_of(&self, records: &Stretches) -> Vec<usize> {
         let mut holds_any = vec![false; self.entries.len()];

@@ -1,20 +1,26 @@
 //! Gives the records of an [`Assignment`] in its order, batch by batch.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::catalog::Catalog;
+use super::planner::Planner;
 use super::point_reads;
-use super::windows::{Window, Windows};
+use super::span::Span;
+use super::window::{FullWindow, Window};
+use super::windows::Windows;
 use crate::error::{Error, Result};
-use crate::framer::{Rules, Run};
-use crate::memory::{budget, buffer::Spares};
-use crate::pool::{InOrder, Ticket};
+use crate::framer::Run;
+use crate::memory::{Allocated, budget, buffer::Spares};
 use crate::read::piece::{Next, Piece};
+use crate::read::records::Records;
 use crate::read::shard::{Caller, Context, LaneDone, Lanes, Request};
 use crate::shuffle::Assignment;
 
-const TASK_RECORDS: u64 = 128;
+const TASK_RECORDS: u64 = 256;
+/// A task whose records prove larger than expected stops after this many bytes, and hands back the rest.
+const MOST_TASK_BYTES: usize = 2 * budget::CHUNK;
 /// Finding and reading a record takes about as long as reading this many more bytes in a row.
 const SEEK_EFFORT: u64 = 4 << 10;
 
@@ -24,38 +30,80 @@ pub(crate) struct Gathering<'a> {
     pub assignment: Assignment,
     /// The shards that the assignment may draw on.
     pub shards: &'a [usize],
-    /// The memory for records that are read before their turn, unless the assignment has its own windows.
+    /// The memory for records that are read before their turn.
     pub window_bytes: u64,
 }
 
-pub(crate) struct GatherTask {
+/// Some places of one batch that have no records yet.
+#[derive(Clone)]
+struct Errand {
     from: Holder,
     places: Range<u64>,
-    ends_batch: bool,
-    spares: Spares,
-    ticket: Ticket,
+    /// The size that each record is expected to have.
+    record_len: u64,
+}
+
+impl Errand {
+    fn expected_bytes(&self) -> u64 {
+        (self.places.end - self.places.start).saturating_mul(self.record_len)
+    }
+}
+
+/// Where a task finds its records.
+#[derive(Clone)]
+enum Holder {
+    Files(Arc<Catalog>, Arc<Assignment>),
+    Window(Arc<FullWindow>),
+}
+
+pub(crate) struct GatherTask {
+    work: Work,
     /// Roughly the bytes that are left to read.
     pub effort: u64,
 }
 
-/// Where a task finds its records.
-enum Holder {
-    Files(Arc<Catalog>, Arc<Assignment>, Rules),
-    Window(Arc<Window>),
+enum Work {
+    Records(Errand, Arc<Context>, Spares),
+    Plan(Box<Planner>),
 }
 
-/// Records, and whether a batch ends with them.
-pub(crate) struct Gathered(Ticket, Result<(Run, bool)>);
+pub(crate) struct Gathered(Outcome);
+
+enum Outcome {
+    /// The first place and the bytes that were expected, the records, and what is left of the errand.
+    Records(u64, u64, Result<Run>, Option<Errand>),
+    Planned(Box<Planner>, Allocated<(Window, Vec<Span>)>),
+}
 
 impl GatherTask {
     pub(crate) fn run(self) -> Gathered {
-        let read = || match &self.from {
-            Holder::Files(catalog, assignment, rules) => {
-                point_reads::read(catalog, &assignment.records(self.places)?, *rules, &self.spares)
+        let (mut errand, context, spares) = match self.work {
+            Work::Records(errand, context, spares) => (errand, context, spares),
+            Work::Plan(mut planner) => {
+                let plan = planner.plan();
+                return Gathered(Outcome::Planned(planner, plan));
             }
-            Holder::Window(window) => Ok(window.gather(self.places, &self.spares)?),
         };
-        Gathered(self.ticket, read().map(|run| (run, self.ends_batch)))
+        let (places, expected) = (errand.places.clone(), errand.expected_bytes());
+        let mut run = match &errand.from {
+            Holder::Files(catalog, assignment) => {
+                assignment.records(places.clone()).map_err(Error::from).and_then(|records| {
+                    point_reads::read(catalog, &records, MOST_TASK_BYTES, context.rules, &spares)
+                })
+            }
+            Holder::Window(window) => {
+                window.gather(places.clone(), MOST_TASK_BYTES, &spares).map_err(Error::from)
+            }
+        };
+        errand.places.start = run.as_ref().map_or(places.end, |run| places.start + run.len() as u64);
+        if let Ok(run) = &mut run {
+            errand.record_len = (run.framed_len() / run.len()) as u64;
+            if matches!(errand.from, Holder::Files(..)) {
+                context.slim(run);
+            }
+        }
+        // The last task of a window frees it here, outside the lock.
+        Gathered(Outcome::Records(places.start, expected, run, (!errand.places.is_empty()).then_some(errand)))
     }
 }
 
@@ -65,11 +113,18 @@ pub(crate) struct Gatherer {
     assignment: Arc<Assignment>,
     /// `None` if each record is read by itself, when its turn comes.
     windows: Option<Windows>,
-    current: Option<Arc<Window>>,
-    /// The first place that no task has.
+    current: Option<Arc<FullWindow>>,
+    /// The first place that no errand has.
     next: u64,
+    /// The first place whose record has not been given out.
+    given: u64,
     record_len: u64,
-    gathered: InOrder<Result<(Run, bool)>>,
+    /// These two are by first place.
+    handed_back: BTreeMap<u64, Errand>,
+    gathered: BTreeMap<u64, Result<Run>>,
+    running: usize,
+    /// The memory of what is gathered, and what the running tasks are expected to take.
+    held: u64,
     spares: Spares,
     owes_batch_end: bool,
 }
@@ -81,23 +136,33 @@ impl Gatherer {
         let record_len = entries().map(|entry| entry.record_len()).max().unwrap_or(1);
         let assignment = Arc::new(assignment);
         let windows = (assignment.is_mixed() || !entries().all(|entry| entry.is_direct())).then(|| {
-            Windows::new(&context, Arc::clone(&catalog), Arc::clone(&assignment), window_bytes / record_len)
+            // A window is freed all at once, and the next but one then needs as many buffers.
+            context.chunks.keep_more(usize::try_from(window_bytes).unwrap_or(usize::MAX));
+            let planner =
+                Planner::new(Arc::clone(&catalog), Arc::clone(&assignment), window_bytes, record_len);
+            Windows::new(&context, planner)
         });
-        let (gathered, spares) = Default::default();
-        let mut gatherer = Self {
+        Self {
             context,
             catalog,
             assignment,
             windows,
             current: None,
             next: 0,
+            given: 0,
             record_len,
-            gathered,
-            spares,
+            handed_back: BTreeMap::new(),
+            gathered: BTreeMap::new(),
+            running: 0,
+            held: 0,
+            spares: Spares::default(),
             owes_batch_end: false,
-        };
-        gatherer.fill_windows();
-        gatherer
+        }
+    }
+
+    /// Whether it serves one call for one batch, of which more are likely to follow.
+    pub(crate) fn is_one_batch(&self) -> bool {
+        self.assignment.batches == 1
     }
 
     pub(crate) fn lanes(&mut self) -> Option<&mut Lanes> {
@@ -105,38 +170,45 @@ impl Gatherer {
     }
 
     pub(crate) fn next_task(&mut self) -> Option<GatherTask> {
-        let most_ahead = budget::GATHER_TASKS_A_WORKER * (self.context.threads - 1);
-        if self.next == self.assignment.len() || self.gathered.len() > most_ahead {
+        if let Some(planner) = self.windows.as_mut().and_then(Windows::lend_planner) {
+            return Some(GatherTask { work: Work::Plan(planner), effort: 0 });
+        }
+        let first = self.handed_back.first_key_value().map_or(self.next, |(first, _)| *first);
+        if first == self.assignment.len() || !(first == self.given || self.has_room()) {
             return None;
         }
-        let batch_end = self.assignment.batch_end(self.next);
-        let mut end =
-            batch_end.min(self.next + (budget::GATHER_TASK / self.record_len).clamp(1, TASK_RECORDS));
-        let from = if self.windows.is_some() {
-            let window = Arc::clone(self.current.as_ref()?);
-            if end >= window.places.end {
-                (end, self.current) = (window.places.end, None);
-                self.fill_windows();
-            }
-            Holder::Window(window)
-        } else {
-            Holder::Files(Arc::clone(&self.catalog), Arc::clone(&self.assignment), self.context.rules)
-        };
+        let mut errand =
+            self.handed_back.pop_first().map(|(_, errand)| errand).or_else(|| self.next_errand())?;
+        let end = first + task_records(errand.record_len);
+        if end < errand.places.end {
+            self.handed_back.insert(end, Errand { places: end..errand.places.end, ..errand.clone() });
+            errand.places.end = end;
+        }
+        (self.running, self.held) = (self.running + 1, self.held + errand.expected_bytes());
         // All that is left can be gathered in parallel, so a large assignment starts the threads at once.
-        let effort = (self.assignment.len() - self.next).saturating_mul(self.record_len + SEEK_EFFORT);
-        let (places, spares) = (std::mem::replace(&mut self.next, end)..end, self.spares.clone());
+        let effort = (self.assignment.len() - first).saturating_mul(self.record_len + SEEK_EFFORT);
         Some(GatherTask {
-            from,
-            places,
-            ends_batch: end == batch_end,
-            spares,
-            ticket: self.gathered.ticket(),
+            work: Work::Records(errand, Arc::clone(&self.context), self.spares.clone()),
             effort,
         })
     }
 
-    pub(crate) fn finish(&mut self, Gathered(ticket, records): Gathered) {
-        self.gathered.put(ticket, records);
+    pub(crate) fn finish(&mut self, Gathered(outcome): Gathered) {
+        match outcome {
+            Outcome::Records(first, ..) if first < self.given => {}
+            Outcome::Records(first, expected, run, rest) => {
+                self.running -= 1;
+                self.held = self.held + run.as_ref().map_or(0, Run::weight) as u64 - expected;
+                self.gathered.insert(first, run);
+                self.handed_back.extend(rest.map(|rest| (rest.places.start, rest)));
+            }
+            Outcome::Planned(planner, plan) => {
+                if let Some(windows) = &mut self.windows {
+                    windows.take_plan(planner, plan);
+                    self.fill_windows();
+                }
+            }
+        }
     }
 
     pub(crate) fn finish_lane(&mut self, done: LaneDone) {
@@ -146,27 +218,19 @@ impl Gatherer {
         }
     }
 
-    /// Takes whatever the lanes have ready, even while no job has room for more.
-    fn fill_windows(&mut self) {
-        let Some(windows) = &mut self.windows else { return };
-        windows.fill();
-        if self.current.is_none() {
-            self.current = windows.pop_full().map(Arc::new);
-            windows.fill();
-        }
-    }
-
     pub(crate) fn next_piece(&mut self) -> Next {
         if std::mem::take(&mut self.owes_batch_end) {
             return Next::Piece(Piece::BatchEnd);
         }
-        match self.gathered.pop() {
-            Some(Ok((run, ends_batch))) => {
-                self.owes_batch_end = ends_batch;
-                Next::Piece(Piece::Records(run))
+        match self.gathered.remove(&self.given) {
+            Some(Ok(run)) => {
+                let batch_end = self.assignment.batch_end(self.given);
+                (self.given, self.held) = (self.given + run.len() as u64, self.held - run.weight() as u64);
+                self.owes_batch_end = self.given == batch_end;
+                Next::Piece(Piece::Records(Records::Run(run)))
             }
             Some(Err(error)) => self.abort(error),
-            None if self.gathered.len() > 0 || self.current.is_some() => Next::NotYet,
+            None if self.given < self.next || self.current.is_some() => Next::NotYet,
             None => match self.windows.as_mut().and_then(|windows| windows.failure.take()) {
                 Some(error) => self.abort(error),
                 None if self.is_all_read() => Next::Finished,
@@ -177,6 +241,43 @@ impl Gatherer {
 
     pub(crate) fn request(&self, caller: Caller) -> Option<Request> {
         self.windows.as_ref().filter(|_| caller != Caller::Busy || self.is_behind())?.request(caller)
+    }
+
+    /// However large the records are, two tasks may be under way.
+    fn has_room(&self) -> bool {
+        let (context, tasks) = (&self.context, self.running + self.gathered.len());
+        let bytes = context.budget.transfers() / if self.windows.is_some() { 2 } else { 1 };
+        tasks <= budget::GATHER_TASKS_A_WORKER * (context.threads - 1)
+            && (tasks < 2 || self.held < bytes as u64)
+    }
+
+    fn next_errand(&mut self) -> Option<Errand> {
+        let mut end = self.assignment.batch_end(self.next).min(self.next + task_records(self.record_len));
+        let from = if self.windows.is_some() {
+            let window = Arc::clone(self.current.as_ref()?);
+            if end >= window.places.end {
+                (end, self.current) = (window.places.end, None);
+                self.fill_windows();
+            }
+            Holder::Window(window)
+        } else {
+            Holder::Files(Arc::clone(&self.catalog), Arc::clone(&self.assignment))
+        };
+        Some(Errand {
+            from,
+            places: std::mem::replace(&mut self.next, end)..end,
+            record_len: self.record_len,
+        })
+    }
+
+    /// Takes whatever the lanes have ready, even while no job has room for more.
+    fn fill_windows(&mut self) {
+        let Some(windows) = &mut self.windows else { return };
+        windows.fill();
+        if self.current.is_none() {
+            self.current = windows.pop_full().map(Arc::new);
+            windows.fill();
+        }
     }
 
     /// The next window should fill as fast as the current one is used up, or the caller will wait for all of it.
@@ -192,8 +293,12 @@ impl Gatherer {
     }
 
     fn abort(&mut self, error: Error) -> Next {
-        (self.next, self.windows, self.current) = (self.assignment.len(), None, None);
-        self.gathered.clear();
+        (self.next, self.given) = (self.assignment.len(), self.assignment.len());
+        (self.windows, self.current, self.handed_back, self.gathered) = Default::default();
         Next::Piece(Piece::Aborted(error))
     }
+}
+
+fn task_records(record_len: u64) -> u64 {
+    (budget::GATHER_TASK / record_len).clamp(1, TASK_RECORDS)
 }

@@ -2,8 +2,10 @@
 
 mod catalog;
 mod gatherer;
+mod planner;
 mod point_reads;
 mod span;
+mod window;
 mod windows;
 
 pub(crate) use catalog::Catalog;

@@ -18,11 +18,18 @@ const READS_TIMED: usize = 4;
 /// Reads one record on the caller's thread, if one read can give it.
 pub(crate) fn read_one(catalog: &Catalog, record: u64, options: &ReadOptions) -> Option<Result<Run>> {
     let is_direct = catalog.entries[catalog.locate(record).0].is_direct();
-    is_direct.then(|| read(catalog, &[record], options.rules, &Spares::default()))
+    is_direct.then(|| read(catalog, &[record], 1, options.rules, &Spares::default()))
 }
 
-/// Reads and verifies `records`, whose shards must be [direct](CatalogEntry::is_direct).
-pub(super) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Spares) -> Result<Run> {
+/// Reads and verifies `records`, whose shards must be [direct](CatalogEntry::is_direct), or the first of
+/// them that reach `most` bytes.
+pub(super) fn read(
+    catalog: &Catalog,
+    records: &[u64],
+    most: usize,
+    rules: Rules,
+    spares: &Spares,
+) -> Result<Run> {
     let (mut origins, mut bounds) =
         (Vec::with_capacity(records.len()), Vec::with_capacity(records.len() + 1));
     let mut end = 0;
@@ -39,17 +46,20 @@ pub(super) fn read(catalog: &Catalog, records: &[u64], rules: Rules, spares: &Sp
         end += usize::try_from(length).ok().filter(|_| length <= limit).ok_or_else(too_large)? + OVERHEAD;
         origins.push(origin);
         bounds.push(end);
+        if end >= most {
+            break;
+        }
     }
     let mut bytes = spares.scratch(end).map_err(|shortage| {
         let (length, limit) = ((end - OVERHEAD) as u64, rules.max_record_size);
-        let error = if records.len() == 1 {
+        let error = if origins.len() == 1 {
             ErrorKind::RecordTooLarge { length, limit }.into()
         } else {
             shortage.into()
         };
         catalog.blame(origins[0], error)
     })?;
-    let mut clock = (records.len() > READS_TIMED).then(|| (Instant::now(), 0));
+    let mut clock = (origins.len() > READS_TIMED).then(|| (Instant::now(), 0));
     for (turn, group) in neighbours(&origins).enumerate() {
         let (first, entry) = (origins[group.start], &catalog.entries[origins[group.start].shard]);
         let file =

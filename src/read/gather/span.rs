@@ -20,7 +20,8 @@ const REMOTE_GAP: u64 = 256 << 10;
 pub(super) struct Span {
     catalog: Arc<Catalog>,
     pub shard: usize,
-    /// Record numbers in the shard, ascending. There is at least one.
+    /// Record numbers in the shard, of which there is at least one. They ascend, but a range may begin with
+    /// the record that the one before it ends with.
     wanted: Vec<Range<u64>>,
 }
 
@@ -77,12 +78,17 @@ impl Span {
         self.wanted.iter().map(|range| range.end - range.start).sum()
     }
 
-    fn sift_run(&self, run: &Run) -> Result<(Option<Run>, Option<Found>)> {
+    /// Appends the wanted records of a run, and returns what ends the span after them, if anything does.
+    fn sift_run(&self, run: &Run, out: &mut Vec<Found>) -> Result<Option<Found>> {
         let (entry, first, end) = (self.entry(), run.position(0).record, run.position(run.len()).record);
         let ranges = &self.wanted[self.wanted.partition_point(|range| range.end <= first)..];
         let wanted = ranges.iter().take_while(|range| range.start < end);
-        let mut frames = Vec::new();
+        let (mut frames, mut repeats) = (Vec::<(_, Origin)>::new(), Vec::new());
         for record in wanted.flat_map(|range| range.start.max(first)..range.end.min(end)) {
+            if frames.last().is_some_and(|(_, last)| last.position.record == record) {
+                repeats.try_push(frames.len() - 1)?;
+                continue;
+            }
             let index = usize::try_from(record - first).expect("the run is in memory");
             let (frame, position) = (run.frame(index), run.position(index));
             entry
@@ -90,25 +96,32 @@ impl Span {
                 .map_err(|error| error.at(position))?;
             frames.push((frame, Origin { shard: self.shard, position }));
         }
-        let kept = match frames.len() {
-            0 => None,
-            count if count == run.len() => Some(run.clone()),
+        if !frames.is_empty() {
             // A few records must not hold on to their whole chunk.
-            _ => Some(Run::copied(&frames, &Spares::default())?),
-        };
+            let kept = if frames.len() == run.len() {
+                run.clone()
+            } else {
+                Run::copied(&frames, &Spares::default())?
+            };
+            // A repeat is not copied: one run ends with the record, and the next begins with it.
+            let (starts, lasts) = ([0].into_iter().chain(repeats.iter().copied()), repeats.iter().copied());
+            for (start, last) in starts.zip(lasts.chain([kept.len() - 1])) {
+                out.try_push(Found::Records(kept.slice(start..last + 1)))?;
+            }
+        }
         let ending = match self.runs_to_the_end() {
             true if end > entry.records => Some(Found::fatal(entry.miscounted("more"), None)),
             true => None,
             false => (end >= self.end_record()).then_some(Found::End),
         };
-        Ok((kept, ending))
+        Ok(ending)
     }
 
     /// Whether reading on is the cheapest way to a later record.
     fn leads_to(&self, record: u64) -> bool {
         let entry = self.entry();
         let Some(offsets) = entry.offsets().filter(|_| entry.is_seekable()) else {
-            return record >= self.end_record();
+            return record + 1 >= self.end_record();
         };
         let (end, next) = (offsets.start(self.end_record()), offsets.start(record));
         let landing = if offsets.codec == Codec::None {
@@ -117,7 +130,7 @@ impl Span {
             offsets.seek_points.before(next).map_or(0, |point| point.offset)
         };
         let gap = if entry.shard.access == Access::Fetched { REMOTE_GAP } else { LOCAL_GAP };
-        next >= end && landing <= end + gap && end - self.first().offset < budget::SPAN
+        record + 1 >= self.end_record() && landing <= end + gap && end - self.first().offset < budget::SPAN
     }
 
     fn end_record(&self) -> u64 {
@@ -152,12 +165,12 @@ impl Unit for Span {
         let entrance =
             entry.offsets().map(|offsets| offsets.seek_points.entrance(start)).transpose()?.flatten();
         let codec = entry.offsets().map(|offsets| offsets.codec).or(context.compression);
-        let stored = self.stored();
-        let read_len = usize::try_from(stored.end.saturating_sub(stored.start))
-            .unwrap_or(usize::MAX)
-            .clamp(1, context.chunk_len);
-        let file = entry.file()?.cloned();
-        Ok(Source::part(file, codec, entrance, start..self.end_offset().unwrap_or(u64::MAX), read_len))
+        let (file, part) = (entry.file()?.cloned(), start..self.end_offset().unwrap_or(u64::MAX));
+        Ok(Source::part(file, codec, entrance, part, self.stored(), context.chunk_len))
+    }
+
+    fn sifts(&self) -> bool {
+        true
     }
 
     /// Keeps only the wanted records, confirmed against the index, and ends `found` after the last.
@@ -167,10 +180,9 @@ impl Unit for Span {
                 found.push(item);
                 continue;
             };
-            let (kept, ending) =
-                self.sift_run(&run).unwrap_or_else(|error| (None, Some(Found::fatal(error, None))));
-            found.extend(kept.map(Found::Records));
-            if let Some(ending) = ending {
+            if let Some(ending) =
+                self.sift_run(&run, found).unwrap_or_else(|error| Some(Found::fatal(error, None)))
+            {
                 return found.push(ending);
             }
         }

@@ -1,147 +1,92 @@
 //! One shard, or a part of one, on its way from bytes to verified records.
 //!
-//! Chunks are fetched (in parallel, from a plain file), framed in turn, and checked in parallel.
-//! Nothing is guessed about where a chunk's first record starts: a payload can hold valid frames.
+//! Chunks are fetched, in parallel where the source allows it. They are framed in turn, and then checked
+//! in parallel.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use super::context::{Context, Keep};
-use super::source::{self, Access, Chunk, Sequential, Source};
-use super::throttle::Throttle;
+use super::queues::{Fetch, Standing};
+use super::segments::Segmented;
+use super::source::{Access, Chunk, Sequential, Source};
+use super::stage::{Booking, FileRead, Framed, Stage, Staged, Unit};
+use super::throttle::{Pace, Throttle};
 use crate::codec::{Codec, Flow};
-use crate::error::Result;
 use crate::file::LocalFile;
-use crate::framer::{Found, Framer, Origin};
-use crate::index::PackedWindow;
-use crate::memory::{TryVec, budget};
-use crate::pool::{InOrder, Ticket};
-
-/// The smallest fetch takes as long as reading this many bytes.
-const LEAST_FETCH: u64 = 32 << 10;
-
-/// What one lane reads from front to back: a shard from some record on, or a part of one.
-pub(crate) trait Unit: Send + Sync {
-    fn start(&self) -> Origin;
-    fn access(&self) -> &Access;
-    fn open(&self, context: &Context) -> Result<Source>;
-    /// Leaves out of some verified records those that are not wanted.
-    fn sift(&self, _found: &mut Vec<Found>) {}
-}
-
-/// Each is one stage of one chunk.
-pub(super) enum Stage {
-    Open(Arc<dyn Unit>),
-    ReadPlain { file: Arc<LocalFile>, offset: u64, len: usize, left: u64, ticket: Ticket },
-    ReadSequential(Box<Sequential>),
-    Frame(Box<Framer>, Chunk),
-    Check(Vec<Found>, Arc<dyn Unit>, Ticket),
-}
-
-pub(super) enum Staged {
-    Opened(Result<Source>),
-    ReadPlain(Chunk, Duration, Ticket),
-    ReadSequential(Box<Sequential>, Chunk),
-    Framed(Box<Framer>, Vec<Found>),
-    Checked(Vec<Found>, Ticket),
-}
-
-impl Stage {
-    /// Roughly the bytes that it shows there are to read.
-    pub(super) fn effort(&self, context: &Context) -> u64 {
-        let bytes = match self {
-            Self::Frame(..) | Self::Check(..) => return 0,
-            Self::Open(_) => 0,
-            // All of a plain file can be read in parallel, so a large one starts the threads at once.
-            Self::ReadPlain { left, .. } => *left,
-            Self::ReadSequential(source) => source.stored_offset().min(context.chunk_len as u64),
-        };
-        bytes.max(LEAST_FETCH)
-    }
-
-    pub(super) fn run(self, context: &Context, lane: usize) -> Staged {
-        match self {
-            Self::Open(unit) => Staged::Opened(unit.open(context)),
-            Self::ReadPlain { file, offset, len, left, ticket } => {
-                let start = Instant::now();
-                let chunk = source::read_plain(&file, offset, len, left == len as u64, &context.chunks);
-                Staged::ReadPlain(chunk, start.elapsed(), ticket)
-            }
-            Self::ReadSequential(mut source) => {
-                let chunk = source.read(context.chunk_len, &context.chunks);
-                let noted = source.take_entrances().into_iter().try_for_each(|entrance| {
-                    let window = PackedWindow::new(entrance)?;
-                    context.notes().windows.try_push((lane, window))
-                });
-                let chunk = if noted.is_ok() { chunk } else { Chunk::shortage() };
-                Staged::ReadSequential(source, chunk)
-            }
-            Self::Frame(mut framer, chunk) => {
-                let found = framer.take(chunk.bytes, chunk.flow);
-                Staged::Framed(framer, found)
-            }
-            Self::Check(mut found, unit, ticket) => {
-                context.rules.check(&mut found);
-                unit.sift(&mut found);
-                for item in found.iter_mut().filter(|_| context.keep != Keep::Payloads) {
-                    if let Found::Records(run) = item {
-                        run.drop_payloads(context.keep == Keep::Index);
-                    }
-                }
-                Staged::Checked(found, ticket)
-            }
-        }
-    }
-}
+use crate::framer::{Found, Framer};
+use crate::memory::budget;
+use crate::pool::InOrder;
 
 enum Fetching {
     Unopened,
-    Ready(Source),
-    /// Waits for the caller to supply bytes.
+    Plain(Unread),
+    Segments,
+    Sequential(Box<Sequential>),
+    /// Waits for stored bytes, from the caller or from the lane's own reads.
     Starved(Box<Sequential>),
     /// A task has the source.
     Away,
     Over,
 }
 
+/// The part of a file that no task has been given.
+struct Unread(Arc<LocalFile>, Range<u64>);
+
+impl Unread {
+    fn next_read(&mut self, most: usize) -> FileRead {
+        let (offset, left) = (self.1.start, self.1.end.saturating_sub(self.1.start));
+        let whole = usize::try_from(left).ok().filter(|left| *left <= most);
+        let len = whole.unwrap_or_else(|| to_mid_page(offset, most));
+        self.1.start += len as u64;
+        FileRead { file: Arc::clone(&self.0), offset, len, left }
+    }
+}
+
 pub(crate) struct Lane {
-    /// A reader's lanes are numbered in the order in which they are opened. A whole shard's has the shard's number.
-    pub number: usize,
     unit: Arc<dyn Unit>,
     pub codec: Option<Codec>,
     /// The uncompressed size, where it is known in advance.
     pub size: Option<u64>,
     /// How far into the stored bytes fetching has got.
     pub(super) stored_offset: u64,
-    /// Whether it is a plain file whose records are long.
-    reads_double: bool,
-    throttle: Throttle,
+    /// The mean framed size of the latest records. It is zero before the first chunk is framed.
+    record_len: usize,
     fetching: Fetching,
-    fetched: InOrder<Chunk>,
+    throttle: Throttle,
+    segmented: Option<Segmented>,
+    /// A compressed file's bytes, which other threads read ahead of its decompressor.
+    stored: Option<(Unread, InOrder<Chunk>)>,
+    /// Each with the memory that is counted for it.
+    fetched: InOrder<(Chunk, usize)>,
     /// `None` before the shard is open, while a task has it, and after the end.
     framer: Option<Box<Framer>>,
-    /// Chunks between the start of their fetch and the end of their check.
+    /// The memory taken by a record that is not yet whole.
+    partial: usize,
+    /// The memory counted for chunks from the start of their fetch to the end of their check.
     under_way: usize,
     unchecked: Vec<Stage>,
-    checked: InOrder<Vec<Found>>,
+    checked: InOrder<(Vec<Found>, usize)>,
     ready: VecDeque<Found>,
     ready_weight: usize,
 }
 
 impl Lane {
-    pub(super) fn new(number: usize, unit: Arc<dyn Unit>) -> Self {
+    pub(super) fn new(unit: Arc<dyn Unit>) -> Self {
         Self {
-            number,
             unit,
             codec: None,
             size: None,
             stored_offset: 0,
-            reads_double: false,
-            throttle: Throttle::default(),
+            record_len: 0,
             fetching: Fetching::Unopened,
+            throttle: Throttle::default(),
+            segmented: None,
+            stored: None,
             fetched: InOrder::default(),
             framer: None,
+            partial: 0,
             under_way: 0,
             unchecked: Vec::new(),
             checked: InOrder::default(),
@@ -154,141 +99,194 @@ impl Lane {
         self.unit.access()
     }
 
+    pub(super) fn standing(&self) -> Standing {
+        let stored = self.stored.as_ref();
+        let has_input = stored.is_some_and(|(_, chunks)| chunks.front().is_some());
+        let is_inflating =
+            matches!(self.fetching, Fetching::Sequential(_) | Fetching::Starved(_) | Fetching::Away);
+        Standing {
+            fetch: match self.fetching {
+                Fetching::Unopened | Fetching::Segments => Some(Fetch::Parallel),
+                Fetching::Plain(_) => self.throttle.admits().then_some(Fetch::Parallel),
+                Fetching::Sequential(_) => Some(Fetch::Sequential),
+                Fetching::Starved(_) => has_input.then_some(Fetch::Sequential),
+                Fetching::Away | Fetching::Over => None,
+            },
+            can_read_stored: stored.is_some_and(|(unread, _)| !unread.1.is_empty()),
+            can_refine: !self.unchecked.is_empty()
+                || (self.framer.is_some() && self.fetched.front().is_some()),
+            is_hungry: matches!(self.fetching, Fetching::Starved(_)) && stored.is_none(),
+            has_ready: !self.ready.is_empty(),
+            backlog: self.under_way + self.ready_weight,
+            stored: stored.map_or(0, |(unread, _)| {
+                usize::try_from(unread.1.start.saturating_sub(self.stored_offset)).expect("it is in memory")
+            }),
+            overhead: self.partial + self.codec.filter(|_| is_inflating).map_or(0, Codec::decoder_weight),
+        }
+    }
+
+    /// The length of the next chunk.
+    ///
     /// A record that straddles two chunks is copied. Longer chunks halve that, which gains a tenth on
     /// batches of images. Short records lose more than that by falling out of the cache.
     pub(super) fn chunk_len(&self, context: &Context) -> usize {
-        context.chunk_len << u32::from(self.reads_double)
-    }
-
-    /// The memory taken by chunks under way and by records that nobody has taken yet.
-    pub(super) fn backlog(&self, context: &Context) -> usize {
-        self.under_way * self.chunk_len(context) + self.ready_weight
-    }
-
-    /// The memory taken by a record that is not yet whole.
-    pub(super) fn partial(&self) -> usize {
-        self.framer.as_ref().map_or(0, |framer| framer.held())
-    }
-
-    pub(super) fn can_fetch(&self) -> bool {
-        matches!(self.fetching, Fetching::Unopened | Fetching::Ready(_)) && self.throttle.admits()
-    }
-
-    /// Whether only one thread at a time can fetch, which makes fetching the bottleneck.
-    pub(super) fn is_sequential(&self) -> bool {
-        matches!(self.fetching, Fetching::Ready(Source::Sequential(_)) | Fetching::Starved(_))
-    }
-
-    /// The stored offset from which the caller must supply bytes, if the lane waits for that.
-    pub(super) fn hunger(&self) -> Option<u64> {
-        matches!(self.fetching, Fetching::Starved(_)).then_some(self.stored_offset)
+        match (&self.fetching, &self.segmented) {
+            (Fetching::Segments, Some(Segmented { segments, started, .. })) => segments.weight(*started),
+            (Fetching::Plain(_), _) if context.may_double() && self.record_len >= budget::CHUNK / 16 => {
+                2 * budget::CHUNK
+            }
+            _ => context.chunk_len,
+        }
     }
 
     pub(super) fn supply(&mut self, bytes: std::io::Result<Vec<u8>>) {
         self.fetching = match std::mem::replace(&mut self.fetching, Fetching::Away) {
             Fetching::Starved(mut source) => {
                 source.supply(bytes);
-                Fetching::Ready(Source::Sequential(source))
+                Fetching::Sequential(source)
             }
             other => other,
         };
     }
 
-    /// A task that brings in more bytes. The lane must be able to fetch.
+    /// A task that brings in more uncompressed bytes. The lane must be able to fetch.
     pub(super) fn fetch_task(&mut self, context: &Context) -> Stage {
-        self.under_way += 1;
+        let len = self.chunk_len(context);
+        // The search for a header would be in vain in most chunks of a very long record.
+        let guesses = context.threads > 1 && self.record_len < len / 2;
+        let is_next = self.fetched.len() == 0;
+        let (fetched, under_way) = (&mut self.fetched, &mut self.under_way);
+        let mut book = |weight| {
+            *under_way += weight;
+            Booking { ticket: fetched.ticket(), weight, guesses }
+        };
         match std::mem::replace(&mut self.fetching, Fetching::Away) {
-            Fetching::Ready(Source::Plain { file, unread }) => {
-                let (offset, left) = (unread.start, unread.end.saturating_sub(unread.start));
-                let len = usize::try_from(left)
-                    .ok()
-                    .filter(|left| *left <= self.chunk_len(context))
-                    .unwrap_or_else(|| to_mid_page(offset, self.chunk_len(context)));
-                let unread = offset + len as u64..unread.end;
-                self.stored_offset = unread.start.min(unread.end);
-                self.fetching = if unread.is_empty() {
-                    Fetching::Over
-                } else {
-                    Fetching::Ready(Source::Plain { file: Arc::clone(&file), unread })
-                };
-                self.throttle.start();
-                Stage::ReadPlain { file, offset, len, left, ticket: self.fetched.ticket() }
-            }
-            Fetching::Ready(Source::Sequential(source)) => Stage::ReadSequential(source),
             Fetching::Unopened => Stage::Open(Arc::clone(&self.unit)),
-            _ => unreachable!("the lane can fetch"),
+            Fetching::Plain(mut unread) => {
+                let read = unread.next_read(len);
+                self.stored_offset = unread.1.start.min(unread.1.end);
+                self.fetching = if unread.1.is_empty() { Fetching::Over } else { Fetching::Plain(unread) };
+                let booking = book(read.len.max(1));
+                self.throttle.start();
+                match self.framer.take_if(|_| is_next) {
+                    Some(framer) => {
+                        self.fetched.clear();
+                        Stage::ReadAndFrame(read, booking, framer, Arc::clone(&self.unit))
+                    }
+                    None => Stage::ReadPlain(read, booking),
+                }
+            }
+            Fetching::Segments => {
+                let Segmented { segments, started, .. } = self.segmented.as_mut().expect("it has segments");
+                *started += 1;
+                self.stored_offset = segments.bound(*started).stored_offset;
+                self.fetching = if *started == segments.len() { Fetching::Over } else { Fetching::Segments };
+                Stage::InflateSegment(Arc::clone(segments), *started - 1, book(len))
+            }
+            Fetching::Sequential(mut source) | Fetching::Starved(mut source) => {
+                while let Some(chunk) = self.stored.as_mut().and_then(|(_, chunks)| chunks.pop()) {
+                    source.take_stored(chunk);
+                }
+                Stage::ReadSequential(source, book(len))
+            }
+            Fetching::Away | Fetching::Over => unreachable!("the lane can fetch"),
         }
     }
 
-    /// A task that moves fetched bytes along.
-    pub(super) fn refine_task(&mut self) -> Option<Stage> {
-        self.unchecked.pop().or_else(|| {
-            self.framer.as_ref()?;
-            let chunk = self.fetched.pop()?;
-            Some(Stage::Frame(self.framer.take()?, chunk))
-        })
+    /// A task that reads ahead of the decompressor. The lane must be able to.
+    pub(super) fn stored_task(&mut self, context: &Context) -> Stage {
+        let (unread, chunks) = self.stored.as_mut().expect("the lane can read stored bytes");
+        Stage::ReadStored(unread.next_read(context.chunk_len), chunks.ticket())
     }
 
-    pub(super) fn finish(&mut self, context: &Context, done: Staged) {
+    /// A task that moves fetched bytes along. There may be none after all, if a segment proves doubtful.
+    pub(super) fn refine_task(&mut self, context: &Context) -> Option<Stage> {
+        // A chunk that has been walked is framed in no time, and all later ones wait for that.
+        let has_guess = |lane: &Self| lane.fetched.front().is_some_and(|(chunk, _)| chunk.guess.is_some());
+        if self.framer.is_none() || !(self.unchecked.is_empty() || has_guess(self)) {
+            return self.unchecked.pop();
+        }
+        let mut chunks = vec![self.next_chunk(context)?];
+        while has_guess(self)
+            && let Some(chunk) = self.next_chunk(context)
+        {
+            chunks.push(chunk);
+        }
+        Some(Stage::Frame(self.framer.take()?, chunks, Arc::clone(&self.unit)))
+    }
+
+    /// The next chunk to frame. At a segment that cannot be proved, the lane turns to a plain decompressor.
+    fn next_chunk(&mut self, context: &Context) -> Option<(Chunk, usize)> {
+        let (mut chunk, weight) = self.fetched.pop()?;
+        let Some(doubted) = self.segmented.take_if(|segmented| !segmented.join(chunk.seam.take())) else {
+            return Some((chunk, weight));
+        };
+        self.fetched.clear();
+        let (segments, unproved) = (&doubted.segments, doubted.joined..doubted.started);
+        self.under_way -= unproved.map(|segment| segments.weight(segment)).sum::<usize>();
+        let file = Arc::clone(&segments.file);
+        self.fetching = Fetching::Sequential(Sequential::of_file(file, doubted.unproved(), context));
+        None
+    }
+
+    pub(super) fn finish(&mut self, context: &Context, pace: &mut Pace, done: Staged) {
+        if let Staged::Fetched(.., Some(timing)) | Staged::Framed(.., Some(timing)) = done {
+            self.throttle.finish(timing, pace);
+        }
         match done {
-            Staged::Opened(opened) => {
-                self.under_way -= 1;
-                match opened {
-                    Ok(source) => self.opened(context, source),
-                    Err(error) => self.make_ready(vec![Found::fatal(error, None)]),
+            Staged::Opened(Ok(source)) => self.opened(context, source),
+            Staged::Opened(Err(error)) => self.make_ready(vec![Found::fatal(error, None)]),
+            Staged::Fetched(chunk, booking, _) => self.fetched.put(booking.ticket, (chunk, booking.weight)),
+            Staged::ReadStored(chunk, ticket) => {
+                if let Some((_, chunks)) = &mut self.stored {
+                    chunks.put(ticket, chunk);
                 }
             }
-            Staged::ReadPlain(chunk, took, ticket) => {
-                self.throttle.finish(chunk.bytes.len(), took);
-                self.fetched.put(ticket, chunk);
+            Staged::ReadSequential(source, chunk, booking) => {
+                (self.codec, self.stored_offset) = (source.codec(), source.stored_offset());
+                match (&chunk.flow, &self.fetching) {
+                    (Flow::End | Flow::Failed(_), _) | (_, Fetching::Over) => self.stop_fetching(),
+                    (Flow::More, _) => self.go_on_with(context, source),
+                    (Flow::Starved, _) => self.fetching = Fetching::Starved(source),
+                }
+                self.fetched.put(booking.ticket, (chunk, booking.weight));
             }
-            Staged::ReadSequential(source, chunk) => {
-                self.codec = source.codec();
-                self.stored_offset = source.stored_offset();
-                self.fetching = match (&chunk.flow, &self.fetching) {
-                    (Flow::End | Flow::Failed(_), _) | (_, Fetching::Over) => Fetching::Over,
-                    (Flow::More, _) => Fetching::Ready(Source::Sequential(source)),
-                    (Flow::Starved, _) => Fetching::Starved(source),
-                };
-                let ticket = self.fetched.ticket();
-                self.fetched.put(ticket, chunk);
-            }
-            Staged::Framed(framer, found) => {
+            Staged::Framed(framer, framed, _) => {
+                self.partial = framer.held();
                 if framer.is_done() {
-                    self.fetching = Fetching::Over;
+                    self.stop_fetching();
                 } else {
                     self.framer = Some(framer);
                 }
-                if let Some(Found::Records(run)) = found.last() {
-                    let is_long = run.framed_len() >= run.len() * (budget::CHUNK / 16);
-                    self.reads_double |= is_long && self.size.is_some() && context.may_double();
-                }
-                if found.is_empty() {
-                    self.under_way -= 1;
-                } else {
-                    self.unchecked.push(Stage::Check(found, Arc::clone(&self.unit), self.checked.ticket()));
-                }
-            }
-            Staged::Checked(found, ticket) => {
-                self.checked.put(ticket, found);
-                while let Some(found) = self.checked.pop() {
-                    self.under_way -= 1;
-                    self.make_ready(found);
+                for Framed { found, weight, record_len, is_checked } in framed {
+                    self.record_len = record_len.unwrap_or(self.record_len.max(self.partial));
+                    let booking = Booking { ticket: self.checked.ticket(), weight, guesses: false };
+                    if is_checked {
+                        self.take_checked(found, booking);
+                    } else {
+                        self.unchecked.push(Stage::Check(found, Arc::clone(&self.unit), booking));
+                    }
                 }
             }
+            Staged::Checked(found, booking) => self.take_checked(found, booking),
         }
     }
 
-    pub(crate) fn has_ready(&self) -> bool {
-        !self.ready.is_empty()
+    fn take_checked(&mut self, found: Vec<Found>, booking: Booking) {
+        self.checked.put(booking.ticket, (found, booking.weight));
+        while let Some((found, weight)) = self.checked.pop() {
+            self.under_way -= weight;
+            self.make_ready(found);
+        }
     }
 
-    pub(crate) fn has_records(&self) -> bool {
-        matches!(self.ready.front(), Some(Found::Records(_)))
+    /// What comes next in the file, if that is known yet.
+    pub(crate) fn peek(&self) -> Option<&Found> {
+        self.ready.front()
     }
 
-    /// What comes next in the file, with no more than `most` records if there is such a limit.
-    pub(crate) fn take(&mut self, most: Option<usize>) -> Option<Found> {
+    /// Takes that, but no more than `most` records if there is such a limit.
+    pub(super) fn take(&mut self, most: Option<usize>) -> Option<Found> {
         let found = match (self.ready.front_mut()?, most) {
             (Found::Records(run), Some(most)) if run.len() > most => Found::Records(run.split_to(most)),
             _ => self.ready.pop_front()?,
@@ -302,15 +300,38 @@ impl Lane {
         self.ready.extend(found);
     }
 
-    fn opened(&mut self, context: &Context, mut source: Source) {
-        match &mut source {
-            Source::Plain { file, .. } => (self.codec, self.size) = (Some(Codec::None), Some(file.size())),
-            Source::Sequential(source) if context.keep == Keep::Index => source.note_seek_points(),
-            Source::Sequential(_) => {}
+    fn opened(&mut self, context: &Context, source: Source) {
+        match source {
+            Source::Plain { file, unread } => {
+                (self.codec, self.size) = (Some(Codec::None), Some(file.size()));
+                self.fetching = Fetching::Plain(Unread(file, unread));
+            }
+            Source::Segments(segments) => {
+                (self.codec, self.fetching) = (Some(segments.codec), Fetching::Segments);
+                self.segmented = Some(Segmented::new(*segments));
+            }
+            Source::Sequential(mut source) => {
+                if context.keep == Keep::Index {
+                    source.note_seek_points();
+                }
+                self.stored_offset = source.stored_offset();
+                self.go_on_with(context, source);
+            }
         }
         self.framer =
             Some(Box::new(Framer::new(context.rules, self.unit.start(), self.size, context.carries.clone())));
-        self.fetching = Fetching::Ready(source);
+    }
+
+    fn go_on_with(&mut self, context: &Context, mut source: Box<Sequential>) {
+        if context.threads > 1 && self.stored.is_none() {
+            let unread = source.leave_reading_to_others();
+            self.stored = unread.map(|(file, range)| (Unread(file, range), InOrder::default()));
+        }
+        self.fetching = Fetching::Sequential(source);
+    }
+
+    fn stop_fetching(&mut self) {
+        (self.fetching, self.stored) = (Fetching::Over, None);
     }
 }
 

@@ -3,14 +3,17 @@
 mod context;
 mod lane;
 mod lanes;
+mod queues;
+mod segments;
 mod source;
+mod stage;
 mod throttle;
 
-pub(crate) use context::Keep;
 pub(super) use context::{Context, Notes};
-pub(super) use lane::{Lane, Unit};
+pub(crate) use context::{Keep, Slim};
 pub(crate) use lanes::Request;
 pub(super) use lanes::{Caller, LaneDone, LaneTask, Lanes};
 pub(crate) use source::Shard;
 pub(super) use source::{Access, Source};
+pub(super) use stage::Unit;
 pub(super) use throttle::waited_for_disk;

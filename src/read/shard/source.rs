@@ -1,15 +1,19 @@
 //! Where a shard's chunks come from: a plain file, a decompressor, or the caller.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::codec::{Codec, Entrance, Flow, Stream};
+use super::context::Context;
+use super::segments::Segments;
+use crate::codec::{Codec, Entrance, Flow, Seam, Stream};
 use crate::error::Result;
 use crate::file::LocalFile;
 use crate::frame::{self, HEADER_LEN};
+use crate::framer::Guess;
 use crate::memory::NoMemory;
 use crate::memory::buffer::{Buffer, Spares};
 
@@ -19,6 +23,8 @@ pub(crate) struct Shard {
     /// What errors call it.
     pub name: PathBuf,
     pub access: Access,
+    /// Where an index of it may be, other than beside it.
+    pub cached_index: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,11 +42,11 @@ impl Shard {
         let name = path.into();
         // The file is opened later, when the working directory may have changed.
         let path = std::path::absolute(&name).unwrap_or_else(|_| name.clone());
-        Self { name, access: Access::Local(path) }
+        Self { name, access: Access::Local(path), cached_index: None }
     }
 
     pub(crate) fn supplied(name: PathBuf, is_live: bool) -> Self {
-        Self { name, access: if is_live { Access::Live } else { Access::Fetched } }
+        Self { name, access: if is_live { Access::Live } else { Access::Fetched }, cached_index: None }
     }
 }
 
@@ -48,12 +54,19 @@ impl Shard {
 pub(super) struct Chunk {
     pub bytes: Buffer,
     pub flow: Flow,
+    pub guess: Option<Guess>,
+    /// What proves the bytes of a segment, unless inflating it went wrong.
+    pub seam: Option<Seam>,
 }
 
 impl Chunk {
+    pub(super) fn new(bytes: Buffer, flow: Flow) -> Self {
+        Self { bytes, flow, guess: None, seam: None }
+    }
+
     /// Ends the shard because memory has run out.
     pub(super) fn shortage() -> Self {
-        Self { bytes: Buffer::default(), flow: Flow::Failed(NoMemory.into()) }
+        Self::new(Buffer::default(), Flow::Failed(NoMemory.into()))
     }
 }
 
@@ -63,19 +76,26 @@ pub(crate) enum Source {
         file: Arc<LocalFile>,
         unread: Range<u64>,
     },
+    Segments(Box<Segments>),
     Sequential(Box<Sequential>),
 }
 
 impl Source {
     /// Opens a shard, to be read from an uncompressed offset to its end.
-    pub(crate) fn whole(access: &Access, named: Option<Codec>, start: u64, chunk_len: usize) -> Result<Self> {
-        let Access::Local(path) = access else {
-            return Ok(Self::sequential(StoredBytes::Supplied(None), named, start, chunk_len));
+    pub(crate) fn whole(shard: &Shard, start: u64, context: &Context) -> Result<Self> {
+        let (named, chunk_len) = (context.compression, context.chunk_len);
+        let Access::Local(path) = &shard.access else {
+            return Ok(Self::Sequential(Sequential::new(
+                StoredBytes::Supplied(None),
+                named,
+                start,
+                chunk_len,
+            )));
         };
         let file = File::open(path)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() {
-            return Ok(Self::sequential(StoredBytes::Pipe(file), named, start, chunk_len));
+            return Ok(Self::Sequential(Sequential::new(StoredBytes::Pipe(file), named, start, chunk_len)));
         }
         let file = Arc::new(LocalFile::new(path, file, &metadata));
         let mut head = [0; HEADER_LEN];
@@ -86,18 +106,22 @@ impl Source {
         if named.map_or_else(|| frame::peek_length(head).is_some(), |codec| codec == Codec::None) {
             return Ok(Self::Plain { unread: start..file.size(), file });
         }
-        let read_len = file.available(0, chunk_len).max(1);
-        Ok(Self::sequential(StoredBytes::File(file), named, start, read_len))
+        let cached = shard.cached_index.as_deref();
+        Ok(match context.uses_indexes.then(|| Segments::find(&file, cached, named, start)).flatten() {
+            Some(segments) => Self::Segments(Box::new(segments)),
+            None => Self::Sequential(Sequential::of_file(file, start, context)),
+        })
     }
 
     /// A part of a shard's uncompressed stream, reached from a seek point if there is one before it.
-    /// With no file, the caller supplies the bytes.
+    /// It is expected to take the bytes `stored`. With no file, the caller supplies the bytes.
     pub(crate) fn part(
         file: Option<Arc<LocalFile>>,
         codec: Option<Codec>,
         entrance: Option<Entrance>,
         part: Range<u64>,
-        read_len: usize,
+        stored: Range<u64>,
+        chunk_len: usize,
     ) -> Self {
         let input = match file {
             Some(file) if codec == Some(Codec::None) => {
@@ -107,6 +131,9 @@ impl Source {
             None => StoredBytes::Supplied(None),
         };
         let point = entrance.as_ref().map(|(point, _)| *point).unwrap_or_default();
+        let read_len = usize::try_from(stored.end.saturating_sub(stored.start))
+            .unwrap_or(usize::MAX)
+            .clamp(1, chunk_len);
         let mut stream = Stream::new(Counted { input, offset: point.stored_offset }, codec, read_len);
         if let Some((codec, entrance)) = codec.zip(entrance) {
             stream.enter(codec, &entrance);
@@ -115,21 +142,9 @@ impl Source {
             stream,
             to_discard: part.start - point.offset,
             to_give: part.end - part.start,
+            stored_end: stored.end,
         }))
     }
-
-    fn sequential(input: StoredBytes, named: Option<Codec>, start: u64, read_len: usize) -> Self {
-        let stream = Stream::new(Counted { input, offset: 0 }, named, read_len);
-        Self::Sequential(Box::new(Sequential { stream, to_discard: start, to_give: u64::MAX }))
-    }
-}
-
-/// Reads one chunk of a plain file.
-pub(super) fn read_plain(file: &LocalFile, offset: u64, len: usize, is_last: bool, spares: &Spares) -> Chunk {
-    let Ok(mut bytes) = spares.scratch(len) else { return Chunk::shortage() };
-    let (filled, failure) = file.fill(&mut bytes, offset);
-    let flow = failure.map_or(if is_last { Flow::End } else { Flow::More }, Flow::Failed);
-    Chunk { bytes: bytes.cut_to(filled), flow }
 }
 
 /// A shard that can only be read from front to back.
@@ -139,9 +154,43 @@ pub(crate) struct Sequential {
     to_discard: u64,
     /// The most that is wanted after those.
     to_give: u64,
+    /// No stored bytes beyond this are expected to be needed.
+    stored_end: u64,
 }
 
 impl Sequential {
+    /// A whole file, from an uncompressed offset on.
+    pub(super) fn of_file(file: Arc<LocalFile>, start: u64, context: &Context) -> Box<Self> {
+        let read_len = file.available(0, context.chunk_len).max(1);
+        Self::new(StoredBytes::File(file), context.compression, start, read_len)
+    }
+
+    fn new(input: StoredBytes, named: Option<Codec>, start: u64, read_len: usize) -> Box<Self> {
+        let stream = Stream::new(Counted { input, offset: 0 }, named, read_len);
+        Box::new(Self { stream, to_discard: start, to_give: u64::MAX, stored_end: u64::MAX })
+    }
+
+    /// If it decompresses a file, returns the stored bytes that it will from now on wait to be given.
+    pub(super) fn leave_reading_to_others(&mut self) -> Option<(Arc<LocalFile>, Range<u64>)> {
+        self.codec().filter(|codec| *codec != Codec::None)?;
+        let Counted { input, offset } = self.stream.input_mut();
+        let StoredBytes::File(file) = input else { return None };
+        let (file, end) = (Arc::clone(file), self.stored_end.min(file.size()));
+        *input = StoredBytes::ReadAhead { file: Arc::clone(&file), chunks: VecDeque::new(), end };
+        Some((file, *offset..end))
+    }
+
+    /// Takes the next of those. After a read that failed it reads by itself again, and so meets the failure.
+    pub(super) fn take_stored(&mut self, chunk: Chunk) {
+        if let StoredBytes::ReadAhead { chunks, end, .. } = &mut self.stream.input_mut().input {
+            match chunk.flow {
+                Flow::Failed(_) => *end = 0,
+                _ if *end > 0 => chunks.push_back((chunk.bytes, 0)),
+                _ => {}
+            }
+        }
+    }
+
     pub(super) fn read(&mut self, len: usize, spares: &Spares) -> Chunk {
         if self.to_discard > 0
             && self.stream.is_transparent()
@@ -160,7 +209,7 @@ impl Sequential {
         if self.to_give == 0 {
             flow = Flow::End;
         }
-        Chunk { bytes: bytes.cut_to(filled), flow }
+        Chunk::new(bytes.cut_to(filled), flow)
     }
 
     pub(super) fn note_seek_points(&mut self) {
@@ -193,6 +242,12 @@ struct Counted {
 
 enum StoredBytes {
     File(Arc<LocalFile>),
+    /// A file whose bytes up to `end` come in chunks, each with how much of it has been used.
+    ReadAhead {
+        file: Arc<LocalFile>,
+        chunks: VecDeque<(Buffer, usize)>,
+        end: u64,
+    },
     Pipe(File),
     /// The caller's last delivery, until it is used up.
     Supplied(Option<io::Result<io::Cursor<Vec<u8>>>>),
@@ -212,7 +267,16 @@ impl Counted {
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = match &mut self.input {
-            StoredBytes::File(file) => {
+            StoredBytes::ReadAhead { chunks, end, .. } if !chunks.is_empty() || self.offset < *end => {
+                let (bytes, used) = chunks.front_mut().ok_or(io::ErrorKind::WouldBlock)?;
+                let count = (&bytes[*used..]).read(buffer)?;
+                *used += count;
+                if *used == bytes.len() {
+                    chunks.pop_front();
+                }
+                count
+            }
+            StoredBytes::File(file) | StoredBytes::ReadAhead { file, .. } => {
                 let len = file.available(self.offset, buffer.len());
                 match file.fill(&mut buffer[..len], self.offset) {
                     (0, Some(error)) => return Err(io::Error::other(error)),

@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::framer::Run;
 use crate::position::Position;
 use crate::read::piece::Piece;
+use crate::read::records::{Records, Weave};
 
 /// Where a reader stands. A reader over the same files with the same options can resume from it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,17 +55,25 @@ impl Bookmark {
             .ok_or_else(|| Error::invalid("the saved state does not fit these files and options"))
     }
 
-    /// Moves up to what is left of a run.
-    pub(crate) fn approach(&mut self, run: &Run) {
-        let slot = self.slot_of(run.shard());
-        self.cursor.slots[slot].1 = run.position(0);
+    /// Moves up to what is left of some records.
+    pub(crate) fn approach(&mut self, records: &Records) {
+        match records {
+            Records::Run(run) => {
+                let slot = self.slot_of(run.shard());
+                self.cursor.slots[slot].1 = run.position(0);
+            }
+            Records::Woven(weave) => self.follow(weave, weave.turn, |_| 0),
+        }
     }
 
     /// Moves past a piece. As in TensorFlow, a visit that finds its file at an end gives nothing,
     /// and puts the next file in that slot.
     pub(crate) fn advance(&mut self, piece: &Piece) {
         let (shard, resume) = match piece {
-            Piece::Records(run) => (run.shard(), Some(run.position(run.len()))),
+            Piece::Records(all @ Records::Woven(weave)) => {
+                return self.follow(weave, weave.turn_after(all.len()), Run::len);
+            }
+            Piece::Records(Records::Run(run)) => (run.shard(), Some(run.position(run.len()))),
             Piece::Skipped(shard, _, resume) => (*shard, *resume),
             Piece::Failed(shard, _) | Piece::ShardEnd(shard) => (*shard, None),
             Piece::BatchEnd | Piece::Aborted(_) => return,
@@ -73,7 +82,7 @@ impl Bookmark {
         cursor.errors += u64::from(matches!(piece, Piece::Skipped(..)));
         cursor.turn = if let Some(resume) = resume {
             cursor.slots[slot].1 = resume;
-            slot + usize::from(piece.run().is_some())
+            slot + usize::from(piece.records().is_some())
         } else if let Some(start) = self.starts.get(cursor.next_file) {
             cursor.slots[slot] = (cursor.next_file, *start);
             cursor.next_file += 1;
@@ -87,12 +96,19 @@ impl Bookmark {
         }
     }
 
-    /// The slots, from the one whose turn it is.
-    pub(super) fn visits(&self) -> impl Iterator<Item = usize> {
-        (self.cursor.turn..self.cursor.slots.len()).chain(0..self.cursor.turn)
+    /// Moves each slot past so many of its strand's records.
+    fn follow(&mut self, weave: &Weave, turn: usize, passed: impl Fn(&Run) -> usize) {
+        self.cursor.turn = turn;
+        for ((_, position), strand) in self.cursor.slots.iter_mut().zip(&weave.strands) {
+            *position = strand.position(passed(strand));
+        }
     }
 
     fn slot_of(&self, shard: usize) -> usize {
-        self.visits().find(|slot| self.cursor.slots[*slot].0 == shard).expect("the shard is under way")
+        let Cursor { slots, turn, .. } = &self.cursor;
+        (*turn..slots.len())
+            .chain(0..*turn)
+            .find(|slot| slots[*slot].0 == shard)
+            .expect("the shard is under way")
     }
 }

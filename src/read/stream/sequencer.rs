@@ -5,11 +5,14 @@ use std::sync::Arc;
 use super::cursor::Bookmark;
 use crate::error::{Damage, Result};
 use crate::framer::{Found, Origin};
-use crate::memory::budget;
 use crate::position::Position;
 use crate::read::options::ReadOptions;
 use crate::read::piece::{Next, Piece};
-use crate::read::shard::{Access, Caller, Context, Lane, Lanes, Request, Shard, Source, Unit};
+use crate::read::records::Records;
+use crate::read::shard::{Access, Caller, Context, Lanes, Request, Shard, Source, Unit};
+
+/// A small file is all read at once, so it takes this many to keep a thread busy on slow storage.
+const FILES_AHEAD_A_WORKER: usize = 2;
 
 pub(crate) struct Sequencer {
     context: Arc<Context>,
@@ -17,12 +20,14 @@ pub(crate) struct Sequencer {
     options: ReadOptions,
     /// It is ahead of the caller's bookmark by the pieces that are not yet delivered.
     bookmark: Bookmark,
-    /// The shards in the cursor's slots, and a few more that are read ahead.
+    /// The shards in the cursor's slots, and some more that are read ahead.
     pub lanes: Lanes,
+    /// Without an order, the ready lanes take turns from this one on.
+    next_unordered: usize,
 }
 
 /// A shard from some record to its end.
-struct Rest(Access, Origin);
+struct Rest(Shard, Origin);
 
 impl Unit for Rest {
     fn start(&self) -> Origin {
@@ -30,11 +35,11 @@ impl Unit for Rest {
     }
 
     fn access(&self) -> &Access {
-        &self.0
+        &self.0.access
     }
 
     fn open(&self, context: &Context) -> Result<Source> {
-        Source::whole(&self.0, context.compression, self.1.position.offset, context.chunk_len)
+        Source::whole(&self.0, self.1.position.offset, context)
     }
 }
 
@@ -48,7 +53,8 @@ impl Sequencer {
         let mut slots = bookmark.cursor.slots.clone();
         slots.sort_unstable_by_key(|(shard, _)| *shard);
         let lanes = Lanes::new(Arc::clone(&context), slots.len());
-        let mut sequencer = Self { context, shards, options: options.clone(), bookmark, lanes };
+        let mut sequencer =
+            Self { context, shards, options: options.clone(), bookmark, lanes, next_unordered: 0 };
         slots.into_iter().for_each(|(shard, start)| sequencer.open(shard, start));
         sequencer.open_ahead();
         sequencer
@@ -56,25 +62,26 @@ impl Sequencer {
 
     /// The piece has no more than `most` records, if there is such a limit.
     pub(crate) fn next_piece(&mut self, most: Option<usize>) -> Next {
-        let slots = &self.bookmark.cursor.slots;
-        let visits = self.bookmark.visits().take(if self.options.ordered { 1 } else { slots.len() });
-        let mut indexes = visits.filter_map(|slot| self.lanes.index_of(slots[slot].0));
-        let Some(index) = indexes.find(|index| self.lanes.open[*index].has_ready()) else {
-            return if slots.is_empty() { Next::Finished } else { Next::NotYet };
+        let cursor = &self.bookmark.cursor;
+        let Some(&(due, _)) = cursor.slots.get(cursor.turn) else { return Next::Finished };
+        let is_interleaved = self.options.ordered && cursor.slots.len() > 1;
+        if is_interleaved && let Some(woven) = self.weave() {
+            self.bookmark.advance(&woven);
+            return Next::Piece(woven);
+        }
+        let any_ready = || self.lanes.ready_from(self.next_unordered).or_else(|| self.lanes.ready_from(0));
+        let shard = if self.options.ordered { due } else { any_ready().unwrap_or(due) };
+        let piece = match self.lanes.take(shard, if is_interleaved { Some(1) } else { most }) {
+            Some(Found::Records(run)) => Piece::Records(Records::Run(run)),
+            Some(Found::Fault(damage, resume)) => self.judge(shard, damage, resume),
+            Some(Found::End) => Piece::ShardEnd(shard),
+            None => return Next::NotYet,
         };
-        drop(indexes);
-        let is_interleaved = self.options.ordered && slots.len() > 1;
-        let found = self.lanes.open[index].take(if is_interleaved { Some(1) } else { most });
-        let lane = &self.lanes.open[index];
-        let piece = match found.expect("the lane is ready") {
-            Found::Records(run) => Piece::Records(run),
-            Found::Fault(damage, resume) => self.judge(lane, damage, resume),
-            Found::End => Piece::ShardEnd(lane.number),
-        };
+        self.next_unordered = shard + 1;
         self.bookmark.advance(&piece);
         if !matches!(piece, Piece::Records(_) | Piece::Skipped(.., Some(_))) {
-            let Lane { number, codec, .. } = self.lanes.open.remove(index);
-            self.context.notes().codecs.extend(codec.map(|codec| (number, codec)));
+            self.context.notes().codecs.extend(self.lanes.get(shard).codec.map(|codec| (shard, codec)));
+            self.lanes.remove(shard);
             self.open_ahead();
         }
         Next::Piece(piece)
@@ -83,16 +90,31 @@ impl Sequencer {
     pub(crate) fn request(&self, caller: Caller) -> Option<Request> {
         let cursor = &self.bookmark.cursor;
         let (awaited, _) = cursor.slots.get(cursor.turn).filter(|_| caller != Caller::Busy)?;
-        self.lanes.request(self.lanes.index_of(*awaited)?, caller)
+        self.lanes.request(*awaited, caller)
     }
 
-    fn judge(&self, lane: &Lane, mut damage: Damage, resume: Option<Position>) -> Piece {
-        let shard = lane.number;
+    /// As many whole rounds over the slots as their next runs allow, if a round begins here and that is several.
+    fn weave(&mut self) -> Option<Piece> {
+        let slots = Some(&self.bookmark.cursor.slots).filter(|_| self.bookmark.cursor.turn == 0)?;
+        let rounds =
+            slots.iter().try_fold(usize::MAX, |rounds, (shard, _)| match self.lanes.get(*shard).peek() {
+                Some(Found::Records(run)) if run.len() > 1 => Some(rounds.min(run.len())),
+                _ => None,
+            })?;
+        let strands = slots.iter().map(|(shard, _)| match self.lanes.take(*shard, Some(rounds)) {
+            Some(Found::Records(run)) => run,
+            _ => unreachable!("the lane has records"),
+        });
+        Some(Piece::Records(Records::woven(strands.collect())))
+    }
+
+    fn judge(&self, shard: usize, mut damage: Damage, resume: Option<Position>) -> Piece {
         damage.error = damage.error.ending_file().in_file(&self.shards[shard].name);
         let skips = self.options.skips(&damage, self.bookmark.cursor.errors);
         if !skips || resume.is_none() {
             // The rest of the shard is lost.
-            let rest = lane.size.zip(damage.error.offset()).map(|(size, offset)| size.saturating_sub(offset));
+            let size = self.lanes.get(shard).size;
+            let rest = size.zip(damage.error.offset()).map(|(size, offset)| size.saturating_sub(offset));
             damage.length = rest.or(damage.length.filter(|_| resume.is_none()));
         }
         if skips { Piece::Skipped(shard, Some(damage), resume) } else { Piece::Failed(shard, damage) }
@@ -100,16 +122,15 @@ impl Sequencer {
 
     fn open_ahead(&mut self) {
         let cursor = &self.bookmark.cursor;
-        let ahead =
-            if self.options.ordered { (self.context.threads - 1).min(budget::MOST_FILES_AHEAD) } else { 0 };
+        let ahead = if self.options.ordered { FILES_AHEAD_A_WORKER * (self.context.threads - 1) } else { 0 };
         // The lanes cover the slots and the files right after them, except for a slot just refilled.
-        let first = cursor.next_file + self.lanes.open.len() - cursor.slots.len();
+        let first = cursor.next_file + self.lanes.len() - cursor.slots.len();
         for shard in first..self.shards.len().min(cursor.next_file + ahead) {
             self.open(shard, self.bookmark.starts[shard]);
         }
     }
 
     fn open(&mut self, shard: usize, position: Position) {
-        self.lanes.add(shard, Arc::new(Rest(self.shards[shard].access.clone(), Origin { shard, position })));
+        self.lanes.add(shard, Arc::new(Rest(self.shards[shard].clone(), Origin { shard, position })));
     }
 }
