@@ -32,9 +32,9 @@ pub(super) struct Writer {
     rounded: Guarded<HashSet<String>>,
 }
 
-/// About how much one thread encodes at a time, and how many such jobs run between looks for Ctrl-C.
+/// About how much one thread encodes at a time, and how many rounds of such jobs run between looks for Ctrl-C.
 const JOB_BYTES: usize = 256 << 10;
-const JOBS_AT_ONCE: usize = 32;
+const ROUNDS_AT_ONCE: usize = 16;
 
 #[derive(FromPyObject)]
 pub(super) struct Layout {
@@ -197,7 +197,7 @@ impl Writer {
             });
             let outcome = Self::work(slf, |engine| {
                 let before = engine.counts().1;
-                let outcome = engine.write_encoded(jobs.take(JOBS_AT_ONCE));
+                let outcome = engine.write_encoded(jobs.take(ROUNDS_AT_ONCE * engine.most_jobs()));
                 written += engine.counts().1 - before;
                 outcome
             });

@@ -3,19 +3,25 @@
 //! Blocks end at fixed offsets and at flushes, so the bytes never depend on the thread count.
 
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::block::{Block, Frames, each_frame};
 use super::plan::{Address, Encode, Output, Sink, Then, WritePlan};
 use crate::checksum::MaskedCrc;
 use crate::codec::{Container, Encoding};
 use crate::error::{Error, Result};
 use crate::frame::{self, OVERHEAD};
+use crate::memory::budget::{self, Budget};
 use crate::memory::buffer::{Buffer, Spares};
-use crate::memory::{TryVec, budget};
+use crate::memory::{Allocated, TryVec};
 use crate::pool::Pool;
 
 const LEAST_BLOCK: usize = 16 << 10;
+/// Fewer bytes are cheaper to copy into a block than to share with it.
+const LEAST_SHARED: usize = 1 << 10;
 
 /// Which shard a record goes to.
 #[derive(Clone, Copy)]
@@ -31,7 +37,7 @@ pub(crate) type Opener<S> = Box<dyn FnMut(usize) -> (S, Container, Option<PathBu
 
 struct OpenShard {
     name: Option<PathBuf>,
-    block: Buffer,
+    block: Block,
     /// The end of what came before `block`.
     history: Vec<u8>,
     records: u64,
@@ -58,16 +64,17 @@ impl<S: Sink> Engine<S> {
             Sharding::Filled { .. } => 1,
         };
         let block_len = encoding.block_len().min((budget::WRITER_BLOCKS / width).max(LEAST_BLOCK));
+        let (spares, fitting) = (Spares::default(), Budget::for_threads(threads).transfers() / block_len);
         let mut engine = Self {
-            pool: Pool::new(WritePlan::new(encoding), threads),
+            pool: Pool::new(WritePlan::new(encoding, width, spares.clone()), threads),
             encoding,
             sharding,
             open,
             shards: Vec::new(),
             turn: 0,
             block_len,
-            most_backlog: if threads == 1 { 0 } else { (2 * threads).min(budget::WRITER_BLOCKS / block_len) },
-            spares: Spares::default(),
+            most_backlog: if threads == 1 { 0 } else { (2 * threads).min(fitting) },
+            spares,
         };
         (0..width).for_each(|_| engine.add_shard());
         engine
@@ -78,10 +85,12 @@ impl<S: Sink> Engine<S> {
     pub(crate) fn try_write(&mut self, payload: &[u8]) -> bool {
         let len = payload.len() + OVERHEAD;
         let block = &self.shards[self.turn].block;
-        let fits = block.len() + len < self.block_len.min(block.capacity()) && self.has_room(len);
+        let fits = block.len() + len < self.block_len
+            && block.tail.len() + len <= block.tail.capacity()
+            && self.has_room(1, len);
         if fits {
-            frame::put_record(&mut self.shards[self.turn].block, payload);
-            self.count(len);
+            frame::put_record(&mut self.shards[self.turn].block.tail, payload);
+            self.count(1, len);
         }
         fits
     }
@@ -117,6 +126,11 @@ impl<S: Sink> Engine<S> {
         Ok(self.pool.update(|plan| plan.outputs.drain(..).flatten().map(|output| output.sink).collect()))
     }
 
+    /// How many jobs of encoding are worth having under way at once.
+    pub(crate) fn most_jobs(&self) -> usize {
+        self.most_backlog.max(1)
+    }
+
     /// How many shards and records there are so far.
     pub(crate) fn counts(&self) -> (usize, u64) {
         (self.shards.len(), self.shards.iter().map(|shard| shard.records).sum())
@@ -125,48 +139,66 @@ impl<S: Sink> Engine<S> {
     fn run_encoding(&mut self, mut jobs: impl Iterator<Item = Encode>) -> Result<()> {
         let mut under_way = 0;
         loop {
-            for job in jobs.by_ref().take(self.most_backlog.max(1) - under_way) {
-                let buffer = self.spares.empty();
-                self.pool.update(|plan| plan.submit_encode(job, buffer));
+            for job in jobs.by_ref().take(self.most_jobs() - under_way) {
+                self.pool.update(|plan| plan.submit_encode(job));
                 under_way += 1;
             }
             if under_way == 0 {
                 return Ok(());
             }
-            let frames = self.wait_for(|plan| plan.encoded.pop())??;
+            let dealt = self.wait_for(|plan| plan.encoded.pop())??;
             under_way -= 1;
-            let mut rest = &frames[..];
-            while let Some(length) = frame::peek_length(rest) {
-                let len = usize::try_from(length).expect("the frame is in memory") + OVERHEAD;
-                self.write_frame(&[rest.split_off(..len).expect("the frames are whole")])?;
+            let (first, total) = (self.turn, dealt.iter().map(|frames| frames.count).sum::<u64>());
+            dealt.into_iter().try_for_each(|frames| self.write_frames(frames))?;
+            if let Sharding::Dealt(count) = self.sharding {
+                self.turn = (first + usize::try_from(total).expect("the frames are in memory")) % count;
             }
         }
+    }
+
+    /// Takes the frames of the shard whose turn it is, or of as many shards as they fill.
+    fn write_frames(&mut self, Frames { bytes, count }: Frames) -> Result<()> {
+        let len = bytes.len();
+        if !self.has_room(count, len) {
+            return each_frame(&bytes).try_for_each(|frame| self.write_frame(&[frame]));
+        } else if len < LEAST_SHARED {
+            self.append(len, |block, range| block.tail.try_extend_from_slice(&bytes[range]))?;
+        } else {
+            let bytes = Arc::new(bytes);
+            self.append(len, |block, range| block.share(&bytes, range))?;
+        }
+        self.count(count, len);
+        Ok(())
     }
 
     /// Takes one whole frame, given in parts.
     fn write_frame(&mut self, parts: &[&[u8]]) -> Result<()> {
         let len = parts.iter().map(|part| part.len()).sum();
-        if !self.has_room(len) {
+        if self.shards[self.turn].records > 0 && !self.has_room(1, len) {
             self.submit(self.turn, Then::Close)?;
             self.add_shard();
             self.turn += 1;
         }
-        parts.iter().try_for_each(|part| self.append(part))?;
-        self.count(len);
+        for part in parts {
+            self.append(part.len(), |block, range| block.tail.try_extend_from_slice(&part[range]))?;
+        }
+        self.count(1, len);
         Ok(())
     }
 
-    fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
-        while !bytes.is_empty() {
+    /// Has `put` add each range of `len` bytes to the block that it belongs in.
+    fn append(&mut self, len: usize, put: impl Fn(&mut Block, Range<usize>) -> Allocated) -> Result<()> {
+        let mut start = 0;
+        while start < len {
             let block = &mut self.shards[self.turn].block;
-            let (now, later) = bytes.split_at(bytes.len().min(self.block_len - block.len()));
-            if let Err(shortage) = block.try_extend_from_slice(now) {
+            let end = len.min(start + self.block_len - block.len());
+            if let Err(shortage) = put(block, start..end) {
                 // Part of the record may have gone out, so this is as final as a failed write.
                 self.pool
                     .update(|plan| plan.failure = plan.failure.take().or(Some((self.turn, shortage.into()))));
                 return self.wait(0);
             }
-            bytes = later;
+            start = end;
             if block.len() == self.block_len {
                 self.submit(self.turn, Then::Continue)?;
             }
@@ -175,20 +207,20 @@ impl<S: Sink> Engine<S> {
     }
 
     #[inline]
-    fn has_room(&self, len: usize) -> bool {
+    fn has_room(&self, records: u64, len: usize) -> bool {
         let shard = &self.shards[self.turn];
         match self.sharding {
             Sharding::Dealt(_) => true,
             Sharding::Filled { max_records, max_bytes } => {
-                shard.records == 0 || (shard.records < max_records && shard.bytes + len as u64 <= max_bytes)
+                shard.records + records <= max_records && shard.bytes + len as u64 <= max_bytes
             }
         }
     }
 
     #[inline]
-    fn count(&mut self, len: usize) {
+    fn count(&mut self, records: u64, len: usize) {
         let shard = &mut self.shards[self.turn];
-        shard.records += 1;
+        shard.records += records;
         shard.bytes += len as u64;
         if let Sharding::Dealt(count) = self.sharding {
             self.turn = if self.turn + 1 == count { 0 } else { self.turn + 1 };
@@ -200,7 +232,7 @@ impl<S: Sink> Engine<S> {
         self.pool.update(|plan| plan.outputs.push(Some(Output { sink, container })));
         self.shards.push(OpenShard {
             name,
-            block: self.spares.empty(),
+            block: Block::new(self.spares.empty()),
             history: Vec::new(),
             records: 0,
             bytes: 0,
@@ -216,25 +248,23 @@ impl<S: Sink> Engine<S> {
     fn submit(&mut self, index: usize, then: Then) -> Result<()> {
         let shard = &mut self.shards[index];
         let is_last = then == Then::Close;
-        let data = std::mem::replace(
-            &mut shard.block,
-            if is_last { Buffer::default() } else { self.spares.empty() },
-        );
-        let keep = if is_last { 0 } else { self.encoding.history_len() };
-        let newest = &data[data.len().saturating_sub(keep)..];
-        let older = &shard.history[shard.history.len().saturating_sub(keep - newest.len())..];
-        let next_history = [older, newest].concat();
+        // A shard that is given shared frames would only keep a spare buffer from others.
+        let tail =
+            if is_last || !shard.block.is_in_one_piece() { Buffer::default() } else { self.spares.empty() };
+        let block = std::mem::replace(&mut shard.block, Block::new(tail));
+        let next_history =
+            block.last_bytes(&shard.history, if is_last { 0 } else { self.encoding.history_len() });
         let history = std::mem::replace(&mut shard.history, next_history);
         self.pool.update(|plan| {
             if plan.failure.is_none() {
-                plan.submit(Address { shard: index, then }, history, data);
+                plan.submit(Address { shard: index, then }, history, block);
             }
         });
         self.wait(self.most_backlog)
     }
 
     fn wait(&self, backlog: usize) -> Result<()> {
-        self.wait_for(|plan| (plan.backlog() <= backlog).then_some(()))
+        self.wait_for(|plan| (plan.backlog <= backlog).then_some(()))
     }
 
     fn wait_for<T>(&self, mut ready: impl FnMut(&mut WritePlan<S>) -> Option<T>) -> Result<T> {
