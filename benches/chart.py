@@ -1,14 +1,17 @@
-"""Draws the README's chart from what `peers.py` measured.
+"""Draws the README's chart from what `peers.py` measured, or the manual's from what `scaling.py` did.
 
 pip install matplotlib
 python benches/chart.py FOLDER/results.json docs/speed.svg
+python benches/chart.py FOLDER/scaling.json docs/scaling.svg
 """
 
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
 
 HEADLINES = {
     "iterate/tiny": "Iterate over small records",
@@ -23,15 +26,32 @@ HEADLINES = {
 }
 
 
-def main(results_path: str, chart_path: str) -> None:
-    results = json.loads(Path(results_path).read_text())
+def draw_peers(axes: Axes, results: dict[str, Any]) -> None:
     ratios = [results[row]["tfrecord_rs"]["rate"] / results[row]["TensorFlow"]["rate"] for row in HEADLINES]
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "fixed", "font.family": "sans-serif"})
-    figure, axes = plt.subplots(figsize=(7, 3.2), layout="constrained")
     axes.bar_label(axes.barh(list(HEADLINES.values()), ratios, color="#2563a8"), fmt="%.1f", padding=3)
     axes.axvline(1, color="#e08a1e")
     axes.set_title("Records a second on two cores, where TensorFlow is 1", loc="left", fontsize=11)
     axes.set(xticks=[1], xlim=(0, max(ratios) * 1.08))
+
+
+def draw_scaling(axes: Axes, results: dict[str, Any]) -> None:
+    for shift, cores, colour in (-0.28, "8", "#a9c6e8"), (0, "32", "#2563a8"), (0.28, "64", "#12304f"):
+        places, ratios = (
+            [row + shift for row in range(len(results))],
+            [row[cores] for row in results.values()],
+        )
+        bars = axes.barh(places, ratios, height=0.28, color=colour, label=f"{cores} cores")
+        axes.bar_label(bars, fmt="%.0f", padding=3, fontsize=8)
+    axes.set_title("Simulated speed, where one core is 1", loc="left", fontsize=11)
+    axes.set(xticks=[], yticks=range(len(results)), yticklabels=list(results))
+    axes.legend(frameon=False, loc="center right")
+
+
+def main(results_path: str, chart_path: str) -> None:
+    draw, height = (draw_scaling, 6) if Path(results_path).stem == "scaling" else (draw_peers, 3.2)
+    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "fixed", "font.family": "sans-serif"})
+    figure, axes = plt.subplots(figsize=(7, height), layout="constrained")
+    draw(axes, json.loads(Path(results_path).read_text()))
     axes.invert_yaxis()
     axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.savefig(

@@ -4,14 +4,15 @@
     python benches/scaling.py FOLDER [JOB_PREFIX ...]
 
 That build can run a call's real tasks one at a time and place them on virtual cores, as
-`src/pool/simulated.rs` describes. Each figure is the best of a few turns. The results also go to
+`src/pool/simulated.rs` describes. Each figure is the median of five turns. The results also go to
 FOLDER/scaling.json, from which `chart.py` draws.
 """
 
 import json
 import os
+import shutil
+import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Sized
 from pathlib import Path
@@ -23,14 +24,16 @@ import tfrecord_rs as tfr
 from tfrecord_rs import _native
 
 CORES = (1, 2, 8, 32, 64)
-TURNS = 3
+TURNS = 5
 
 
 class Job(NamedTuple):
     run: Callable[[int], int]
     """Takes the number of threads, and returns the records that it handled."""
     records: int
-    batch_size: int | None = None
+    batch_size: int = 0
+    prepare: Callable[[], object] = lambda: None
+    """Comes before each run, and is not timed."""
 
 
 def specs(name: str) -> dict[str, Any]:
@@ -50,12 +53,12 @@ def files_of(name: str, folder: Path, copies: int) -> tuple[list[str], int]:
 
 
 def scan_many(name: str, folder: Path) -> Job:
-    files, records = files_of(name, folder, 16)
+    files, records = files_of(name, folder, 12)
     return Job(lambda threads: tfr.scan(files, threads=threads).records, records)
 
 
 def scan_one(name: str, folder: Path) -> Job:
-    files, records = files_of(name, folder, 1)
+    files, records = files_of(name, folder, 4)
     if not (whole := folder / f"whole-{name}").exists():
         with tfr.RecordWriter(whole, compression=WORKLOADS[name].compression, index=True) as writer:
             writer.write_many(tfr.read_records(files))
@@ -63,7 +66,7 @@ def scan_one(name: str, folder: Path) -> Job:
 
 
 def batches(name: str, folder: Path, interleave: int = 1) -> Job:
-    (files, records), size = files_of(name, folder, 4), WORKLOADS[name].batch_size
+    (files, records), size = files_of(name, folder, 6), WORKLOADS[name].batch_size
 
     def run(threads: int) -> int:
         options: tfr.ReadOptions = {"threads": threads, "interleave": interleave}
@@ -85,17 +88,21 @@ def write(name: str, folder: Path) -> Job:
     records, files = 200_000, shards("tabular", folder)
     columns = next(tfr.read_batches(files, specs(name), batch_size=records))
     copies = 1 if name.endswith("_gz") else 4
-    # Removing the files is no part of the job.
-    scratch = tempfile.TemporaryDirectory(dir=folder)
 
     def run(threads: int) -> int:
-        prefix = Path(tempfile.mkdtemp(dir=scratch.name), "part")
-        with tfr.ShardedWriter(prefix, shards=32, compression=WORKLOADS[name].compression, threads=threads) as out:
+        prefix = folder / "written" / "part"
+        with tfr.ShardedWriter(
+            prefix, shards=32, compression=WORKLOADS[name].compression, threads=threads
+        ) as out:
             for _ in range(copies):
                 out.write_batch(columns)
         return records * copies
 
-    return Job(run, records * copies)
+    def clear() -> None:
+        shutil.rmtree(folder / "written", ignore_errors=True)
+        (folder / "written").mkdir()
+
+    return Job(run, records * copies, prepare=clear)
 
 
 JOBS: dict[str, Callable[[Path], Job]] = {
@@ -116,30 +123,37 @@ JOBS: dict[str, Callable[[Path], Job]] = {
 
 def simulated(job: Job, cores: int) -> list[float]:
     """The seconds in all, on the caller's thread, under the lock and in tasks."""
+    job.prepare()
     records, times = _native.simulate(lambda: job.run(cores))
     assert records == job.records
     return times
 
 
 def real(job: Job, threads: int) -> float:
+    job.prepare()
     start = time.perf_counter()
     assert job.run(threads) == job.records
     return time.perf_counter() - start
 
 
-def measure(job: Job) -> dict[str, Any]:
-    turns = [({cores: simulated(job, cores) for cores in CORES}, real(job, 2)) for _ in range(TURNS)]
-    best = {cores: min(turn[cores] for turn, _ in turns) for cores in CORES}
-    one_core, (elapsed, caller, lock, tasks) = best[1][0], best[32]
+def turn(job: Job) -> dict[str, float]:
+    times = {cores: simulated(job, cores) for cores in CORES}
+    one_core, (elapsed, caller, lock, tasks) = times[1][0], times[32]
     return {
         "one core": job.records / one_core,
-        "real two": one_core / min(seconds for _, seconds in turns),
-        "speed-up": {cores: one_core / best[cores][0] for cores in CORES},
+        "real two": one_core / real(job, 2),
+        **{str(cores): one_core / times[cores][0] for cores in CORES},
         "caller": caller / elapsed,
         "lock": lock / elapsed,
         "work": tasks / one_core,
-        "caller a batch": job.batch_size and caller * job.batch_size / job.records,
+        "caller a batch": caller * job.batch_size / job.records,
     }
+
+
+def measure(job: Job) -> dict[str, float]:
+    real(job, 2)
+    turns = [turn(job) for _ in range(TURNS)]
+    return {figure: statistics.median(one[figure] for one in turns) for figure in turns[0]}
 
 
 def main(folder: Path, prefixes: tuple[str, ...]) -> None:
@@ -151,7 +165,7 @@ def main(folder: Path, prefixes: tuple[str, ...]) -> None:
         results[name] = row = measure(JOBS[name](folder))
         print(
             f"{name:34}{row['one core']:12,.0f}{row['real two']:8.2f}",
-            *(f"{row['speed-up'][cores]:6.2f}" for cores in CORES[1:]),
+            *(f"{row[str(cores)]:6.2f}" for cores in CORES[1:]),
             *(f"{row[share]:6.0%}" for share in ("lock", "caller", "work")),
             f"{row['caller a batch'] * 1e6:8.0f} µs" if row["caller a batch"] else "",
             flush=True,
