@@ -93,7 +93,17 @@ impl Encoding {
         Ok(Packed { bytes, sum })
     }
 
+    /// A block that hardly shrinks, as with JPEGs, is stored as it is. Inflating it is then many times as fast.
     fn deflate(self, history: &[u8], data: &[u8]) -> Vec<u8> {
+        let deflated = self.deflate_at_level(history, data);
+        let saving = data.len().saturating_sub(deflated.len());
+        if self.level > 0 && saving < data.len() / 128 {
+            return Self { level: 0, ..self }.deflate_at_level(&[], data);
+        }
+        deflated
+    }
+
+    fn deflate_at_level(self, history: &[u8], data: &[u8]) -> Vec<u8> {
         // A fresh compressor for each block: a reused one's output can depend on its past.
         let mut deflate = Deflate::new_with_config(DeflateConfig {
             level: self.level,
