@@ -18,6 +18,8 @@ pub(crate) struct Context {
     pub keep: Keep,
     /// Whether a compressed file is inflated from its seek points, if it has an index.
     pub(super) uses_indexes: bool,
+    /// How many chunks in a row one task may take through all stages.
+    pub(super) chunks_a_task: usize,
     /// With the mean record size from which it applies.
     slim: OnceLock<(Arc<dyn Slim>, usize)>,
     pub chunks: Spares,
@@ -64,6 +66,8 @@ impl Context {
             keep,
             // Segments are longer than chunks, and with more files than threads they gain nothing.
             uses_indexes: threads > 1 && width <= threads && keep != Keep::Index,
+            // A scan with a file for each of many threads would otherwise spend its time waiting for the lock.
+            chunks_a_task: if keep != Keep::Payloads && threads > 8 && width >= threads { 4 } else { 1 },
             slim: OnceLock::new(),
             chunks: Spares::inherited(),
             carries: Spares::default(),

@@ -164,17 +164,21 @@ impl Lane {
             Fetching::Unopened => Stage::Open(Arc::clone(&self.unit)),
             Fetching::Plain(mut unread) => {
                 let read = unread.next_read(len);
-                self.stored_offset = unread.1.start.min(unread.1.end);
-                self.fetching = if unread.1.is_empty() { Fetching::Over } else { Fetching::Plain(unread) };
                 let booking = book(read.len.max(1));
-                self.throttle.start();
-                match self.framer.take_if(|_| is_next) {
+                let stage = match self.framer.take_if(|_| is_next) {
                     Some(framer) => {
                         self.fetched.clear();
-                        Stage::ReadAndFrame(read, booking, framer, Arc::clone(&self.unit))
+                        let more =
+                            std::iter::from_fn(|| (!unread.1.is_empty()).then(|| unread.next_read(len)));
+                        let reads = [read].into_iter().chain(more).take(context.chunks_a_task).collect();
+                        Stage::ReadAndFrame(reads, booking, framer, Arc::clone(&self.unit))
                     }
                     None => Stage::ReadPlain(read, booking),
-                }
+                };
+                self.throttle.start();
+                self.stored_offset = unread.1.start.min(unread.1.end);
+                self.fetching = if unread.1.is_empty() { Fetching::Over } else { Fetching::Plain(unread) };
+                stage
             }
             Fetching::Segments => {
                 let Segmented { segments, started, .. } = self.segmented.as_mut().expect("it has segments");

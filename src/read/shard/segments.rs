@@ -9,8 +9,8 @@ use std::sync::Arc;
 use crate::codec::{self, Codec, Seam, Seams, SeekPoint};
 use crate::file::LocalFile;
 use crate::index::{Overview, SeekPoints};
-use crate::memory::budget;
 use crate::memory::buffer::{Buffer, Spares};
+use crate::memory::{self, budget};
 
 pub(crate) struct Segments {
     pub(super) file: Arc<LocalFile>,
@@ -36,8 +36,8 @@ impl Segments {
         [&*PathBuf::from(beside)].into_iter().chain(cached).find_map(|path| {
             let Overview { codec, size, bytes, points } = Overview::open(path).ok()?;
             let end = SeekPoint { offset: bytes, stored_offset: size, ..SeekPoint::default() };
-            let bounds: Vec<_> =
-                [SeekPoint::default()].into_iter().chain(points.all()).chain([end]).collect();
+            let mut bounds = memory::with_capacity(points.all().len() + 2).ok()?;
+            bounds.extend([SeekPoint::default()].into_iter().chain(points.all()).chain([end]));
             let is_short = |pair: &[SeekPoint]| {
                 let stored = pair[1].stored_offset - pair[0].stored_offset;
                 (1..=budget::LONGEST_SEGMENT).contains(&stored.max(pair[1].offset - pair[0].offset))

@@ -62,8 +62,8 @@ pub(super) struct Booking {
 pub(super) enum Stage {
     Open(Arc<dyn Unit>),
     ReadPlain(FileRead, Booking),
-    /// Both stages at once, for a chunk that has none before it to wait for.
-    ReadAndFrame(FileRead, Booking, Box<Framer>, Arc<dyn Unit>),
+    /// Both stages at once, for chunks that have none before them to wait for.
+    ReadAndFrame(Vec<FileRead>, Booking, Box<Framer>, Arc<dyn Unit>),
     InflateSegment(Arc<Segments>, usize, Booking),
     /// Compressed bytes, for a decompressor that will come to them.
     ReadStored(FileRead, Ticket),
@@ -99,7 +99,8 @@ impl Stage {
             Self::Frame(..) | Self::Check(..) => return 0,
             Self::Open(_) => 0,
             // All of such a file can be read in parallel, so a large one starts the threads at once.
-            Self::ReadPlain(read, _) | Self::ReadAndFrame(read, ..) | Self::ReadStored(read, _) => read.left,
+            Self::ReadPlain(read, _) | Self::ReadStored(read, _) => read.left,
+            Self::ReadAndFrame(reads, ..) => reads[0].left,
             Self::InflateSegment(segments, ..) => segments.bound(segments.len()).offset,
             Self::ReadSequential(source, _) => source.stored_offset().min(context.chunk_len as u64),
         };
@@ -118,10 +119,26 @@ impl Stage {
                 let (chunk, timing) = read.run(&context.chunks);
                 Staged::Fetched(guess(chunk, booking), booking, Some(timing))
             }
-            Self::ReadAndFrame(read, booking, mut framer, unit) => {
-                let (chunk, timing) = read.run(&context.chunks);
-                let framed = frame(&mut framer, guess(chunk, booking), booking.weight, &*unit, context);
-                Staged::Framed(framer, vec![framed], Some(timing))
+            Self::ReadAndFrame(reads, booking, mut framer, unit) => {
+                let (mut framed, mut last, mut weight) = (Vec::new(), None, booking.weight);
+                let is_one_of_several = reads.len() > 1;
+                for read in reads {
+                    let (chunk, timing) = read.run(&context.chunks);
+                    let mut one = frame(
+                        &mut framer,
+                        guess(chunk, booking),
+                        std::mem::take(&mut weight),
+                        &*unit,
+                        context,
+                    );
+                    // Only one chunk's memory is counted, so each must be freed before the next is read.
+                    if is_one_of_several && !std::mem::replace(&mut one.is_checked, true) {
+                        check(&mut one.found, &*unit, context);
+                    }
+                    framed.push(one);
+                    last = Some(timing);
+                }
+                Staged::Framed(framer, framed, last)
             }
             Self::InflateSegment(segments, segment, booking) => {
                 let (bytes, seam) = segments.inflate(segment, &context.stored, &context.chunks).unzip();

@@ -2,7 +2,6 @@ use std::path::PathBuf;
 
 use super::{Numbers, Output, gathering, payload, threads, transcript, write};
 use crate::Codec;
-use crate::memory::budget::Budget;
 use crate::pool::simulated::shuffled;
 use crate::read::{Cut, JobSpec, Keep, Pipeline, ReadOptions, Shard};
 use crate::shuffle::Shuffle;
@@ -24,9 +23,9 @@ fn assert_within(
     let read = || {
         assert_eq!(shuffled(7, || transcript(start(threads(count)), pause)).batches.concat().len(), records)
     };
-    let (peak, budget) = (allocation_counter::measure(read).bytes_max, Budget::for_threads(count));
-    // Each thread's read or segment may pass a limit, and buffers of one kind may lie idle while others are in use.
-    let most = (budget.transfers() + budget.jobs() + (count << 20)) as u64 + beyond;
+    let peak = allocation_counter::measure(read).bytes_max;
+    // The bound in the manual, less what Python and NumPy take.
+    let most = (128 - 36 + 4 * count.saturating_sub(8) as u64) * 1_000_000 + beyond;
     assert!(peak <= most, "{count} threads took {} MiB, of {}", peak >> 20, most >> 20);
 }
 

@@ -82,6 +82,16 @@ fn without_an_order_each_file_keeps_its_own() {
 }
 
 #[test]
+fn a_scan_of_many_files_reports_what_one_thread_reports() {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = [mixed_shards(folder.path()).as_slice(); 3].concat();
+    for (seed, on_error) in (0..).zip([OnError::Raise, OnError::Skip]) {
+        let reports = |count| format!("{:?}", scan(&paths, &threads(count).on_error(on_error)).unwrap());
+        assert_eq!(shuffled(seed, || reports(16)), reports(1));
+    }
+}
+
+#[test]
 fn a_batch_that_fills_the_budget_is_run_in_parts() {
     let folder = tempfile::tempdir().unwrap();
     let first = |record| if record == 12_345 { u64::from(POISON) << 56 } else { record };
