@@ -4,6 +4,7 @@ import gzip
 import itertools
 import os
 import time
+import zlib
 
 import numpy as np
 import pytest
@@ -58,6 +59,16 @@ def test_an_indexed_gzip_file_reads_as_without_its_index(tmp_path, place):
         expected = transcript(tfr.read_records(path, threads=1))
         assert isinstance(expected[-1], tuple)
         assert transcript(tfr.read_records(path, threads=4)) == expected
+
+
+@pytest.mark.parametrize("name", ["a.gz", "a.zlib"])
+def test_blocks_that_hardly_shrink_are_stored(tmp_path, name):
+    rng = np.random.default_rng(0)
+    noise = [rng.bytes(4000) for _ in range(200)]
+    data = write(tmp_path / name, records := [*noise, *[b"text" * 1000] * 200]).read_bytes()
+    assert zlib.decompress(data, 47) == b"".join(map(frame, records))
+    assert noise[1] in data
+    assert len(data) < 820_000
 
 
 def test_interleaved_states_resume_from_every_place(tmp_path):
@@ -207,3 +218,34 @@ def test_new_indexes_list_each_folder_of_the_cache_once(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "listdir", lambda folder: listed.append(folder) or listdir(folder))
     assert len(tfr.Dataset(files)) == 100
     assert 0 < len(listed) == len(set(listed))
+
+
+def test_reading_needs_no_cache_folder(tmp_path, monkeypatch):
+    def homeless(*_, **__):
+        raise RuntimeError("could not determine the home directory")
+
+    monkeypatch.delenv("TFRECORD_CACHE", raising=False)
+    monkeypatch.setattr("platformdirs.user_cache_dir", homeless)
+    path = write(tmp_path / "a", [bytes(1000)] * 3000)
+    assert len(list(tfr.read_records(path, threads=2))) == tfr.scan(path, threads=2).records == 3000
+
+
+def test_slow_indexes_open_after_the_main_thread_has_ended(tmp_path):
+    code = """
+        import threading, time
+        isfile, os.path.isfile = os.path.isfile, lambda path: time.sleep(0.02) or isfile(path)
+        def count():
+            threading.main_thread().join()
+            print(len(tfr.Dataset([sys.argv[1]] * 4)))
+        threading.Thread(target=count).start()"""
+    assert python(code, write(tmp_path / "a", [b"x"], index=True)).stdout.split() == ["4"]
+
+
+def test_small_batches_do_not_pin_a_writers_buffers(tmp_path):
+    code = f"""
+        import numpy as np
+        with tfr.RecordWriter(sys.argv[1], threads=2) as writer:
+            for _ in range(30_000):
+                writer.write_batch({{"x": np.ones((3, 100), "f4")}})
+        {PEAK}"""
+    assert int(python(code, tmp_path / "a").stdout) < 64

@@ -20,7 +20,7 @@ use crate::memory::{Allocated, TryVec};
 use crate::pool::Pool;
 
 const LEAST_BLOCK: usize = 16 << 10;
-/// Fewer bytes are cheaper to copy into a block than to share with it.
+/// Fewer bytes are cheaper to copy into a block than to share with it. Nor may a few bytes pin a large buffer.
 const LEAST_SHARED: usize = 1 << 10;
 
 /// Which shard a record goes to.
@@ -161,7 +161,7 @@ impl<S: Sink> Engine<S> {
         let len = bytes.len();
         if !self.has_room(count, len) {
             return each_frame(&bytes).try_for_each(|frame| self.write_frame(&[frame]));
-        } else if len < LEAST_SHARED {
+        } else if len < LEAST_SHARED.max(bytes.capacity() / 4) {
             self.append(len, |block, range| block.tail.try_extend_from_slice(&bytes[range]))?;
         } else {
             let bytes = Arc::new(bytes);

@@ -41,14 +41,19 @@ def indexable_shards(source: Source, options: Options) -> list[Shard]:
 
 def for_each_shard(action: Callable[[int], T], shards: Sequence[Shard]) -> list[T]:
     """The results for each shard's number. Shards on slow storage are waited for side by side."""
+    if any(shard.store.is_remote for shard in shards):
+        return in_parallel(action, range(len(shards)))
     results: list[T] = []
-    is_slow = any(shard.store.is_remote for shard in shards)
     start, busy_before = time.monotonic(), time.thread_time()
-    while len(results) < len(shards) and not is_slow:
+    while len(results) < len(shards):
         results.append(action(len(results)))
         # Threads only slow down the work on files that the page cache has.
-        is_slow = time.monotonic() - start > 2 * (time.thread_time() - busy_before) + _SLOW_SECONDS
-    return results + in_parallel(action, range(len(results), len(shards))) if is_slow else results
+        if time.monotonic() - start > 2 * (time.thread_time() - busy_before) + _SLOW_SECONDS:
+            # A process that is shutting down, or is out of threads, goes on without them.
+            with contextlib.suppress(RuntimeError):
+                return results + in_parallel(action, range(len(results), len(shards)))
+            return results + list(map(action, range(len(results), len(shards))))
+    return results
 
 
 def can_have_sidecars(name: str) -> bool:
@@ -139,9 +144,11 @@ def cached_indexes(shards: Sequence[Shard], options: Options) -> list[str | None
 
     # Shards are indexed together, so the first one tells whether naming thousands more is worth the time.
     first = next(filter(is_large, shards), None)
-    if first is None or options.threads == 1 or not os.path.exists(cache_path(first)):
-        return []
-    return [cache_path(shard) if is_large(shard) else None for shard in shards]
+    # A process without a home folder has no cache, and reads all the same.
+    with contextlib.suppress(RuntimeError, OSError):
+        if first is not None and options.threads != 1 and os.path.exists(cache_path(first)):
+            return [cache_path(shard) if is_large(shard) else None for shard in shards]
+    return []
 
 
 def _cache_path(name: str, version: str) -> str:
