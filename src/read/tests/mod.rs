@@ -1,6 +1,8 @@
 //! The scheduler on virtual cores: however its tasks finish, it gives what one thread gives, never stalls,
 //! and keeps to its budget.
 
+#![expect(clippy::cast_possible_truncation, reason = "seeds and counts are small")]
+
 mod budget;
 mod gathering;
 mod streaming;
