@@ -7,12 +7,12 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, JoinHandle, Thread};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::{Plan, spawning};
+use super::Plan;
+use super::spawning::Crew;
 
 /// How long an idle thread watches for work before it sleeps. Waking it would take about as long.
 const SPIN: Duration = Duration::from_micros(50);
@@ -21,8 +21,6 @@ const FAN_OUT: usize = 2;
 
 pub(crate) struct Threaded<P: Plan> {
     shared: Arc<Shared<P>>,
-    /// It is disconnected once every worker has let go of the plan.
-    workers: Mutex<Receiver<JoinHandle<()>>>,
 }
 
 struct Shared<P: Plan> {
@@ -30,6 +28,7 @@ struct Shared<P: Plan> {
     /// These count what a spinning worker and a spinning caller look out for.
     offers: AtomicUsize,
     results: AtomicUsize,
+    crew: Arc<Crew>,
 }
 
 struct State<P: Plan> {
@@ -44,8 +43,7 @@ struct State<P: Plan> {
     sleepers: Vec<Arc<Sleeper>>,
     sleeping_caller: Option<Thread>,
     unstarted: usize,
-    /// Each worker holds a clone. `None` tells them to stop.
-    roll: Option<Sender<JoinHandle<()>>>,
+    is_stopped: bool,
     /// What the holder of the lock must do once it has let go.
     to_wake: Vec<Thread>,
     to_start: usize,
@@ -61,7 +59,6 @@ type Guard<'a, P> = MutexGuard<'a, State<P>>;
 
 impl<P: Plan> Threaded<P> {
     pub(super) fn new(plan: P, threads: usize) -> Self {
-        let (roll, workers) = mpsc::channel();
         let state = State {
             plan,
             offered: VecDeque::new(),
@@ -71,16 +68,13 @@ impl<P: Plan> Threaded<P> {
             sleepers: Vec::new(),
             sleeping_caller: None,
             unstarted: threads - 1,
-            roll: Some(roll),
+            is_stopped: false,
             to_wake: Vec::new(),
             to_start: 0,
             panic: None,
         };
-        let (offers, results) = Default::default();
-        Self {
-            shared: Arc::new(Shared { state: Mutex::new(state), offers, results }),
-            workers: workers.into(),
-        }
+        let (offers, results, crew) = Default::default();
+        Self { shared: Arc::new(Shared { state: Mutex::new(state), offers, results, crew }) }
     }
 
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut P) -> T) -> T {
@@ -133,23 +127,12 @@ impl<P: Plan> Threaded<P> {
 impl<P: Plan> Drop for Threaded<P> {
     fn drop(&mut self) {
         let mut state = self.shared.lock();
-        state.roll = None;
+        state.is_stopped = true;
         while state.wake_worker() {}
         self.shared.offers.fetch_add(1, Ordering::Relaxed);
         self.shared.unlock(state);
-        let (workers, mut handles) =
-            (self.workers.get_mut().unwrap_or_else(PoisonError::into_inner), Vec::new());
-        loop {
-            match workers.recv_timeout(P::PATIENCE_AT_END) {
-                Ok(handle) => handles.push(handle),
-                // The last worker to come back drops the plan.
-                Err(RecvTimeoutError::Timeout) => return,
-                // A worker catches its own panics.
-                Err(RecvTimeoutError::Disconnected) => {
-                    return handles.into_iter().for_each(|one| drop(one.join()));
-                }
-            }
-        }
+        // If a worker is too late, it drops the plan when it comes back.
+        self.shared.crew.wait(P::PATIENCE_AT_END);
     }
 }
 
@@ -176,12 +159,10 @@ impl<P: Plan> Shared<P> {
 
     fn unlock(self: &Arc<Self>, mut state: Guard<'_, P>) {
         let (to_wake, to_start) = (std::mem::take(&mut state.to_wake), std::mem::take(&mut state.to_start));
-        let starting = (to_start > 0).then(|| (state.roll.clone(), state.plan.is_one_of_many()));
+        let lingers = to_start > 0 && state.plan.is_one_of_many();
         drop(state);
         to_wake.iter().for_each(Thread::unpark);
-        if let Some((Some(roll), lingers)) = starting {
-            (0..to_start).for_each(|_| self.start_worker(&roll, lingers));
-        }
+        (0..to_start).for_each(|_| self.start_worker(lingers));
     }
 
     /// If there are tasks to spare, gets other threads going on them.
@@ -189,7 +170,7 @@ impl<P: Plan> Shared<P> {
         for _ in 0..FAN_OUT {
             let needs_another = state.offered.len() >= state.alert;
             let can_start = state.unstarted > 0 && state.plan.is_worth_threads();
-            if state.roll.is_none() || (needs_another && state.sleepers.is_empty() && !can_start) {
+            if state.is_stopped || (needs_another && state.sleepers.is_empty() && !can_start) {
                 break;
             }
             let Some(task) = state.plan.next_task() else { break };
@@ -204,19 +185,12 @@ impl<P: Plan> Shared<P> {
         self.unlock(state);
     }
 
-    fn start_worker(self: &Arc<Self>, roll: &Sender<JoinHandle<()>>, lingers: bool) {
-        let (shared, presence) = (Arc::clone(self), roll.clone());
-        let work = move || {
-            shared.serve();
-            drop((shared, presence));
-        };
-        match spawning::start(Box::new(work), lingers) {
-            Ok(handle) => handle.into_iter().for_each(|handle| drop(roll.send(handle))),
-            // The caller can do all the work, so a process that is out of threads is only slower.
-            Err(_) => {
-                let mut state = self.lock();
-                (state.unstarted, state.alert) = (0, state.alert - 1);
-            }
+    fn start_worker(self: &Arc<Self>, lingers: bool) {
+        let shared = Arc::clone(self);
+        // The caller can do all the work, so a process that is out of threads is only slower.
+        if self.crew.start(move || shared.serve(), lingers).is_err() {
+            let mut state = self.lock();
+            (state.unstarted, state.alert) = (0, state.alert - 1);
         }
     }
 
@@ -245,7 +219,7 @@ impl<P: Plan> Shared<P> {
             let mut state = self.lock();
             state.alert -= 1;
             let (mut warm, mut has_spun) = (false, false);
-            while state.roll.is_some() {
+            while !state.is_stopped {
                 let task = state.take_task(warm);
                 warm = task.is_some();
                 (state, has_spun) = match task {
