@@ -23,26 +23,19 @@ pub enum Form {
 /// The record goes through twice, so the second time it meets the paths that learnt from the first.
 pub fn decode(record: &[u8], keys: &[(&str, &str, Form)]) -> crate::Result<Vec<(Cells, Vec<Vec<usize>>)>> {
     let spec = |(key, dtype, form): &(&str, &str, Form)| Spec {
-        name: (*key).to_owned(),
-        key: (*key).to_owned(),
-        dtype: dtype.parse().expect("the target names a dtype"),
         storage: if matches!(form, Form::Tensor) { Storage::Tensor } else { Storage::List },
         extent: match form {
             Form::Scalar => Extent::One,
             Form::Tensor => Extent::Any,
             _ => Extent::Many,
         },
-        shape: Vec::new(),
-        pattern: Vec::new(),
-        partitions: Vec::new(),
         place: if matches!(form, Form::FeatureList) {
             Place::List { required: true }
         } else {
             Place::Context
         },
-        default: None,
         nullable: matches!(form, Form::Scalar),
-        origin: None,
+        ..Spec::plain(key, dtype.parse().expect("the target names a dtype"), None)
     };
     let schema = Schema::new(keys.iter().map(spec).collect(), false, false);
     // What follows a record must not matter, even if it looks like more of the same.
@@ -54,6 +47,7 @@ pub fn decode(record: &[u8], keys: &[(&str, &str, Form)]) -> crate::Result<Vec<(
         let values: Vec<&[u8]> = match &column.values {
             Values::Numbers(numbers) => numbers.bytes().chunks(spec.dtype.size()).collect(),
             Values::Strings(strings) => strings.clone(),
+            Values::Decoded(..) => unreachable!("the schema has no pictures"),
         };
         let start = |cell: usize| {
             column.offsets.as_ref().map_or(cell, |offsets| offsets[cell].try_into().expect("an index"))

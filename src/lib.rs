@@ -33,6 +33,8 @@ mod framer;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+#[cfg(feature = "images")]
+mod image;
 mod index;
 mod memory;
 mod pool;

@@ -20,7 +20,9 @@ from ._errors import (
     TFRecordWarning,
     UnexpectedEof,
 )
-from ._features.in_memory import encode_example, parse_batch, parse_example
+from ._features.images import CenterCrop, Image, RandomCrop
+from ._features.in_memory import decode_image, encode_example, parse_batch, parse_example
+from ._features.pytrees import register_with_jax as _register_with_jax
 from ._features.ragged import Ragged
 from ._features.schema import Features
 from ._features.specs import FeatureList, Fixed, Raw, Spec, Tensor, VarLen
@@ -44,6 +46,7 @@ __version__: str = _native.VERSION
 __all__ = [
     "AccessOptions",
     "ArrowReader",
+    "CenterCrop",
     "ChecksumMismatch",
     "ConversionError",
     "CorruptData",
@@ -56,12 +59,14 @@ __all__ = [
     "Features",
     "FileReport",
     "Fixed",
+    "Image",
     "InvalidArgumentsError",
     "InvalidIndex",
     "Loader",
     "Location",
     "NotTFRecord",
     "Ragged",
+    "RandomCrop",
     "Raw",
     "ReadOptions",
     "Reader",
@@ -77,6 +82,7 @@ __all__ = [
     "UnexpectedEof",
     "VarLen",
     "build_index",
+    "decode_image",
     "decode_records",
     "encode_example",
     "encode_record",
@@ -93,6 +99,7 @@ __all__ = [
 ]
 
 _pickling.pickle_by_public_name(__name__, globals())
+_register_with_jax()
 
 if hasattr(_os, "register_at_fork"):
     _os.register_at_fork(after_in_child=_native.note_fork)

@@ -146,6 +146,13 @@ def optional_integer(name: str, value: object, least: int) -> int | None:
     return None if value is None else integer(name, value, least)
 
 
+def seed_of(seed: object, advice: str | None = None) -> int:
+    """Any integer, as one of 64 bits."""
+    if not isinstance(seed, SupportsIndex):
+        raise InvalidArgumentsError(f"seed must be an integer, not {seed!r}", hint=advice)
+    return operator.index(seed) % 2**64
+
+
 def batch_size_for(batch_bytes: int, records: int, total_bytes: int, most: int) -> int:
     """How many of `records`, which take `total_bytes`, make about `batch_bytes`."""
     return min(max(batch_bytes * records // max(total_bytes, 1), 1), most)

@@ -14,6 +14,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from ._errors import InvalidArgumentsError
 from ._features.ragged import OWN_FILL, Ragged, fill_of
 from ._features.schema import Features
+from ._features.stacking import tuple_like
 from ._index.lookup import IndexArgument
 from ._options import AccessOptions, integer
 from ._storage.sources import Source
@@ -92,9 +93,8 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
     Args:
         rank: By default that of `torch.distributed`, or else the variable `RANK`.
         world_size: Likewise, or else `WORLD_SIZE`. Give both or neither.
-        transform: Applied to each record, in the workers. A batch stacks its results.
 
-    The other arguments are those of `Loader`.
+    The other arguments are those of `Loader`. Maps and `transform` run in the workers.
     """
 
     def __init__(
@@ -108,6 +108,7 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
         rank: int | None = None,
         world_size: int | None = None,
         drop_remainder: bool = False,
+        pad_remainder: bool = False,
         shuffle_bytes: int = SHUFFLE_BYTES,
         transform: Callable[[Any], Any] | None = None,
         index: IndexArgument = "auto",
@@ -117,7 +118,9 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
             raise InvalidArgumentsError("give both rank and world_size, or neither")
         self._given = None if rank is None else consumer_of(rank, world_size)
         self._inherited: Consumer | None = None
-        order = OrderOptions(batch_size, shuffle, seed, drop_remainder, shuffle_bytes).checked()
+        order = OrderOptions(
+            batch_size, shuffle, seed, drop_remainder, pad_remainder, shuffle_bytes
+        ).checked()
         self._open_epochs(
             parts_for_loader(source_or_dataset, features, transform, index, options), order, options
         )
@@ -216,11 +219,7 @@ def _as_tensors(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _as_tensors(item) for key, item in value.items()}
     if isinstance(value, tuple):
-        return (
-            value._make(map(_as_tensors, value))
-            if hasattr(value, "_make")
-            else tuple(map(_as_tensors, value))
-        )
+        return tuple_like(value, map(_as_tensors, value))
     if isinstance(value, Ragged):
         return _ragged_tensors(_as_tensors(value.values), torch.from_numpy(value.offsets), fill_of(value))
     if not isinstance(value, np.ndarray):

@@ -8,7 +8,7 @@ use half::f16;
 use super::Kind;
 use crate::error::{Error, Printable};
 use crate::memory::buffer::Reusable;
-use crate::memory::{Allocated, TryVec};
+use crate::memory::{self, Allocated, TryVec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DType {
@@ -136,6 +136,13 @@ impl Numbers {
             8 => Self::Of64(Vec::new()),
             _ => Self::Of8(Vec::new()),
         }
+    }
+
+    /// So many zeros of a dtype that is not complex.
+    pub(crate) fn zeroed(dtype: DType, len: usize) -> Allocated<Self> {
+        let mut numbers = Self::new(dtype);
+        with_vector!(&mut numbers, vector => *vector = memory::zeroed(len)?);
+        Ok(numbers)
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

@@ -59,6 +59,24 @@ pub(crate) enum Place {
 }
 
 impl Spec {
+    /// One item of a shape in each record, or with `None` one array of any shape.
+    pub(crate) fn plain(name: &str, dtype: DType, shape: Option<Vec<usize>>) -> Self {
+        Self {
+            name: name.to_owned(),
+            key: name.to_owned(),
+            dtype,
+            storage: Storage::List,
+            extent: if shape.is_some() { Extent::One } else { Extent::Any },
+            shape: shape.unwrap_or_default(),
+            pattern: Vec::new(),
+            partitions: Vec::new(),
+            place: Place::Context,
+            default: None,
+            nullable: false,
+            origin: None,
+        }
+    }
+
     /// The values in one item.
     pub(crate) fn width(&self) -> usize {
         self.shape.iter().product()

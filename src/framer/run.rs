@@ -26,6 +26,8 @@ struct Block {
     first: Origin,
     /// Where each frame comes from, if they were gathered from here and there.
     origins: Vec<Origin>,
+    /// Each frame's seed for random draws, if it was gathered for a step that makes any.
+    seeds: Vec<u64>,
     /// The frames' tags, if those were kept when the payloads were dropped.
     tags: Vec<[u8; 2]>,
     /// The memory that the block holds for each of its records.
@@ -89,9 +91,19 @@ impl Run {
     fn with_origins(bytes: Buffer, bounds: Vec<usize>, first: Origin, origins: Vec<Origin>) -> Self {
         let count = bounds.len() - 1;
         let record_weight = (bytes.capacity() + size_of_val(&*bounds) + size_of::<Block>()).div_ceil(count);
-        let (stored_bounds, missing, is_checked, tags) = Default::default();
-        let block =
-            Block { bytes, bounds, stored_bounds, missing, is_checked, first, origins, tags, record_weight };
+        let (stored_bounds, missing, is_checked, seeds, tags) = Default::default();
+        let block = Block {
+            bytes,
+            bounds,
+            stored_bounds,
+            missing,
+            is_checked,
+            first,
+            origins,
+            seeds,
+            tags,
+            record_weight,
+        };
         Self { records: 0..count, block: Arc::new(block) }
     }
 
@@ -99,6 +111,16 @@ impl Run {
     pub(super) fn checked(mut self) -> Self {
         Arc::get_mut(&mut self.block).into_iter().for_each(|block| block.is_checked = true);
         self
+    }
+
+    /// Gives each record of a new run its seed.
+    pub(crate) fn set_seeds(&mut self, seeds: Vec<u64>) {
+        Arc::get_mut(&mut self.block).expect("the run is new").seeds = seeds;
+    }
+
+    /// Each record's seed, or zero if none was set.
+    pub(crate) fn seeds(&self) -> impl ExactSizeIterator<Item = u64> {
+        self.records.clone().map(|index| self.block.seeds.get(index).copied().unwrap_or(0))
     }
 
     /// Notes that a new run's one frame lacks the bytes that come before `next` in its chunk.

@@ -92,7 +92,7 @@ pub(crate) fn with_capacity<T>(count: usize) -> Allocated<Vec<T>> {
     Ok(vector)
 }
 
-pub(crate) fn zeroed(len: usize) -> Allocated<Vec<u8>> {
+pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Allocated<Vec<T>> {
     check()?;
     bytemuck::try_zeroed_vec(len).map_err(|()| NoMemory)
 }

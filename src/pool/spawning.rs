@@ -44,7 +44,11 @@ impl Drop for Presence {
 
 impl Crew {
     /// Runs `work` on another thread. One that `lingers` waits a moment for more, so it is never joined.
-    pub(super) fn start(self: &Arc<Self>, work: impl FnOnce() + Send + 'static, lingers: bool) -> io::Result<()> {
+    pub(super) fn start(
+        self: &Arc<Self>,
+        work: impl FnOnce() + Send + 'static,
+        lingers: bool,
+    ) -> io::Result<()> {
         lock(&self.members).working += 1;
         let presence = Presence(Arc::clone(self));
         let work: Work = Box::new(move || {
@@ -108,7 +112,9 @@ fn linger_after(first: Work) {
         work();
         let mailbox = Arc::new(Mailbox::default());
         with_lingerers(|all| all.push((std::process::id(), Arc::clone(&mailbox))));
-        let waited = mailbox.has_arrived.wait_timeout_while(lock(&mailbox.mail), LINGERING, |mail| mail.work.is_none());
+        let waited = mailbox
+            .has_arrived
+            .wait_timeout_while(lock(&mailbox.mail), LINGERING, |mail| mail.work.is_none());
         let (mut mail, _) = waited.unwrap_or_else(PoisonError::into_inner);
         (next, mail.is_closed) = (mail.work.take(), true);
     }

@@ -7,13 +7,15 @@ use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyRange, PyRangeMethods};
 
-use super::delivery::decode_one;
+use super::delivery::{Delivery, decode_one};
 use super::index::Index;
 use super::schema::Schema;
-use super::values::bytes;
+use super::values::{bytes, moved};
 use crate::example::decode::Padded;
+use crate::example::dtype::{DType, Numbers};
 use crate::index::Offsets;
-use crate::read::{self, Decoded, Gathering, JobSpec, Pipeline, ReadOptions, Shard};
+use crate::memory;
+use crate::read::{self, Decoded, Gathering, Pipeline, ReadOptions, Shard};
 use crate::shuffle::{Assignment, Batching, Epoch, Stretches};
 
 #[pyclass(frozen, module = "tfrecord_rs._native")]
@@ -99,22 +101,23 @@ impl Catalog {
 }
 
 impl Catalog {
-    /// Gathers a selection as one batch, or with an epoch as one worker's batches, which it also counts.
+    /// Gathers a selection as one batch, or with an epoch as one worker's batches.
     pub(super) fn pipeline(
         &self,
         selection: &Selection,
         epoch: Option<Epoch>,
         options: &ReadOptions,
-        spec: JobSpec<Decoded>,
-    ) -> crate::Result<(Pipeline<Decoded>, u64)> {
+        delivery: &Delivery,
+    ) -> crate::Result<(Pipeline<Decoded>, Schedule)> {
         let window_bytes = epoch.as_ref().map_or(0, |epoch| epoch.window_bytes);
-        let assignment = match epoch {
+        let draw_seed = epoch.as_ref().filter(|_| delivery.needs_seeds()).map(Epoch::draw_seed);
+        let assignment = Arc::new(match epoch {
             Some(epoch) => epoch.assignment(&selection.records, &self.shards.outlines())?,
             None => Assignment::listed(Arc::clone(&selection.records)),
-        };
-        let (catalog, batches) = (Arc::clone(&self.shards), assignment.batches);
-        let gathering = Gathering { catalog, assignment, shards: &selection.shards, window_bytes };
-        Ok((Pipeline::gathering(gathering, options, spec), batches))
+        });
+        let (catalog, schedule) = (Arc::clone(&self.shards), Schedule(Arc::clone(&assignment)));
+        let gathering = Gathering { catalog, assignment, shards: &selection.shards, window_bytes, draw_seed };
+        Ok((Pipeline::gathering(gathering, options, delivery.spec.clone()), schedule))
     }
 
     fn check(&self, record: u64) -> PyResult<u64> {
@@ -129,10 +132,40 @@ pub(super) struct Selection {
     shards: Vec<usize>,
 }
 
+/// Which samples the batches of one gathering have.
+#[pyclass(frozen, module = "tfrecord_rs._native")]
+pub(super) struct Schedule(Arc<Assignment>);
+
+#[pymethods]
+impl Schedule {
+    fn __len__(&self) -> PyResult<usize> {
+        Ok(usize::try_from(self.0.batches)?)
+    }
+
+    /// How many rows of a batch are not padding. They come first.
+    fn count_real(&self, batch: u64) -> u64 {
+        self.0.batch(batch).1
+    }
+
+    /// Where each row of a batch stands in the selection.
+    fn indexes<'py>(&self, py: Python<'py>, batch: u64) -> PyResult<Bound<'py, PyAny>> {
+        let indexes = self.0.indexes(self.0.batch(batch).0)?;
+        let rows = if self.0.is_padded { self.0.batch_size() } else { indexes.len() };
+        let indexes = memory::vector((0..rows).map(|row| indexes[row % indexes.len()]))?;
+        moved(py, DType::I64, &[rows], Numbers::Of64(indexes).into())
+    }
+}
+
 /// The batches that each rank gets in a whole epoch.
 #[pyfunction]
-pub(super) fn count_steps(records: u64, ranks: u64, batch_size: u64, drop_remainder: bool) -> PyResult<u64> {
-    Ok(Batching::new(records, ranks, batch_size, drop_remainder)?.count)
+pub(super) fn count_steps(
+    records: u64,
+    ranks: u64,
+    batch_size: u64,
+    drop_remainder: bool,
+    pad_remainder: bool,
+) -> PyResult<u64> {
+    Ok(Batching::new(records, ranks, batch_size, drop_remainder).checked(pad_remainder)?.count)
 }
 
 /// The cores that this process may use.

@@ -12,7 +12,7 @@ use crate::example::survey::Seen;
 use crate::example::untyped::Untyped;
 use crate::framer::Run;
 use crate::memory::{self, budget, buffer::Spares};
-use crate::read::{Cut, DecodeStep, Decoded, JobSpec};
+use crate::read::{Cut, DecodeStep, Decoded, Form, JobSpec};
 use crate::sys::keep_freed_memory;
 
 /// What a reader delivers.
@@ -28,6 +28,15 @@ impl Delivery {
         Self { spec: JobSpec { cut, step: Some(Arc::new(work)) }, schema, keys: Mutex::default() }
     }
 
+    /// Columns of records that come in file order, and so have no seeds.
+    fn streamed(cut: Cut, schema: Py<Schema>, form: Form) -> PyResult<Self> {
+        Ok(Self::new(cut, DecodeStep::Columns(schema.get().decoder.unseeded()?.clone(), form), Some(schema)))
+    }
+
+    pub(super) fn needs_seeds(&self) -> bool {
+        self.schema.as_ref().is_some_and(|schema| schema.get().decoder.random_feature().is_some())
+    }
+
     /// Makes the Python value of a decoded job, or of record `row` of it.
     pub(super) fn convert<'py>(
         &self,
@@ -41,9 +50,9 @@ impl Delivery {
             decoded => (decoded, Copies::default()),
         };
         match decoded {
-            Decoded::WithCopies(..) => unreachable!("an output is copied once"),
+            Decoded::WithCopies(..) | Decoded::Unfinished(_) => unreachable!("the step has finished"),
             Decoded::Batch(mut decoded) => decoded.with_dependent_mut(|_, columns| {
-                batch_dict(py, schema(), std::mem::take(columns), &schema().compiled.spares, &copies)
+                batch_dict(py, schema(), std::mem::take(columns), &schema().decoder.schema.spares, &copies)
             }),
             Decoded::Payloads(runs) => {
                 let (total, copies) = (runs.iter().map(Run::framed_len).sum(), &copies);
@@ -53,7 +62,7 @@ impl Delivery {
                 list(py, runs.into_iter().flat_map(payloads))
             }
             Decoded::Rows(decoded) => {
-                let rows = 0..decoded.borrow_owner().runs.iter().map(Run::len).sum();
+                let rows = 0..decoded.rows();
                 list(py, rows.map(|row| record_dict(py, schema(), decoded.borrow_dependent(), row)))
             }
             Decoded::Records(decoded) => record_dict(py, schema(), decoded.borrow_dependent(), row),
@@ -90,17 +99,16 @@ impl Delivery {
 impl Delivery {
     /// Each record as a dict.
     #[staticmethod]
-    fn examples(schema: Option<Py<Schema>>) -> Self {
-        let work = schema
-            .as_ref()
-            .map_or(DecodeStep::Untyped, |schema| DecodeStep::Records(Arc::clone(&schema.get().compiled)));
-        Self::new(Cut::Loose, work, schema)
+    fn examples(schema: Option<Py<Schema>>) -> PyResult<Self> {
+        match schema {
+            Some(schema) => Self::streamed(Cut::Loose, schema, Form::Records),
+            None => Ok(Self::new(Cut::Loose, DecodeStep::Untyped, None)),
+        }
     }
 
     #[staticmethod]
-    fn batches(schema: Py<Schema>, size: usize, drop_remainder: bool) -> Self {
-        let work = DecodeStep::Batch(Arc::clone(&schema.get().compiled));
-        Self::new(Cut::Batch { size, drop_remainder }, work, Some(schema))
+    fn batches(schema: Py<Schema>, size: usize, drop_remainder: bool) -> PyResult<Self> {
+        Self::streamed(Cut::Batch { size, drop_remainder }, schema, Form::Batch)
     }
 
     /// Arrow batches of `size` records, or else of the default size.
@@ -108,7 +116,9 @@ impl Delivery {
     fn arrow(schema: Py<Schema>, size: Option<usize>) -> PyResult<Self> {
         let cut =
             size.map_or(Cut::Bytes(budget::DEFAULT_BATCH), |size| Cut::Batch { size, drop_remainder: false });
-        Ok(Self::new(cut, DecodeStep::arrow(&schema.get().compiled)?, Some(schema)))
+        let form =
+            Form::Arrow { schema: schema.get().decoder.arrow_schema()?, has_given_size: size.is_some() };
+        Self::streamed(cut, schema, form)
     }
 
     /// Lists of payloads, of the default size.
@@ -120,13 +130,15 @@ impl Delivery {
     /// Gathered batches: as `"columns"`, `"rows"` or `"arrow"`, or with no schema as lists of payloads.
     #[staticmethod]
     fn gathered(schema: Option<Py<Schema>>, form: &str) -> PyResult<Self> {
-        let work = match (schema.as_ref().map(Py::get), form) {
-            (None, _) => DecodeStep::Payloads,
-            (Some(schema), "arrow") => DecodeStep::arrow(&schema.compiled)?,
-            (Some(schema), "rows") => DecodeStep::Rows(Arc::clone(&schema.compiled)),
-            (Some(schema), _) => DecodeStep::Batch(Arc::clone(&schema.compiled)),
+        let Some(decoder) = schema.as_ref().map(|schema| schema.get().decoder.clone()) else {
+            return Ok(Self::new(Cut::Marked, DecodeStep::Payloads, None));
         };
-        Ok(Self::new(Cut::Marked, work, schema))
+        let form = match form {
+            "arrow" => Form::Arrow { schema: decoder.arrow_schema()?, has_given_size: true },
+            "rows" => Form::Rows,
+            _ => Form::Batch,
+        };
+        Ok(Self::new(Cut::Marked, DecodeStep::Columns(decoder, form), schema))
     }
 
     /// What each stretch of about `bytes` holds, or with `None` each that is ready, within one file.
@@ -149,6 +161,7 @@ pub(super) fn parse_example<'py>(
         let untyped = Untyped::decode([bytes]).map_err(|(_, error)| error)?;
         return untyped_dict(py, &untyped, 0, &mut KeyCache::disabled());
     };
+    schema.decoder.unseeded()?;
     decode_one(py, Padded { bytes, len: bytes.len() }, schema)?
 }
 
@@ -158,7 +171,9 @@ pub(super) fn decode_one<'py>(
     record: Padded<'_>,
     schema: &Schema,
 ) -> crate::Result<PyResult<Bound<'py, PyAny>>> {
-    let columns = schema.compiled.decode([record].into_iter(), 1).map_err(|(_, error)| error)?;
+    let decode = || schema.decoder.decode([record].into_iter(), 1).map_err(|(_, error)| error);
+    // Only pictures take long enough to be worth letting go of the GIL.
+    let columns = if schema.decoder.pictures.is_some() { py.detach(decode) } else { decode() }?;
     Ok(record_dict(py, schema, &columns, 0))
 }
 
@@ -173,7 +188,8 @@ pub(super) fn parse_batch<'py>(
     let records = memory::vector(
         records.iter().map(|record| Padded { bytes: record.as_bytes(), len: record.as_bytes().len() }),
     )?;
-    let columns = py.detach(|| schema.compiled.decode(records.iter().copied(), records.len()));
+    let decoder = schema.decoder.unseeded()?;
+    let columns = py.detach(|| decoder.decode(records.iter().copied(), records.len()));
     batch_dict(
         py,
         schema,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use pyo3::intern;
 use pyo3::prelude::*;
 
+use crate::image::{Channels, Crop, Filter, ImageSpec, Size};
 use crate::read::{OnError, ReadOptions, Shard};
 use crate::shuffle::{Epoch, EpochPart, Shuffle};
 
@@ -53,6 +54,39 @@ impl FromPyObject<'_, '_> for ReadOptions {
     }
 }
 
+impl FromPyObject<'_, '_> for ImageSpec {
+    type Error = PyErr;
+
+    fn extract(image: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (size, filter): (Option<_>, String) = (field!(image.size), field!(image.filter));
+        Ok(Self {
+            size: size.map(|(height, width)| Size { height, width }),
+            crop: match (field!(image.fraction), field!(image.area)) {
+                (Some(fraction), _) => Crop::Center(fraction),
+                (_, Some(area)) => Crop::Random { area, ratio: field!(image.ratio) },
+                (None, None) => Crop::Whole,
+            },
+            flips: field!(image.flip),
+            channels: match (field!(image.is_index), field!(image.channels)) {
+                (true, _) => Channels::Index,
+                (_, Some(count)) => Channels::Count(count),
+                (_, None) => Channels::Own,
+            },
+            is_deep: field!(image.is_deep),
+            filter: match &*filter {
+                "nearest" => Filter::Nearest,
+                "bicubic" => Filter::Bicubic,
+                "lanczos3" => Filter::Lanczos3,
+                _ => Filter::Bilinear,
+            },
+            antialiases: field!(image.antialias),
+            group: field!(image.group),
+            nullable: field!(image.nullable),
+            is_lenient: field!(image.is_lenient),
+        })
+    }
+}
+
 impl FromPyObject<'_, '_> for Epoch {
     type Error = PyErr;
 
@@ -77,6 +111,7 @@ impl FromPyObject<'_, '_> for Epoch {
             parts: parts.into_iter().map(part).collect(),
             rank: field!(epoch.rank),
             worker: field!(epoch.worker),
+            is_padded: field!(epoch.is_padded),
         })
     }
 }

@@ -8,6 +8,7 @@ mod errors;
 mod events;
 mod framing;
 mod guard;
+mod images;
 mod index;
 mod inputs;
 mod inspect;
@@ -32,12 +33,13 @@ mod _native {
     #[pymodule_export]
     use super::{
         arrow::{ArrowBatch, ForeignArray, ForeignStream, export_schema, export_stream},
-        catalog::{Catalog, Selection, count_cores, count_steps},
+        catalog::{Catalog, Schedule, Selection, count_cores, count_steps},
         delivery::{Delivery, parse_batch, parse_example},
         encoding::{Columns, encode_example},
         events::{decode_event, encode_event, encode_png, read_scalars, start_event_file},
         framing::{codec_name, decode_records, detect_codec, encode_record, masked_crc32c, printable},
         guard::note_fork,
+        images::decode_image,
         index::{FileLock, Index},
         inspect::{JsonLines, image_info, message_fields},
         reader::{Reader, bytes_fetched, deliver_as, peek},

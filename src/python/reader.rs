@@ -8,7 +8,7 @@ use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::catalog::{Catalog, Selection};
+use super::catalog::{Catalog, Schedule, Selection};
 use super::delivery::Delivery;
 use super::errors::damage_fields;
 use super::guard::Guarded;
@@ -234,7 +234,7 @@ impl Reader {
         Ok(())
     }
 
-    /// Starts on a selection, and returns how many batches it gives.
+    /// Starts on a selection, and returns which batches it gives.
     fn _gather(
         &self,
         py: Python<'_>,
@@ -243,12 +243,12 @@ impl Reader {
         epoch: Option<Epoch>,
         options: ReadOptions,
         delivery: Py<Delivery>,
-    ) -> PyResult<u64> {
-        let (spec, takes_long) = (delivery.get().spec.clone(), epoch.is_some());
-        let start = || catalog.pipeline(selection, epoch, &options, spec);
-        let (pipeline, batches) = if takes_long { py.detach(start) } else { start() }?;
+    ) -> PyResult<Schedule> {
+        let takes_long = epoch.is_some();
+        let start = || catalog.pipeline(selection, epoch, &options, delivery.get());
+        let (pipeline, schedule) = if takes_long { py.detach(start) } else { start() }?;
         *self.0.lock(py)? = ReaderState::new(pipeline, Some(delivery));
-        Ok(batches)
+        Ok(schedule)
     }
 
     fn __iter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {

@@ -10,7 +10,9 @@ use pyo3::types::PyString;
 use crate::example::decode;
 use crate::example::partition::Partition;
 use crate::example::spec::{Extent, Place, Spec, Storage};
+use crate::image::{ImageSpec, Pictures};
 use crate::memory;
+use crate::read::Decoder;
 
 /// One spec, as the package hands it over once it has checked it.
 #[derive(FromPyObject)]
@@ -29,6 +31,7 @@ struct SpecArg {
     default: Option<Vec<Vec<u8>>>,
     nullable: bool,
     origin: Option<String>,
+    image: Option<ImageSpec>,
 }
 
 #[derive(FromPyObject)]
@@ -80,7 +83,7 @@ impl SpecArg {
 
 #[pyclass(frozen, module = "tfrecord_rs._native")]
 pub(super) struct Schema {
-    pub compiled: Arc<decode::Schema>,
+    pub decoder: Decoder,
     /// Each spec's name, interned once for all the dicts that it will be a key of.
     pub names: Vec<Py<PyString>>,
     /// What each spec's `Ragged` columns are padded with, if it says.
@@ -90,7 +93,7 @@ pub(super) struct Schema {
 
 impl Schema {
     pub(super) fn specs(&self) -> &[Spec] {
-        &self.compiled.specs
+        &self.decoder.schema.specs
     }
 
     pub(super) fn spec(&self, name: &str) -> Option<&Spec> {
@@ -110,12 +113,23 @@ impl Schema {
         // Tables of keys and a buffer for each column follow from these.
         memory::probe(specs.iter().map(|spec| 1024 + 4 * spec.name.len()).sum())?;
         let fills = specs.iter_mut().map(|spec| spec.fill.take()).collect();
+        let images =
+            specs.iter_mut().enumerate().filter_map(|(index, spec)| Some((index, spec.image.take()?)));
+        let images: Vec<_> = images.collect();
         let specs = specs.into_iter().map(SpecArg::convert).collect::<crate::Result<Vec<_>>>()?;
         Ok(Self {
             names: specs.iter().map(|spec| PyString::intern(py, &spec.name).unbind()).collect(),
             fills,
             by_name: specs.iter().map(|spec| spec.name.clone()).zip(0..).collect(),
-            compiled: Arc::new(decode::Schema::new(specs, is_inferred, is_exhaustive)),
+            decoder: Decoder {
+                pictures: (!images.is_empty()).then(|| Arc::new(Pictures::new(&specs, images))),
+                schema: Arc::new(decode::Schema::new(specs, is_inferred, is_exhaustive)),
+            },
         })
+    }
+
+    /// Raises if it has a feature that needs seeds.
+    fn check_unseeded(&self) -> PyResult<()> {
+        Ok(self.decoder.unseeded().map(drop)?)
     }
 }

@@ -105,7 +105,7 @@ impl<T: Send + 'static> Plan for ReadPlan<T> {
     }
 
     fn is_worth_threads(&self) -> bool {
-        self.effort >= THREADS_FROM
+        self.effort >= THREADS_FROM || self.jobs.steps.has_shared_chores
     }
 
     fn is_one_of_many(&self) -> bool {

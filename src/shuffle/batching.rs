@@ -1,10 +1,11 @@
-//! Cuts records into steps, in each of which every rank gets a batch that is not empty.
+//! Cuts records into steps, in each of which every rank gets a batch.
 
 use std::ops::Range;
 
 use crate::error::{Error, Result};
 
 /// Only the last two steps can be short: the last, and the one that it borrows from to reach every rank.
+/// If the records are too few for that, nothing is borrowed, and some batches of the last step are empty.
 #[derive(Clone, Copy)]
 pub(crate) struct Batching {
     pub count: u64,
@@ -16,17 +17,27 @@ pub(crate) struct Batching {
 }
 
 impl Batching {
-    pub(crate) fn new(records: u64, ranks: u64, batch_size: u64, drop_remainder: bool) -> Result<Self> {
+    pub(crate) fn new(records: u64, ranks: u64, batch_size: u64, drop_remainder: bool) -> Self {
         let full = ranks.saturating_mul(batch_size);
         let count = if drop_remainder { records / full } else { records.div_ceil(full) };
-        if count.saturating_mul(ranks) > records {
-            return Err(Error::invalid(format!(
-                "{records} records cannot give {ranks} ranks the same number of batches with \
-                 batch_size={batch_size} and none empty"
-            ))
-            .with_hint("pass drop_remainder=True"));
+        Self { count, records: records.min(count.saturating_mul(full)), ranks, full }
+    }
+
+    /// Refuses empty batches, unless they will be padded.
+    pub(crate) fn checked(self, is_padded: bool) -> Result<Self> {
+        if is_padded || !self.has_empty_batches() {
+            return Ok(self);
         }
-        Ok(Self { count, records: records.min(count.saturating_mul(full)), ranks, full })
+        let (Self { records, ranks, .. }, batch_size) = (self, self.batch_size());
+        Err(Error::invalid(format!(
+            "{records} records cannot give {ranks} ranks the same number of batches with \
+             batch_size={batch_size} and none empty"
+        ))
+        .with_hint("pass drop_remainder=True, or pad_remainder=True for evaluation"))
+    }
+
+    fn has_empty_batches(&self) -> bool {
+        self.count.saturating_mul(self.ranks) > self.records
     }
 
     pub(super) fn batch_size(&self) -> u64 {
@@ -35,7 +46,8 @@ impl Batching {
 
     /// The records in the steps before `step`.
     pub(super) fn start(&self, step: u64) -> u64 {
-        step.saturating_mul(self.full).min(self.records - (self.count - step) * self.ranks)
+        let kept_back = if self.has_empty_batches() { 0 } else { (self.count - step) * self.ranks };
+        step.saturating_mul(self.full).min(self.records - kept_back)
     }
 
     /// Where a rank's batch lies among all the records.
@@ -43,6 +55,11 @@ impl Batching {
         let (start, len) = (self.start(step), self.start(step + 1) - self.start(step));
         let before = |rank: u64| start + len / self.ranks * rank + rank.min(len % self.ranks);
         before(rank)..before(rank + 1)
+    }
+
+    /// Whether a rank that is at `step` has an empty batch to come.
+    pub(super) fn ends_empty(&self, step: u64, rank: u64) -> bool {
+        step < self.count && self.batch(self.count - 1, rank).is_empty()
     }
 
     /// The records that a rank has had before `step`.

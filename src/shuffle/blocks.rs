@@ -100,15 +100,22 @@ impl Blocks {
 
     /// The window in which `places` of the mixed stream begin.
     pub(super) fn window(&self, places: Range<u64>) -> Allocated<MixedWindow> {
-        let index = self.bounds.partition_point(|bound| *bound <= places.start);
-        let (start, end) = (self.bounds[index - 1], self.bounds[index]);
+        let (Range { start, end }, permutation) = self.window_at(places.start);
         let mut records = Vec::new();
         let mut ranges = self.stream.slice(start..end).flat_map(|places| self.records.slice(places));
         ranges.try_for_each(|range| records.try_push(range))?;
-        Ok(MixedWindow {
-            records,
-            permutation: Permutation::new(end - start, derive(self.key, start)),
-            wanted: places.start - start..places.end.min(end) - start,
-        })
+        Ok(MixedWindow { records, permutation, wanted: places.start - start..places.end.min(end) - start })
+    }
+
+    /// How many of the selected records, in file order, come before the one at a place of the mixed stream.
+    pub(super) fn sorted_place(&self, place: u64) -> u64 {
+        let (Range { start, .. }, permutation) = self.window_at(place);
+        self.stream.get(start + permutation.get(place - start))
+    }
+
+    fn window_at(&self, place: u64) -> (Range<u64>, Permutation) {
+        let index = self.bounds.partition_point(|bound| *bound <= place);
+        let (start, end) = (self.bounds[index - 1], self.bounds[index]);
+        (start..end, Permutation::new(end - start, derive(self.key, start)))
     }
 }

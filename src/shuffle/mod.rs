@@ -3,21 +3,21 @@
 //! Everything here is a pure function of record counts, sizes and settings. Saved states rely on it,
 //! so its results must never change.
 
+mod assignment;
 mod batching;
 mod blocks;
 mod permutation;
 mod stretches;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::memory::{self, Allocated};
+pub(crate) use assignment::Assignment;
+use assignment::{Arrangement, Sequence};
 pub(crate) use batching::Batching;
 use blocks::Blocks;
 pub(crate) use blocks::{MixedWindow, Outline};
-pub(crate) use permutation::Permutation;
-use permutation::derive;
+pub(crate) use permutation::{Permutation, derive};
 pub(crate) use stretches::Stretches;
 
 #[derive(Clone, Copy)]
@@ -48,48 +48,16 @@ pub(crate) struct Epoch {
     pub parts: Vec<EpochPart>,
     pub rank: u64,
     pub worker: u64,
-}
-
-/// The records that one worker of one rank is yet to get, by their place from zero.
-pub(crate) struct Assignment {
-    order: Arrangement,
-    steps: Batching,
-    rank: u64,
-    /// The records of the current part that were delivered before.
-    had: u64,
-    pub batches: u64,
-}
-
-enum Arrangement {
-    /// Each step takes the next run of a sequence.
-    Stepped(Sequence),
-    /// The rank takes these places of the mixed stream.
-    Mixed(Blocks, Stretches),
-}
-
-/// What is left of the selection, in a permuted order or its own.
-struct Sequence {
-    selection: Arc<Stretches>,
-    permutation: Option<Permutation>,
-    /// The steps that workers take turns at, with what had gone before them, the worker and their number.
-    turns: Option<(Batching, u64, u64, u64)>,
-    gone: u64,
-}
-
-impl Sequence {
-    #[inline]
-    fn get(&self, place: u64) -> u64 {
-        let place = match self.turns {
-            Some((steps, gone, worker, workers)) => {
-                gone + steps.worker_place(worker, workers, self.gone + place)
-            }
-            None => self.gone + place,
-        };
-        self.selection.get(self.permutation.map_or(place, |permutation| permutation.get(place)))
-    }
+    /// Whether short batches are filled up. The order is the same either way.
+    pub is_padded: bool,
 }
 
 impl Epoch {
+    /// The seed from which the random draws of each record follow. It is independent of the order's key.
+    pub(crate) fn draw_seed(&self) -> u64 {
+        derive(derive(self.seed, 1), self.number)
+    }
+
     /// Replays the parts by arithmetic alone. Each deals out what the one before it left.
     ///
     /// The first part with several workers divides what is left among them for good. So a worker needs
@@ -102,10 +70,8 @@ impl Epoch {
                 Arrangement::Mixed(Blocks::new(selection, shards, self.window_bytes, key)?, (0..left).into())
             }
             shuffle => Arrangement::Stepped(Sequence {
-                selection: Arc::clone(selection),
                 permutation: matches!(shuffle, Shuffle::Full).then(|| Permutation::new(left, key)),
-                turns: None,
-                gone: 0,
+                ..Sequence::default()
             }),
         };
         let mut is_divided = false;
@@ -113,8 +79,12 @@ impl Epoch {
             if part.workers > 1 && self.worker >= part.workers {
                 return Err(Error::invalid("the state is damaged: it names a worker that there was not"));
             }
-            let steps_for =
-                |records| Batching::new(records, part.ranks, part.batch_size, part.drop_remainder);
+            let is_current = index + 1 == self.parts.len();
+            let steps_for = |records| {
+                // An earlier part may have run with padding.
+                Batching::new(records, part.ranks, part.batch_size, part.drop_remainder)
+                    .checked(self.is_padded || !is_current)
+            };
             if part.workers > 1 && !std::mem::replace(&mut is_divided, true) {
                 left = order.divide(steps_for(left)?, self.worker, part.workers)?;
             }
@@ -122,7 +92,6 @@ impl Epoch {
             if part.steps > steps.count {
                 return Err(Error::invalid("the state is damaged: it counts more steps than the epoch has"));
             }
-            let is_current = index + 1 == self.parts.len();
             match &mut order {
                 Arrangement::Stepped(_) if is_current => {}
                 Arrangement::Stepped(sequence) => sequence.gone += steps.start(part.steps),
@@ -135,14 +104,14 @@ impl Epoch {
                     let rests =
                         (0..).zip(bounds.windows(2)).filter(|(rank, _)| !is_current || *rank == self.rank);
                     let had = |rank| if rank < part.ranks { steps.had(part.steps, rank) } else { 0 };
-                    *places = Stretches::joining(
-                        rests.flat_map(|(rank, pair)| places.slice(pair[0] + had(rank)..pair[1])),
-                    )?;
+                    let rests = rests.flat_map(|(rank, pair)| places.slice(pair[0] + had(rank)..pair[1]));
+                    let filler = u64::from(is_current && steps.ends_empty(part.steps, self.rank));
+                    *places = Stretches::joining(rests.chain(places.slice(0..filler)))?;
                 }
             }
             if is_current {
-                let (had, batches) = (steps.had(part.steps, self.rank), steps.count - part.steps);
-                return Ok(Assignment { order, steps, rank: self.rank, had, batches });
+                let selection = Arc::clone(selection);
+                return Ok(Assignment::new(selection, order, steps, self.rank, part.steps, self.is_padded));
             }
             left -= steps.start(part.steps);
         }
@@ -157,71 +126,4 @@ fn rank_bounds(steps: &Batching, ranks: u64, records: u64) -> Vec<u64> {
         Some(*end)
     });
     [0].into_iter().chain(ends).chain([records]).collect()
-}
-
-impl Arrangement {
-    /// Keeps one worker's part of `steps`, and counts it.
-    fn divide(&mut self, steps: Batching, worker: u64, workers: u64) -> Allocated<u64> {
-        let count = steps.worker_records(worker, workers);
-        match self {
-            Self::Stepped(sequence) => {
-                sequence.turns = Some((steps, std::mem::take(&mut sequence.gone), worker, workers));
-            }
-            Self::Mixed(_, places) => {
-                let start = (0..worker).map(|other| steps.worker_records(other, workers)).sum::<u64>();
-                *places = Stretches::joining(places.slice(start..start + count))?;
-            }
-        }
-        Ok(count)
-    }
-}
-
-impl Assignment {
-    /// Some records in their own order, as one batch.
-    pub(crate) fn listed(selection: Arc<Stretches>) -> Self {
-        let steps = Batching::new(selection.len(), 1, selection.len().max(1), false)
-            .expect("one rank can take anything");
-        let sequence = Sequence { selection, permutation: None, turns: None, gone: 0 };
-        Self { order: Arrangement::Stepped(sequence), steps, rank: 0, had: 0, batches: steps.count }
-    }
-
-    pub(crate) fn len(&self) -> u64 {
-        self.steps.had(self.steps.count, self.rank) - self.had
-    }
-
-    /// The records in a full batch.
-    pub(crate) fn batch_size(&self) -> usize {
-        usize::try_from(self.steps.batch_size()).unwrap_or(usize::MAX)
-    }
-
-    pub(crate) fn is_mixed(&self) -> bool {
-        matches!(self.order, Arrangement::Mixed(..))
-    }
-
-    /// The place at which the batch that holds `place` ends.
-    pub(crate) fn batch_end(&self, place: u64) -> u64 {
-        self.steps.had(self.steps.step_of(self.had + place, self.rank) + 1, self.rank) - self.had
-    }
-
-    /// The records at some places. An assignment that is mixed gives them only by [window](Assignment::window).
-    pub(crate) fn records(&self, places: Range<u64>) -> Allocated<Vec<u64>> {
-        let Arrangement::Stepped(sequence) = &self.order else { unreachable!("the assignment is mixed") };
-        let (mut had, end) = (self.had + places.start, self.had + places.end);
-        let mut records = memory::with_capacity(usize::try_from(end - had).unwrap_or(usize::MAX))?;
-        while had < end {
-            let step = self.steps.step_of(had, self.rank);
-            let batch = self.steps.batch(step, self.rank);
-            let start = batch.start + (had - self.steps.had(step, self.rank));
-            let count = (batch.end - start).min(end - had);
-            records.extend((start..start + count).map(|place| sequence.get(place)));
-            had += count;
-        }
-        Ok(records)
-    }
-
-    /// The window that gives the records from `place` on, if the assignment is mixed.
-    pub(crate) fn window(&self, place: u64) -> Option<Allocated<MixedWindow>> {
-        let Arrangement::Mixed(blocks, places) = &self.order else { return None };
-        Some(blocks.window(places.slice(place..places.len()).next()?))
-    }
 }

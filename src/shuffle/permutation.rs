@@ -5,7 +5,7 @@ const ROUNDS: usize = 6;
 const LEAST_BITS: u32 = 8;
 
 /// SplitMix64's step, which gives a new key for each `index`.
-pub(super) fn derive(key: u64, index: u64) -> u64 {
+pub(crate) fn derive(key: u64, index: u64) -> u64 {
     let mut bits = key.wrapping_add(index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);

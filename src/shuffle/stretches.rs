@@ -48,6 +48,22 @@ impl Stretches {
         Self::of(numbers)
     }
 
+    /// The place of each number of [`Stretches::sorted`]. Of equal numbers, the earlier comes first.
+    pub(super) fn sorting_places(&self) -> Allocated<Self> {
+        let mut ranges = memory::with_capacity(self.ends.len())?;
+        ranges.extend(self.ranges().zip(self.ends.iter().map(|(end, _)| *end)));
+        ranges.sort_unstable_by_key(|(range, _)| range.start);
+        if ranges.windows(2).all(|pair| pair[0].0.end <= pair[1].0.start) {
+            return Self::joining(
+                ranges.into_iter().map(|(range, end)| end - (range.end - range.start)..end),
+            );
+        }
+        let mut numbers = memory::with_capacity(usize::try_from(self.len()).unwrap_or(usize::MAX))?;
+        numbers.extend(self.ranges().flatten().zip(0..));
+        numbers.sort_unstable();
+        Self::of(numbers.into_iter().map(|(_, place)| place))
+    }
+
     /// How many numbers of a sorted sequence are below `number`.
     pub(super) fn count_below(&self, number: u64) -> u64 {
         let index = self.ends.partition_point(|(_, end)| *end <= number);

@@ -1,10 +1,15 @@
-"""Parsing and encoding Examples that are already in memory."""
+"""Parsing and encoding Examples, and decoding pictures, that are already in memory."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from .. import _native
+from .._errors import ConversionError, InvalidArgumentsError, restated
 from .._framing import Buffer
+from .._options import seed_of
+from .images import Image, NativeImage, shape_of
 from .schema import Features, compile_once, compile_optional
 
 
@@ -16,6 +21,30 @@ def parse_example(record: Buffer, features: Features | None = None) -> dict[str,
 def parse_batch(records: Iterable[Buffer], features: Features) -> dict[str, Any]:
     """Decode serialized Examples or SequenceExamples into one batch, as `read_batches` does."""
     return _native.parse_batch(records, compile_once(features))
+
+
+def decode_image(data: Buffer, spec: Image | None = None, *, seed: int | None = None) -> Any:
+    """Decode one JPEG, PNG or WebP file to the pixels that a reader would give. It releases the GIL.
+
+    Args:
+        data: The bytes of the file.
+        spec: What to make of it. By default that is RGB, in the picture's own size.
+        seed: Chooses the box and the flip. A spec with a random crop or a flip needs one.
+
+    Raises:
+        ConversionError: The picture cannot be decoded, or does not fit the spec.
+    """
+    if not isinstance(spec, Image | None):
+        raise InvalidArgumentsError(f"spec must be an Image, not {spec!r}")
+    image = NativeImage.of(spec := spec or Image())
+    if image.is_random and seed is None:
+        raise InvalidArgumentsError("the spec has a random crop or flip", hint="pass a seed")
+    if image.nullable and not memoryview(data).nbytes:
+        return np.ma.masked_array(np.zeros(shape_of(spec), spec.dtype), True) if spec.size else None
+    try:
+        return _native.decode_image(data, image, 0 if seed is None else seed_of(seed))
+    except ConversionError as error:
+        raise restated(error, feature=None) from None
 
 
 def encode_example(

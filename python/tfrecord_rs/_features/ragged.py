@@ -67,7 +67,9 @@ class Ragged:
 
     @property
     def lengths(self) -> npt.NDArray[np.int64]:
-        return np.diff(self._offsets)
+        """The number of items in each row."""
+        # Unlike `np.diff`, this works on JAX's traced arrays too.
+        return self._offsets[1:] - self._offsets[:-1]
 
     def __len__(self) -> int:
         return len(self._offsets) - 1

@@ -8,7 +8,9 @@ import numpy as np
 
 from .. import _native
 from .._errors import InvalidArgumentsError
-from .specs import FeatureList, Fixed, Partition, Raw, Spec, Tensor, VarLen, as_spec, padding_and_partitions
+from .base import Partition
+from .images import CROPS_KEY, Image, NativeImage, check_groups
+from .specs import FeatureList, Fixed, Raw, Spec, Tensor, VarLen, as_spec, padding_and_partitions
 
 Features: TypeAlias = Mapping[str, Any]
 """A spec for each name: a `Spec`, or one of `tf.io`'s."""
@@ -34,6 +36,8 @@ class NativeSpec(NamedTuple):
     default: list[bytes] | None
     nullable: bool
     origin: str | None
+    image: NativeImage | None
+    """What becomes of its values, which are then bytes."""
 
 
 class ColumnSet(NamedTuple):
@@ -48,7 +52,15 @@ class ColumnSet(NamedTuple):
     def of(cls, features: Features) -> "ColumnSet":
         if not isinstance(features, Mapping):
             raise InvalidArgumentsError(f"features must be a dict of specs, not {type(features).__name__}")
-        return cls([native_spec(name, as_spec(spec)) for name, spec in features.items()])
+        specs = [native_spec(name, as_spec(spec)) for name, spec in features.items()]
+        images = {spec.name: spec.image for spec in specs if spec.image}
+        check_groups(images)
+        if CROPS_KEY in features and any(image.group is not None for image in images.values()):
+            raise InvalidArgumentsError(
+                f"the name {CROPS_KEY!r} is taken by the crops of groups",
+                hint="read it under another, with key=",
+            )
+        return cls(specs)
 
     def select(self, names: list[str]) -> "ColumnSet":
         by_name = {spec.name: spec for spec in self.specs}
@@ -79,7 +91,7 @@ def compile_optional(features: Features | None) -> _native.Schema | None:
 def native_spec(name: str, spec: Spec, origin: str | None = None) -> NativeSpec:
     if not isinstance(name, str):
         raise InvalidArgumentsError(f"a feature's name must be text, not {name!r}")
-    cell = spec.spec if isinstance(spec, FeatureList) else spec
+    cell, image = _as_stored(spec.spec if isinstance(spec, FeatureList) else spec)
     shape, extent = cell.shape or (), "many" if isinstance(cell, VarLen) else "one"
     pattern: tuple[int | None, ...] = ()
     if cell.shape is None or -1 in shape[1:]:
@@ -91,7 +103,7 @@ def native_spec(name: str, spec: Spec, origin: str | None = None) -> NativeSpec:
     return NativeSpec(
         name=name,
         key=name if spec.key is None else spec.key,
-        dtype=cell.dtype,
+        dtype=str(cell.dtype),
         storage="raw" if isinstance(cell, Raw) else "tensor" if isinstance(cell, Tensor) else "list",
         extent=extent,
         shape=shape,
@@ -103,7 +115,19 @@ def native_spec(name: str, spec: Spec, origin: str | None = None) -> NativeSpec:
         default=_native_default(cell) if isinstance(cell, Fixed) else None,
         nullable=isinstance(cell, Fixed) and cell.nullable,
         origin=origin,
+        image=None if image is None else NativeImage.of(image),
     )
+
+
+def _as_stored(
+    cell: Fixed | VarLen | Raw | Tensor | Image,
+) -> tuple[Fixed | VarLen | Raw | Tensor, Image | None]:
+    """The spec of what is on the wire, and that of its pictures if it has any."""
+    if isinstance(cell, Image):
+        return Fixed("bytes", nullable=cell.nullable), cell
+    if isinstance(cell.dtype, Image):
+        return VarLen("bytes"), cell.dtype
+    return cell, None
 
 
 def _native_default(spec: Fixed) -> list[bytes] | None:

@@ -3,67 +3,23 @@
 import math
 import operator
 from collections.abc import Iterable
-from dataclasses import FrozenInstanceError, dataclass, field, fields
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from .._errors import InvalidArgumentsError, warn
+from .base import NUMBERS, REALS, STRINGS, BaseSpec, Partition, dtype_name
+from .images import Image
 
-_STRINGS = ("bytes", "str")
-_REALS = (
-    "bool",
-    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
-    "float16",
-    "float32",
-    "float64",
-)
-_NUMBERS = (*_REALS, "complex64", "complex128")
 _MOST_VALUES = 2**31 - 1
 _MOST_DIMENSIONS = 30
 
 Shape: TypeAlias = int | Iterable[int]
-Partition: TypeAlias = int | tuple[str, str]
-"""The length of every row, or TensorFlow's name for a way to describe rows and the key that does."""
 
 
 @dataclass(init=False, repr=False, eq=False)
-class _Spec:
-    """Frozen, and compared by value. Having `dataclass` write that for each spec slows the import by 4 ms."""
-
-    # Only a spec that stands for one of TensorFlow's has these.
-    _fill: ClassVar[Any] = None
-    """What its `Ragged` columns are padded with."""
-    _partitions: ClassVar[tuple[Partition, ...]] = ()
-
-    def __setattr__(self, name: str, value: object = None) -> None:
-        raise FrozenInstanceError(f"a spec cannot be changed; make another with the new {name}")
-
-    __delattr__ = __setattr__
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
-
-    def __hash__(self) -> int:
-        return hash(frozenset(vars(self).items()))
-
-    def _set(self, **values: object) -> None:
-        if not isinstance(values.get("key"), str | None):
-            raise InvalidArgumentsError(f"key must be text, not {values['key']!r}")
-        self.__dict__.update(values)
-
-    def __repr__(self) -> str:
-        """Source code for the spec, without the arguments that have their defaults."""
-        shown = []
-        for argument in fields(self):
-            value = getattr(self, argument.name)
-            if value is not argument.default and (value != () or argument.default != ()):
-                shown.append(f"{argument.name}={_source(value)}" if argument.kw_only else _source(value))
-        return f"{type(self).__name__}({', '.join(shown)})"
-
-
-@dataclass(init=False, repr=False, eq=False)
-class Fixed(_Spec):
+class Fixed(BaseSpec):
     """The same number of values in every record. A batch's column is an array of `(batch, *shape)`.
 
     Args:
@@ -89,7 +45,7 @@ class Fixed(_Spec):
         nullable: bool = False,
         key: str | None = None,
     ) -> None:
-        dtype, shape = _dtype(dtype, _REALS + _STRINGS), _shape(shape, "for a varying length use VarLen")
+        dtype, shape = dtype_name(dtype, REALS + STRINGS), _shape(shape, "for a varying length use VarLen")
         self._set(
             dtype=dtype,
             shape=shape,
@@ -100,23 +56,28 @@ class Fixed(_Spec):
 
 
 @dataclass(init=False, repr=False, eq=False)
-class VarLen(_Spec):
-    """Any number of items of `shape` a record, none if it lacks the key. A batch's column is a `Ragged`."""
+class VarLen(BaseSpec):
+    """Any number of items of `shape` a record, none if it lacks the key. A batch's column is a `Ragged`.
 
-    dtype: str
+    With an `Image` in place of the dtype, the items are the pictures of a bytes list.
+    """
+
+    dtype: str | Image
     shape: tuple[int, ...] = ()
     key: str | None = field(default=None, kw_only=True)
 
     def __init__(self, dtype: object, shape: Shape = (), *, key: str | None = None) -> None:
-        self._set(
-            dtype=_dtype(dtype, _REALS + _STRINGS),
-            shape=_shape(shape, "give the shape of one item"),
-            key=key,
-        )
+        shape = _shape(shape, "give the shape of one item")
+        if not isinstance(dtype, Image):
+            self._set(dtype=dtype_name(dtype, REALS + STRINGS), shape=shape, key=key)
+        elif shape:
+            raise InvalidArgumentsError("a VarLen of pictures takes no shape", hint="give the Image a size")
+        else:
+            self._set(dtype=dtype, shape=shape, key=dtype.key if key is None else key)
 
 
 @dataclass(init=False, repr=False, eq=False)
-class Raw(_Spec):
+class Raw(BaseSpec):
     """One bytes value that holds a little-endian array, as for `tf.io.decode_raw`.
 
     One dimension may be -1, and then follows from the number of bytes. A batch's column is stacked,
@@ -128,7 +89,7 @@ class Raw(_Spec):
     key: str | None = field(default=None, kw_only=True)
 
     def __init__(self, dtype: object, shape: Shape, *, key: str | None = None) -> None:
-        self._set(dtype=_dtype(dtype, _NUMBERS), shape=_shape(shape), key=key)
+        self._set(dtype=dtype_name(dtype, NUMBERS), shape=_shape(shape), key=key)
         if self.shape.count(-1) > 1:
             raise InvalidArgumentsError(
                 f"only one dimension of {self.shape} can be -1, since no shape is stored"
@@ -136,7 +97,7 @@ class Raw(_Spec):
 
 
 @dataclass(init=False, repr=False, eq=False)
-class Tensor(_Spec):
+class Tensor(BaseSpec):
     """One bytes value that holds a serialized TensorProto, as for `tf.io.parse_tensor`.
 
     Any dimension may be -1. A batch's column is stacked, a `Ragged` if only the first one is, or an
@@ -149,12 +110,14 @@ class Tensor(_Spec):
 
     def __init__(self, dtype: object, shape: Shape | None = None, *, key: str | None = None) -> None:
         self._set(
-            dtype=_dtype(dtype, _NUMBERS + _STRINGS), shape=None if shape is None else _shape(shape), key=key
+            dtype=dtype_name(dtype, NUMBERS + STRINGS),
+            shape=None if shape is None else _shape(shape),
+            key=key,
         )
 
 
 @dataclass(init=False, repr=False, eq=False)
-class FeatureList(_Spec):
+class FeatureList(BaseSpec):
     """A SequenceExample's list. One record gives a batch of its steps, and a batch a `Ragged` of those.
 
     Args:
@@ -163,7 +126,7 @@ class FeatureList(_Spec):
         key: The name on the wire, if it differs from the name in `features`.
     """
 
-    spec: Fixed | VarLen | Raw | Tensor
+    spec: Fixed | VarLen | Raw | Tensor | Image
     allow_missing: bool = field(default=True, kw_only=True)
     key: str | None = field(default=None, kw_only=True)
 
@@ -177,7 +140,7 @@ class FeatureList(_Spec):
         self._set(spec=step, allow_missing=bool(allow_missing), key=step.key if key is None else key)
 
 
-Spec: TypeAlias = Fixed | VarLen | Raw | Tensor | FeatureList
+Spec: TypeAlias = Fixed | VarLen | Raw | Tensor | Image | FeatureList
 _Cell = TypeVar("_Cell", Fixed, VarLen)
 
 
@@ -202,7 +165,7 @@ def as_spec(spec: Any) -> Spec:
         case "SparseFeature":
             raise InvalidArgumentsError("this SparseFeature spans several keys", hint="read each with VarLen")
     raise InvalidArgumentsError(
-        f'a spec is a Fixed, VarLen, Raw, Tensor or FeatureList, such as Fixed("int64"), not {spec!r}'
+        f'a spec is a Fixed, VarLen, Raw, Tensor, Image or FeatureList, such as Fixed("int64"), not {spec!r}'
     )
 
 
@@ -219,7 +182,7 @@ def _padded(cell: _Cell, sequence_feature: Any) -> _Cell:
     """The default of a `FixedLenSequenceFeature` is what it pads with."""
     if sequence_feature.default_value is not None:
         try:
-            cell._set(_fill=_default(sequence_feature.default_value, cell.dtype, ()))
+            cell._set(_fill=_default(sequence_feature.default_value, str(cell.dtype), ()))
         except InvalidArgumentsError:
             warn(f"default_value is not one {cell.dtype} value, so to_dense will not pad with it")
     return cell
@@ -238,22 +201,6 @@ def _ragged_feature(spec: Any) -> VarLen:
     if keyed:
         cell._set(_partitions=tuple(partitions[:keyed]))
     return cell
-
-
-def _dtype(dtype: Any, allowed: tuple[str, ...]) -> str:
-    # TensorFlow's dtypes have names, and call bytes "string".
-    name = dtype if isinstance(dtype, str) else getattr(dtype, "name", None)
-    name = "bytes" if name == "string" else name
-    if name not in allowed and dtype is not None:
-        try:
-            name = np.dtype(dtype).name
-        except (TypeError, ValueError):
-            name = None
-    if name is None or name not in allowed:
-        raise InvalidArgumentsError(f"the dtype must be one of {', '.join(allowed)}, not {dtype!r}")
-    if isinstance(dtype, str | np.dtype) and name in _NUMBERS and np.dtype(dtype).byteorder == ">":
-        raise InvalidArgumentsError(f"{dtype!r} is big-endian", hint=f"read it as {name} and call byteswap")
-    return name
 
 
 def _shape(shape: Any, hint_on_open: str | None = None) -> tuple[int, ...]:
@@ -291,9 +238,9 @@ def _default(default: Any, dtype: str, shape: tuple[int, ...]) -> Any:
 
 
 def _default_value(value: Any, dtype: str) -> Any:
-    if isinstance(value, str | bytes) != (dtype in _STRINGS):
+    if isinstance(value, str | bytes) != (dtype in STRINGS):
         raise TypeError
-    if dtype in _STRINGS:
+    if dtype in STRINGS:
         encoded = value.encode() if isinstance(value, str) else bytes(value)
         return encoded.decode() if dtype == "str" else encoded
     with np.errstate(over="raise"):
@@ -303,9 +250,3 @@ def _default_value(value: Any, dtype: str) -> Any:
     if stored != value:
         raise ValueError
     return stored
-
-
-def _source(value: object) -> str:
-    if isinstance(value, tuple):
-        return f"({', '.join(map(_source, value))}{',' if len(value) == 1 else ''})"
-    return f"float('{value}')" if isinstance(value, float) and not math.isfinite(value) else repr(value)

@@ -1,13 +1,13 @@
-"""Makes one batch of values that were made record by record."""
+"""Makes one batch of values that were made record by record, and takes such a batch apart again."""
 
 import itertools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._errors import InvalidArgumentsError
+from .._errors import InvalidArgumentsError, warn
 from .arrays import exact_array, with_one_dtype
 from .ragged import Ragged, fill_of, unchecked
 
@@ -22,13 +22,12 @@ def stack(values: Sequence[Any]) -> Any:
     first = values[0]
     if isinstance(first, Mapping):
         if any(not isinstance(value, Mapping) or value.keys() != first.keys() for value in values):
-            raise InvalidArgumentsError("the transform must give every record of a batch the same keys")
+            raise InvalidArgumentsError("a map must give every sample of a batch the same keys")
         return {key: stack([value[key] for value in values]) for key in first}
     if isinstance(first, tuple):
         if any(not isinstance(value, tuple) or len(value) != len(first) for value in values):
-            raise InvalidArgumentsError("the transform must give every record of a batch as many values")
-        columns = map(stack, zip(*values, strict=True))
-        return first._make(columns) if hasattr(first, "_make") else tuple(columns)
+            raise InvalidArgumentsError("a map must give every sample of a batch as many values")
+        return tuple_like(first, map(stack, zip(*values, strict=True)))
     if (torch := sys.modules.get("torch")) and all(
         isinstance(value, torch.Tensor) and value.shape == first.shape for value in values
     ):
@@ -43,6 +42,56 @@ def stack(values: Sequence[Any]) -> Any:
     ):
         return _stack_arrays([value if value is None else exact_array(value) for value in values])
     return as_objects(values)
+
+
+def unstack(batch: Any, rows: int) -> list[Any]:
+    """The samples of a batch. Their arrays are views of its columns."""
+    if isinstance(batch, Mapping):
+        columns = {key: unstack(column, rows) for key, column in batch.items()}
+        return [{key: column[row] for key, column in columns.items()} for row in range(rows)]
+    if isinstance(batch, tuple):
+        items = [unstack(column, rows) for column in batch]
+        return [tuple_like(batch, (column[row] for column in items)) for row in range(rows)]
+    if isinstance(batch, np.ma.MaskedArray):
+        return [None if value is np.ma.masked else value for value in batch]
+    return list(batch)
+
+
+def tuple_like(model: tuple[Any, ...], items: Iterable[Any]) -> Any:
+    """A named tuple of the same class, if `model` is one."""
+    return model._make(items) if hasattr(model, "_make") else tuple(items)
+
+
+def named_columns(batch: Any, keys: tuple[object, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """What a batch's dicts and tuples hold, each with a name for messages."""
+    if isinstance(batch, Mapping | tuple):
+        for key, column in batch.items() if isinstance(batch, Mapping) else enumerate(batch):
+            yield from named_columns(column, (*keys, key))
+    else:
+        yield "result" + "".join(f"[{key!r}]" for key in keys), batch
+
+
+class StackingHistory:
+    """Warns, once for each column, when it is stacked as another kind than in the first batch."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[tuple[int, str], str | None] = {}
+
+    def compare(self, stage: int, batch: Any) -> None:
+        for name, column in named_columns(batch):
+            kind = _kind(column)
+            if (earlier := self._kinds.setdefault((stage, name), kind)) not in (kind, None):
+                self._kinds[stage, name] = None
+                warn(
+                    f"a map's {name} was stacked as {earlier} in earlier batches, but as {kind} in this one; "
+                    "give it the same shape for every sample, or build the column in a map with batched=True"
+                )
+
+
+def _kind(column: Any) -> str:
+    if isinstance(column, Ragged):
+        return "a Ragged"
+    return "an object array" if isinstance(column, np.ndarray) and column.dtype == object else "an array"
 
 
 def joined(rows: Sequence[Any]) -> Ragged:

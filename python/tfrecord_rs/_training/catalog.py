@@ -36,6 +36,7 @@ class Epoch:
     number: int = 0
     rank: int = 0
     worker: int = 0
+    is_padded: bool = False
 
     @classmethod
     def in_order(cls, batch_size: int, window_bytes: int) -> "Epoch":
@@ -133,7 +134,7 @@ class Gathering(SuppliedReader):
         # In a new process this lists the shards afresh, so it comes before the supplier takes them.
         native = catalog.native
         self._supplier = Supplier(catalog.shards, options)
-        self.batches = self._gather(native, selection, epoch, options, delivery)
+        self.schedule = self._gather(native, selection, epoch, options, delivery)
 
 
 def _could_hold(shard: Shard, count: int) -> bool:

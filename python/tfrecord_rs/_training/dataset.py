@@ -5,14 +5,14 @@ import copy
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, SupportsIndex, TypeVar, Unpack
 
-from .._errors import InvalidArgumentsError, OutOfMemory, TFRecordError
+from .._errors import InvalidArgumentsError, OutOfMemory
 from .._features.schema import Features
 from .._index.files import indexable_shards
 from .._index.lookup import IndexArgument
-from .._native import printable
 from .._options import AccessOptions, access_options, batch_size_for, check_access_keywords
 from .._read.inference import columns_for
 from .._storage.sources import Source, total_size
+from .batch import Batch, Origin, batches_of
 from .catalog import Catalog, Epoch
 from .decoding import Decoding
 from .samples import Indices, Location, Samples
@@ -32,7 +32,7 @@ class Dataset:
         source: As for `read_records`, but for file objects and pipes.
         features: A spec for each name, or a list of names whose specs are inferred. Without it records
             are `bytes`.
-        transform: Applied to each record. A batch stacks its results.
+        transform: A function for each record, as for `map`.
         index: `"auto"` looks beside each shard. A folder, or a list with a file for each shard, says
             where to look instead. An index that is missing or stale is built in the user's cache.
         **options: `compression`, `threads`, `verify`, `max_record_size` and `storage_options`.
@@ -52,7 +52,8 @@ class Dataset:
     ) -> None:
         checked = access_options(options)
         shards = indexable_shards(source, checked)
-        decoding = Decoding(None if features is None else columns_for(features, shards, checked), transform)
+        decoding = Decoding(None if features is None else columns_for(features, shards, checked))
+        decoding = decoding.transformed(transform)
         construct(self, Samples(Catalog(shards, index, checked)), decoding)
 
     def __len__(self) -> int:
@@ -64,36 +65,36 @@ class Dataset:
             return self.get_batch(index)
         if isinstance(index, slice):
             raise TypeError("a Dataset takes one number; use .select or .get_batch for a slice")
-        value = self._samples.read_directly(index, self._decoding.schema())
+        decoding = self._decoding
+        decoding.check_unseeded()
+        value = self._samples.read_directly(index, decoding.schema()) if decoding.suits_direct_reads else None
         if value is None:
-            place = range(len(self))[index]
-            (value,) = self._read(range(place, place + 1), as_rows=True)
-        try:
-            return self._decoding.finish(value)
-        except TFRecordError as error:
-            if error.path is None:
-                # It may be a transform's own, with a message that its fields do not give.
-                error.path, error.record, error.offset = path, record, offset = self.locate(index)
-                error.args = (f"{printable(path)}: record {record} at offset {offset}: {error}",)
-            raise
+            batch = self._read(self._samples.pick_one(index), ends_stacked=False)
+        elif decoding.is_native:
+            return value
+        else:
+            batch = decoding.finish(Batch([value], False, Origin(self._samples, lambda: [int(index)])))
+        (sample,) = batch.rows()
+        return sample
 
     def __getitems__(self, indices: Indices) -> list[Any]:
         """A list of records, read in parallel. PyTorch's `DataLoader` calls it for each batch."""
-        return self._decoding.finish_rows(self._read(indices, as_rows=True))
+        return list(self._read(self._samples.pick(indices), ends_stacked=False).rows())
 
     def __iter__(self) -> Iterator[Any]:
         """Every record in order, read ahead."""
-        catalog, finish, done = self._samples.catalog, self._decoding.finish, 0
-        size = batch_size_for(_ITERATION_BYTES, sum(catalog.counts), total_size(catalog.shards) or 0, 1024)
+        catalog, decoding, done = self._samples.catalog, self._decoding, 0
+        decoding.check_unseeded()
+        most, is_stacked = 32 if decoding.has_pictures else 1024, decoding.starts_stacked(False)
+        size = batch_size_for(_ITERATION_BYTES, sum(catalog.counts), total_size(catalog.shards) or 0, most)
         while True:
-            rest, epoch = self._samples.select(slice(done, None)), Epoch.in_order(size, 16 * _ITERATION_BYTES)
+            rest, epoch = self._samples.pick(slice(done, None)), Epoch.in_order(size, 16 * _ITERATION_BYTES)
             try:
-                with contextlib.closing(
-                    catalog.gather(rest, self._decoding.delivery(as_rows=True), epoch)
-                ) as batches:
-                    for batch in batches:
-                        for sample in batch:
-                            yield finish(sample)
+                gathering = catalog.gather(rest.select(), decoding.delivery(is_stacked), epoch)
+                with contextlib.closing(gathering):
+                    for batch in batches_of(gathering, is_stacked, rest):
+                        for sample in decoding.finish(batch).rows():
+                            yield sample
                             done += 1
                 return
             except OutOfMemory:
@@ -104,7 +105,32 @@ class Dataset:
 
     def get_batch(self, indices: Indices) -> Any:
         """These records as one batch: a dict of columns, or without features a list of `bytes`."""
-        return self._decoding.finish_batch(self._read(indices, as_rows=False))
+        return self._read(self._samples.pick(indices), ends_stacked=True).columns()
+
+    def map(
+        self,
+        function: Callable[..., Any],
+        *,
+        batched: bool = False,
+        with_rng: bool = False,
+        parallel: bool = False,
+    ) -> Self:
+        """A dataset whose samples have gone through `function`. Maps can be chained.
+
+        An exception from the function gets a note that names the file and the record.
+
+        Args:
+            function: Takes one sample and returns another. A batch stacks the results.
+            batched: The function takes and returns a whole batch instead, and must keep its number of rows.
+            with_rng: The function also takes a `numpy.random.Generator`, which is seeded by the loader's
+                seed, the epoch and the sample. Only `Loader` and `BatchDataset` can read such a dataset.
+            parallel: A loader runs the function ahead, on a pool of Python threads. That pays if the
+                function releases the GIL, as Pillow and NumPy do.
+        """
+        decoding = self._decoding.then(
+            function, is_batched=bool(batched), takes_rng=bool(with_rng), is_parallel=bool(parallel)
+        )
+        return construct(copy.copy(self), self._samples, decoding)
 
     def select(self, indices: Indices) -> Self:
         """A dataset of these records, in this order. It takes a slice, numbers, or a boolean mask."""
@@ -119,16 +145,17 @@ class Dataset:
         files, selection = self._samples.identity["files"]["digest"], self._samples.identity["selection"]
         return f"<Dataset records={len(self)} files={files} selection={selection}>"
 
-    def _read(self, indices: Indices, *, as_rows: bool) -> Any:
-        catalog, selection = self._samples.catalog, self._samples.select(indices)
-        if not (shards := selection.shards):
-            return self._decoding.empty(as_rows=as_rows)
-        catalog.require(shards)
-        with contextlib.closing(
-            catalog.gather(selection, self._decoding.delivery(as_rows=as_rows))
-        ) as batches:
-            (batch,) = batches
-        return batch
+    def _read(self, samples: Samples, *, ends_stacked: bool) -> Batch:
+        catalog, decoding, selection = samples.catalog, self._decoding, samples.select()
+        decoding.check_unseeded()
+        is_stacked = decoding.starts_stacked(ends_stacked)
+        if shards := selection.shards:
+            catalog.require(shards)
+            with contextlib.closing(catalog.gather(selection, decoding.delivery(is_stacked))) as batches:
+                (values,) = batches
+        else:
+            values = decoding.empty(is_stacked)
+        return decoding.finish(Batch(values, is_stacked, Origin(samples, lambda: range(len(samples)))))
 
 
 def construct(dataset: D, samples: Samples, decoding: Decoding) -> D:
@@ -152,9 +179,8 @@ def parts_for_loader(
     catalog, own = source._samples.catalog, source._decoding
     given = [name for name in options if name != "threads"]
     given += [] if isinstance(index, str) and index == "auto" else ["index"]
-    given += ["features"] if features is not None and (own.columns or own.transform) else []
-    given += ["transform"] if transform is not None and own.transform else []
+    given += ["features"] if features is not None and (own.columns or own.maps) else []
     if given:
         raise InvalidArgumentsError(f"the Dataset has its own {given[0]}", hint="pass it there")
     columns = own.columns if features is None else columns_for(features, catalog.shards, catalog.options)
-    return source._samples, Decoding(columns, transform or own.transform, own.assembler)
+    return source._samples, Decoding(columns, own.assembler, own.maps).transformed(transform)

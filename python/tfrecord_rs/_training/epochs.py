@@ -2,15 +2,21 @@
 
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
+from .._errors import InvalidArgumentsError
+from .._features.stacking import StackingHistory
 from .._options import AccessOptions, integer, optional_integer
-from .catalog import Gathering
+from .batch import Batch, batches_of
 from .decoding import Decoding
 from .sampler import Consumer, OrderOptions, Position, Sampler
 from .samples import Samples
+
+_MASK_KEY = "_mask"
 
 
 @dataclass
@@ -48,15 +54,17 @@ class EpochIterator:
         position: Position,
         consumer: Consumer,
         threads: int | None = None,
+        history: StackingHistory | None = None,
     ) -> None:
         self._sampler, self._decoding, self._consumer, self._threads = sampler, decoding, consumer, threads
         self.progress = Progress(sampler.continued(position, consumer))
-        self._reader = self._gather()
+        self._history = history
+        self._start_reader()
         self._reader_step: int | None = 0
         self._has_ended = False
         self._locks: dict[int, threading.RLock] = {}
         """One for each process, since a fork may catch the lock in another thread's hands."""
-        self.progress.total = self._reader.batches
+        self.progress.total = len(self._reader.schedule)
 
     def __iter__(self) -> Self:
         return self
@@ -77,9 +85,15 @@ class EpochIterator:
     def close(self) -> None:
         self._reader.close()
 
-    def _gather(self) -> Gathering:
-        delivery = self._decoding.delivery(as_rows=False)
-        return self._sampler.gather(self.progress.position, self._consumer, delivery, self._threads)
+    def _start_reader(self) -> None:
+        sampler, decoding, position = self._sampler, self._decoding, self.progress.position
+        is_stacked = decoding.starts_stacked(True)
+        self._reader = sampler.gather(position, self._consumer, decoding.delivery(is_stacked), self._threads)
+        self._first_step = self.progress.steps
+        seed = sampler.seed, position.epoch
+        gathered = batches_of(self._reader, is_stacked, sampler.samples, seed, self._history)
+        threads = self._threads or sampler.samples.catalog.options.threads or 1
+        self._batches: Iterator[Batch] = decoding.finish_all(gathered, threads)
 
     def _make_batch(self) -> Any:
         if self._has_ended:
@@ -88,18 +102,35 @@ class EpochIterator:
         is_in_step, self._reader_step = self._reader_step == step, None
         if not is_in_step:
             self.close()
-            self._reader = self._gather()
-        if (batch := next(self._reader, None)) is None:
+            self._start_reader()
+        if (batch := next(self._batches, None)) is None:
             if self.on_end is not None:
                 self.on_end(self.progress)
             self._has_ended = True
             raise StopIteration
         self._reader_step = step + 1
-        try:
-            batch = self._decoding.finish_batch(batch)
-            return batch if self.prepare is None else self.prepare(batch, self.progress)
-        except StopIteration as error:
-            raise RuntimeError("the transform raised StopIteration") from error
+        columns = batch.columns()
+        if self._sampler.pads:
+            real = self._reader.schedule.count_real(step - self._first_step)
+            columns = _with_mask(columns, np.arange(self.progress.start.parts[-1].batch_size) < real)
+        return columns if self.prepare is None else self.prepare(columns, self.progress)
+
+
+def _with_mask(batch: Any, mask: Any) -> dict[str, Any]:
+    if not isinstance(batch, Mapping):
+        raise _no_place_for_mask(type(batch).__name__)
+    if _MASK_KEY in batch:
+        raise InvalidArgumentsError(
+            f"pad_remainder adds the key {_MASK_KEY!r}, but the batch has it already", hint="rename yours"
+        )
+    return {**batch, _MASK_KEY: mask}
+
+
+def _no_place_for_mask(kind: str) -> InvalidArgumentsError:
+    return InvalidArgumentsError(
+        f"pad_remainder adds the key {_MASK_KEY!r} to each batch, so a batch must be a dict, not {kind}",
+        hint="pass features, and have the last map return a dict",
+    )
 
 
 class NextEpoch(NamedTuple):
@@ -120,7 +151,10 @@ class EpochLoop:
         self, parts: tuple[Samples, Decoding], order: OrderOptions, options: AccessOptions
     ) -> None:
         self._threads = optional_integer("threads", options.get("threads"), 1)
-        self._sampler, self._decoding = Sampler(parts[0], order), parts[1]
+        samples, self._decoding = parts
+        if order.pad_remainder and self._decoding.columns is None and not self._decoding.maps:
+            raise _no_place_for_mask("list")
+        self._sampler, self._history = Sampler(samples, order), StackingHistory()
 
     @property
     def epoch(self) -> int:
@@ -151,7 +185,12 @@ class EpochLoop:
     def _iterate(self, consumer: Consumer, threads: int | None = None) -> EpochIterator:
         self._sampler.warn_if_empty(consumer)
         batches = EpochIterator(
-            self._sampler, self._decoding, self._next_start(), consumer, self._threads or threads
+            self._sampler,
+            self._decoding,
+            self._next_start(),
+            consumer,
+            self._threads or threads,
+            self._history,
         )
         self._loaded, self._progress, batches.on_end = None, batches.progress, self._note_end
         return batches

@@ -1,6 +1,6 @@
 """Shuffled, resumable batches for training."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Unpack
 
 from .._features.schema import Features
@@ -26,9 +26,12 @@ class Loader(EpochLoop):
         batch_size: The records in one rank's batch. The last two of an epoch may have fewer.
         shuffle: `"full"` permutes all records. `"blocks"` permutes stretches of files and mixes those
             in a window. `True` is `"full"` for plain local files, and otherwise `"blocks"`.
-        seed: The same on every rank.
+        seed: Decides the order and the random draws. It must be the same on every rank.
         drop_remainder: Leave out what does not fill a batch on every rank.
+        pad_remainder: Fill short batches up by repeating samples. Each batch then has the key `"_mask"`,
+            which is true for each sample of the epoch exactly once.
         shuffle_bytes: The size of the window. Up to twice as much is in memory.
+        transform: One last function for each sample, as for `Dataset.map`.
         index: As for `Dataset`.
         **options: As for `Dataset`.
     """
@@ -44,13 +47,19 @@ class Loader(EpochLoop):
         rank: int = 0,
         world_size: int = 1,
         drop_remainder: bool = False,
+        pad_remainder: bool = False,
         shuffle_bytes: int = SHUFFLE_BYTES,
+        transform: Callable[[Any], Any] | None = None,
         index: IndexArgument = "auto",
         **options: Unpack[AccessOptions],
     ) -> None:
         self._consumer = consumer_of(rank, world_size)
-        order = OrderOptions(batch_size, shuffle, seed, drop_remainder, shuffle_bytes).checked()
-        self._open_epochs(parts_for_loader(source_or_dataset, features, None, index, options), order, options)
+        order = OrderOptions(
+            batch_size, shuffle, seed, drop_remainder, pad_remainder, shuffle_bytes
+        ).checked()
+        self._open_epochs(
+            parts_for_loader(source_or_dataset, features, transform, index, options), order, options
+        )
         self._steps = self._sampler.steps(self._consumer.world_size)
 
     def __len__(self) -> int:

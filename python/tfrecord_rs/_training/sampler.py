@@ -1,13 +1,12 @@
 """Which batches an epoch has for each process, and the saved state of a position in it."""
 
 import copy
-import operator
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .. import _native
 from .._errors import InvalidArgumentsError, warn
-from .._options import integer
+from .._options import integer, seed_of
 from .._read.state import check_counts, check_header
 from .catalog import Epoch, EpochPart, Gathering
 from .samples import Samples
@@ -51,16 +50,18 @@ class OrderOptions(NamedTuple):
     shuffle: Shuffle
     seed: int
     drop_remainder: bool
+    pad_remainder: bool
     shuffle_bytes: int
 
     def checked(self) -> "OrderOptions":
-        batch_size, shuffle, seed, drop_remainder, shuffle_bytes = self
+        batch_size, shuffle, seed, drops, pads, shuffle_bytes = self
         if shuffle not in (True, False, "full", "blocks"):
             raise InvalidArgumentsError(f'shuffle must be True, False, "full" or "blocks", not {shuffle!r}')
-        if not isinstance(seed, SupportsIndex):
-            raise InvalidArgumentsError(f"seed must be an integer, the same on every rank, not {seed!r}")
+        if drops and pads:
+            raise InvalidArgumentsError("pass drop_remainder or pad_remainder, not both")
+        seed = seed_of(seed, "pass the same one on every rank")
         size, window = integer("batch_size", batch_size, 1), integer("shuffle_bytes", shuffle_bytes, 1)
-        return OrderOptions(size, shuffle, operator.index(seed) % 2**64, bool(drop_remainder), window)
+        return OrderOptions(size, shuffle, seed, bool(drops), bool(pads), window)
 
 
 class Sampler:
@@ -68,7 +69,7 @@ class Sampler:
 
     def __init__(self, samples: Samples, options: OrderOptions) -> None:
         self.samples = samples
-        self._batch_size, shuffle, self._seed, self._drop_remainder, self._shuffle_bytes = options
+        self._batch_size, shuffle, self.seed, self._drop_remainder, self.pads, self._shuffle_bytes = options
         self._selection: _native.Selection | None = None
         self._is_automatic = bool(shuffle) and not isinstance(shuffle, str)
         if self._is_automatic:
@@ -83,7 +84,9 @@ class Sampler:
         return self._selection
 
     def steps(self, world_size: int) -> int:
-        return _native.count_steps(len(self.samples), world_size, self._batch_size, self._drop_remainder)
+        return _native.count_steps(
+            len(self.samples), world_size, self._batch_size, self._drop_remainder, self.pads
+        )
 
     def warn_if_empty(self, consumer: Consumer) -> None:
         if consumer.worker == 0 and not self.steps(consumer.world_size):
@@ -118,10 +121,11 @@ class Sampler:
             parts=position.parts,
             shuffle=self._shuffle,
             shuffle_bytes=self._shuffle_bytes,
-            seed=self._seed,
+            seed=self.seed,
             number=position.epoch,
             rank=consumer.rank,
             worker=consumer.worker,
+            is_padded=self.pads,
         )
         return self.samples.catalog.gather(self.selection, delivery, epoch, threads)
 
@@ -172,7 +176,7 @@ class Sampler:
         """Those that the order depends on."""
         return {
             "shuffle": shuffle,
-            "seed": None if shuffle == "none" else self._seed,
+            "seed": None if shuffle == "none" else self.seed,
             "shuffle_bytes": self._shuffle_bytes if shuffle == "blocks" else None,
         }
 

@@ -1,6 +1,5 @@
 """Which samples a dataset has, in what order, and where they are stored."""
 
-import copy
 import functools
 import itertools
 import operator
@@ -35,7 +34,7 @@ class Samples:
     """Some of a catalog's samples, by number. Here a sample is one record.
 
     Datasets and loaders only pick, shuffle and resume numbers. So a subclass can number other samples,
-    by overriding `locate`, `read_directly`, `select` and `identity`.
+    by overriding `locate`, `place`, `read_directly`, `select` and `identity`.
 
     Args:
         ranges: The numbers, in order. By default they are all that there are.
@@ -49,23 +48,33 @@ class Samples:
         return len(self._numbers)
 
     def pick(self, indices: Indices) -> Self:
-        picked = copy.copy(self)
-        picked._numbers = self._numbers_at(indices)
+        # Every batch of a DataLoader comes through here, and `copy.copy` is several times slower.
+        picked = object.__new__(type(self))
+        vars(picked).update(self.__getstate__(), _numbers=self._numbers_at(indices))
         return picked
 
+    def pick_one(self, index: SupportsIndex) -> Self:
+        self._number(index)
+        place = range(len(self))[index]
+        return self.pick(range(place, place + 1))
+
     def locate(self, index: SupportsIndex) -> Location:
-        record = self._number(index)
-        self.catalog.require([self.catalog.native.locate(record)[0]])
-        shard, number, offset = self.catalog.native.locate(record)
-        return Location(self.catalog.shards[shard].name, number, offset or 0)
+        self.catalog.require([self.catalog.native.locate(self._number(index))[0]])
+        path, record, offset = self.place(index)
+        return Location(path, record, offset or 0)
+
+    def place(self, index: SupportsIndex) -> tuple[str, int, int | None]:
+        """Its location for a message. The offset is left out if an index would have to be built for it."""
+        shard, record, offset = self.catalog.native.locate(self._number(index))
+        return self.catalog.shards[shard].name, record, offset
 
     def read_directly(self, index: SupportsIndex, schema: _native.Schema | None) -> Any:
         """One sample, or `None` if it has to be gathered."""
         return self.catalog.native.read(self._number(index), schema)
 
-    def select(self, indices: Indices = slice(None)) -> _native.Selection:
-        """These samples, or all, as the native module gathers them."""
-        return self.catalog.native.select(self._numbers_at(indices))
+    def select(self) -> _native.Selection:
+        """The samples, as the native module gathers them."""
+        return self.catalog.native.select(self._numbers)
 
     @functools.cached_property
     def identity(self) -> dict[str, Any]:

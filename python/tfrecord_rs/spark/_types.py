@@ -39,8 +39,8 @@ _ADVICE = {
 def type_of(spec: Spec) -> DataType:
     """The type for an inferred spec. Spark's arrays have no fixed length."""
     if isinstance(spec, FeatureList):
-        return ArrayType(ArrayType(_INFERRED[spec.spec.dtype]))
-    leaf = _INFERRED[spec.dtype]
+        return ArrayType(ArrayType(_INFERRED[str(spec.spec.dtype)]))
+    leaf = _INFERRED[str(spec.dtype)]
     return leaf if isinstance(spec, Fixed) and not spec.shape else ArrayType(leaf)
 
 

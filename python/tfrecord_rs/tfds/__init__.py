@@ -2,10 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Unpack
 
 from .._errors import InvalidArgumentsError
+from .._features.images import Image
 from .._features.schema import ColumnSet
 from .._index.files import indexable_shards
 from .._index.lookup import IndexArgument
@@ -18,6 +19,7 @@ from .._training.decoding import Decoding
 from .._training.samples import Samples
 from ._assembly import NestedAssembler
 from ._folder import Folder
+from ._images import chosen_images
 from ._leaves import Leaf, leaves_of
 from ._splits import names_in, pieces_of
 
@@ -42,7 +44,7 @@ def load(
     split: str,
     *,
     keys: Iterable[str] | None = None,
-    decode_images: bool = False,
+    decode_images: bool | Mapping[str, Image] = False,
     transform: Callable[[Any], Any] | None = None,
     index: IndexArgument = "auto",
     **options: Unpack[AccessOptions],
@@ -57,7 +59,8 @@ def load(
             configuration and the newest version.
         split: As in TFDS: `"train"`, `"train[:10%]"`, `"train[2shard]"`, `"train+test"` or `"all"`.
         keys: The features to decode, by path: `"steps/action"`, or `"steps"` for all below it.
-        decode_images: Give images and video frames as arrays, through Pillow, instead of their files' bytes.
+        decode_images: `True` gives all images and video frames as arrays, instead of their files' bytes.
+            A dict gives an `Image` for some of their paths, and leaves the others as bytes.
         transform: As for `Dataset`.
         index: As for `Dataset`. A list has a file for each shard that `split` touches.
         **options: As for `Dataset`.
@@ -73,7 +76,8 @@ def load(
         Catalog(indexable_shards(hidden, checked), "auto", checked, [0] * len(hidden))
     counts = {piece.name: piece.records for piece in pieces}
     with prepared.blaming("features.json"):
-        leaves = _chosen(leaves_of(prepared.read_json("features.json")), keys)
+        described = leaves_of(prepared.read_json("features.json"))
+    leaves, images = _chosen(described, keys), chosen_images(decode_images, described)
     shards = indexable_shards(list(counts), checked) if counts else []
     with prepared.blaming("features.json"):
         _check_nulls(leaves, shards)
@@ -83,8 +87,8 @@ def load(
             found for leaf in leaves for found in (leaf.as_stored(stored) if leaf.is_opaque else [leaf])
         ]
 
-    assembler = NestedAssembler([leaf for leaf in leaves if not leaf.is_opaque], bool(decode_images))
-    decoding = Decoding(ColumnSet.of(assembler.features), transform, assembler)
+    assembler = NestedAssembler([leaf for leaf in leaves if not leaf.is_opaque], images)
+    decoding = Decoding(ColumnSet.of(assembler.features), assembler).transformed(transform)
     starts = dict(zip(counts, itertools.accumulate(counts.values(), initial=0), strict=False))
     ranges = [range(starts[piece.name] + piece.start, starts[piece.name] + piece.stop) for piece in pieces]
     samples = Samples(Catalog(shards, index, checked, list(counts.values())), ranges)

@@ -1,31 +1,36 @@
 """Puts flat Example keys back together as the nested values that TFDS wrote."""
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from .._errors import ConversionError, InvalidArgumentsError, restated
+from .._features.images import CROPS_KEY, Image, shape_of
 from .._features.ragged import Ragged
 from .._features.specs import Fixed, Raw, Spec, VarLen
 from .._features.stacking import as_objects, joined, stack
 from .._native import printable
-from ._images import decode_image, require_pillow
+from ._images import as_described, described_spec
 from ._leaves import Leaf
 
 
 class NestedAssembler:
     """An `Assembler`. Leaves that a spec can describe are decoded natively, and only moved here."""
 
-    def __init__(self, leaves: list[Leaf], decode_images: bool) -> None:
+    def __init__(self, leaves: list[Leaf], images: Mapping[str, Image | None]) -> None:
         self.features: dict[str, Spec] = {}
         self._parts: list[tuple[Leaf, _Computed | None]] = []
         for leaf in leaves:
-            if leaf.encoding == "image" and not decode_images:
+            if leaf.encoding == "image" and leaf.key not in images:
                 leaf = Leaf(leaf.path, leaf.lengths)
-            spec = _native_spec(leaf)
-            computed = None if spec else _Computed(leaf)
+            if (image := images.get(leaf.key)) is None:
+                spec = _native_spec(leaf)
+            else:
+                leaf = Leaf(leaf.path, leaf.lengths, shape=shape_of(image))
+                spec = VarLen(image) if leaf.lengths == (-1,) else None if leaf.lengths else image
+            computed = None if spec else _Computed(leaf, image)
             self.features |= computed.features if computed else {leaf.key: spec} if spec else {}
             self._parts.append((leaf, computed))
 
@@ -42,6 +47,8 @@ class NestedAssembler:
             for name in leaf.path[:-1]:
                 parent = parent.setdefault(name, {})
             parent[leaf.path[-1]] = compute(computed) if computed else flat[leaf.key]
+        if CROPS_KEY in flat and CROPS_KEY not in self.features:
+            nested[CROPS_KEY] = flat[CROPS_KEY]
         return nested
 
 
@@ -60,12 +67,12 @@ def _native_spec(leaf: Leaf) -> Spec | None:
 
 
 class _Computed:
-    """A leaf that is encoded, ragged, or open in a later dimension."""
+    """A leaf that is encoded, ragged, or open in a later dimension. With `image`, its values are pictures."""
 
-    def __init__(self, leaf: Leaf) -> None:
+    def __init__(self, leaf: Leaf, image: Image | None) -> None:
         self._leaf, self._is_encoded = leaf, leaf.encoding != "none"
         if leaf.encoding == "image":
-            require_pillow()
+            image = described_spec(leaf)
         # In nested sequences only the innermost items need a shape. Row lengths give the rest.
         self._is_ragged = len(leaf.lengths) > 1
         self._flat_shape = ((-1,) if self._is_ragged else leaf.lengths) + leaf.shape
@@ -79,7 +86,9 @@ class _Computed:
         self._values, self._shapes = stem + flat, f"{leaf.key}/shape{flat}" if has_shapes else None
         self._row_lengths = [f"{stem}/ragged_row_lengths_{level}" for level in range(len(leaf.lengths) - 1)]
         self.features: dict[str, Spec] = {name: VarLen("int64") for name in self._row_lengths}
-        self.features[self._values] = VarLen("bytes" if self._is_encoded else leaf.dtype)
+        self.features[self._values] = VarLen(
+            image or ("bytes" if self._is_encoded else leaf.dtype), key=self._values
+        )
         if self._shapes:
             self.features[self._shapes] = VarLen("int64", len(leaf.shape))
 
@@ -93,7 +102,13 @@ class _Computed:
     def batch(self, columns: dict[str, Any]) -> Any:
         """Which kind of column it is depends on the leaf, not on what this batch happens to hold."""
         rows = zip(*(columns[name] for name in self.features), strict=True)
-        values = [self.record(dict(zip(self.features, row, strict=True))) for row in rows]
+        values: list[Any] = []
+        try:
+            for row in rows:
+                values.append(self.record(dict(zip(self.features, row, strict=True))))
+        except ConversionError as error:
+            error.record = len(values)
+            raise
         if not values or -1 in self._flat_shape[1:] or (self._leaf.is_optional and -1 in self._flat_shape):
             return as_objects(values)
         if self._leaf.is_optional and not self._leaf.lengths:
@@ -129,9 +144,9 @@ class _Computed:
             return as_objects(items)
         return joined(items) if items else Ragged(nothing.reshape(0, *leaf.shape[1:]), [0])
 
-    def _decode(self, data: bytes, shape: tuple[int, ...]) -> Any:
+    def _decode(self, data: Any, shape: tuple[int, ...]) -> Any:
         if self._leaf.encoding == "image":
-            return decode_image(data, self._leaf.dtype, shape)
+            return as_described(data, self._leaf)
         data = zlib.decompress(data) if self._leaf.encoding == "zlib" else data
         if self._leaf.is_bfloat16:
             return _reshape((np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32), shape)

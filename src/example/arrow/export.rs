@@ -12,7 +12,7 @@ use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
 
 use super::{IS_LIST, PLAIN_TYPES};
 use crate::error::{Error, Printable, Result};
-use crate::example::decode::{self, Column, Values};
+use crate::example::decode::{Column, Values};
 use crate::example::dtype::{DType, Numbers, with_vector};
 use crate::example::spec::{Extent, Spec};
 use crate::memory::{self, Allocated, NoMemory};
@@ -23,9 +23,8 @@ impl From<NoMemory> for ArrowError {
     }
 }
 
-/// The Arrow schema, found by converting a batch of no records.
-pub(crate) fn schema_of(schema: &decode::Schema) -> Result<SchemaRef> {
-    let columns = schema.decode(std::iter::empty(), 0).map_err(|(_, error)| error)?;
+/// The Arrow schema, found by converting the columns of a batch of no records.
+pub(crate) fn schema_of(specs: &[Spec], columns: Vec<Column<'_>>) -> Result<SchemaRef> {
     let field = |(spec, column): (&Spec, Column<'_>)| {
         let refuse = |why: &dyn std::fmt::Display| {
             Error::invalid(format!("feature \"{}\": {why}", Printable(&spec.name)))
@@ -48,7 +47,7 @@ pub(crate) fn schema_of(schema: &decode::Schema) -> Result<SchemaRef> {
         };
         Ok(if is_misleading { field.with_metadata([(IS_LIST, spec.is_list().to_string())]) } else { field })
     };
-    Ok(Arc::new(Schema::new(schema.specs.iter().zip(columns).map(field).collect::<Result<Vec<_>>>()?)))
+    Ok(Arc::new(Schema::new(specs.iter().zip(columns).map(field).collect::<Result<Vec<_>>>()?)))
 }
 
 pub(crate) fn record_batch(
@@ -75,6 +74,7 @@ fn array(spec: &Spec, column: Column<'_>) -> std::result::Result<ArrayRef, Arrow
     memory::check()?;
     let present = || bits(column.cells, true, column.nulls.iter().copied()).map(NullBuffer::new);
     let mut nulls = (!column.nulls.is_empty()).then(present).transpose()?;
+    let struct_nulls = nulls.take_if(|_| spec.extent == Extent::Any);
     let list_nulls = nulls.take_if(|_| column.offsets.is_some());
     let mut array = leaves(spec.dtype, column.values, nulls.take_if(|_| spec.shape.is_empty()))?;
     for (axis, size) in spec.shape.iter().enumerate().rev() {
@@ -92,7 +92,9 @@ fn array(spec: &Spec, column: Column<'_>) -> std::result::Result<ArrayRef, Arrow
         let (offsets, sizes) = joined(&column.shapes)?;
         let sizes = Int64Array::from(memory::vector(sizes.into_iter().map(|size| size as i64))?);
         let shapes = list(Arc::new(sizes), offsets, None)?;
-        array = Arc::new(StructArray::try_from(vec![("data", array), ("shape", shapes)])?);
+        let (fields, arrays, _) =
+            StructArray::try_from(vec![("data", array), ("shape", shapes)])?.into_parts();
+        array = Arc::new(StructArray::try_new(fields, arrays, struct_nulls)?);
     }
     column.steps.map_or(Ok(Arc::clone(&array)), |steps| list(array, steps, None))
 }
@@ -114,6 +116,7 @@ fn leaves(
             let (len, buffer) = with_vector!(numbers, vector => (vector.len(), Buffer::from_vec(vector)));
             ArrayData::builder(data_type).len(len).add_buffer(buffer).nulls(nulls).build().map(make_array)
         }
+        Values::Decoded(spec, decoded) => array(&spec, *decoded),
         Values::Strings(strings) => {
             let (offsets, data) = joined(&strings)?;
             let (offsets, data) = (OffsetBuffer::new(offsets.into()), Buffer::from_vec(data));

@@ -1,22 +1,10 @@
-//! The second half of decoding: one feature's values, straight into their final buffers.
+//! One decoded feature of a batch.
 
-use std::mem;
+use std::ops::Range;
+use std::sync::Arc;
 
-use super::rows::NestedRows;
-use super::scalars::SlotRows;
-use super::spot::{ROWS, Spot};
-use super::tile::Tile;
-use crate::cpu;
-use crate::error::{Printable, Problem};
-use crate::example::Kind;
-use crate::example::dtype::{self, DType, Numbers, with_vector};
-use crate::example::filling::Filling;
-use crate::example::flaw::Flaw;
-use crate::example::message::{Parts, WireValues};
-use crate::example::spec::{Extent, Place, Spec, Storage};
-use crate::example::tensor::{self, TensorProto};
-use crate::memory::buffer::{Reusable, Spares};
-use crate::memory::{self, Allocated, TryVec};
+use crate::example::dtype::Numbers;
+use crate::example::spec::Spec;
 
 /// One feature of a batch. A cell is one Feature: a record's, or in a feature list a step's.
 pub(crate) struct Column<'a> {
@@ -34,12 +22,34 @@ pub(crate) struct Column<'a> {
     pub shapes: Vec<Vec<usize>>,
 }
 
-impl Column<'_> {
+impl<'a> Column<'a> {
+    /// So many cells of one item each.
+    pub(crate) fn of(numbers: Numbers, cells: usize) -> Self {
+        let (offsets, rows, steps, nulls, shapes) = Default::default();
+        Self { values: Values::Numbers(numbers), cells, offsets, rows, steps, nulls, shapes }
+    }
+
+    /// The items of some cells.
+    pub(crate) fn items(&self, cells: Range<usize>) -> Range<usize> {
+        within(self.offsets.as_deref(), cells)
+    }
+
+    /// It must have no partitions.
+    pub(crate) fn items_of_record(&self, row: usize) -> Range<usize> {
+        self.items(within(self.steps.as_deref(), row..row + 1))
+    }
+
+    /// Puts what its items decode to in their place. The nulls are then those of `decoded`.
+    pub(crate) fn replace_items(&mut self, spec: &Arc<Spec>, decoded: Column<'a>) {
+        (self.values, self.nulls) = (Values::Decoded(Arc::clone(spec), Box::new(decoded)), Vec::new());
+    }
+
     /// The memory that it takes beyond its records.
     pub(crate) fn weight(&self) -> usize {
         let values = match &self.values {
             Values::Numbers(numbers) => numbers.bytes().len(),
             Values::Strings(strings) => size_of_val(&**strings),
+            Values::Decoded(_, decoded) => decoded.weight(),
         };
         let bounds: usize = self
             .offsets
@@ -56,356 +66,12 @@ pub(crate) enum Values<'a> {
     Numbers(Numbers),
     /// These stay in the records, so a large value is copied only once, into its final object.
     Strings(Vec<&'a [u8]>),
+    /// Strings that have been decoded further, such as pictures. Each item is one cell of this column.
+    Decoded(Arc<Spec>, Box<Column<'a>>),
 }
 
-pub(super) struct Builder<'a> {
-    spec: &'a Spec,
-    width: usize,
-    /// Values in the wire's types. If the dtype is another, they move to `numbers` after each tile.
-    wire: WireValues<'a>,
-    numbers: Numbers,
-    cells: usize,
-    offsets: Vec<i64>,
-    rows: NestedRows<'a>,
-    steps: Vec<i64>,
-    /// The cells that have no values. Those of a fixed length so far hold zeros.
-    blanks: Vec<usize>,
-    shapes: Vec<Vec<usize>>,
-}
-
-impl<'a> Builder<'a> {
-    pub(super) fn new(spec: &'a Spec, partition_slots: &[usize], rows: usize) -> Allocated<Self> {
-        let offsets = |is_needed: bool| -> Allocated<_> {
-            let mut offsets = memory::with_capacity(if is_needed { rows + 1 } else { 0 })?;
-            offsets.extend(is_needed.then_some(0));
-            Ok(offsets)
-        };
-        Ok(Self {
-            spec,
-            width: spec.width(),
-            wire: WireValues::default(),
-            numbers: Numbers::new(spec.dtype),
-            cells: 0,
-            offsets: offsets(spec.extent != Extent::One)?,
-            rows: NestedRows::new(spec, partition_slots),
-            steps: offsets(spec.is_list())?,
-            blanks: Vec::new(),
-            shapes: Vec::new(),
-        })
-    }
-
-    /// Makes room for `rows` records in all: before any is `done` if the spec says how much that is,
-    /// and otherwise as if the rest were like those done.
-    pub(super) fn reserve(&mut self, done: usize, rows: usize, spares: &Spares<Numbers>) {
-        let spec = self.spec;
-        let is_known = spec.extent == Extent::One && !spec.is_list();
-        if is_known != (done == 0) {
-            return;
-        }
-        let width = self.width * (1 + usize::from(spec.dtype.is_complex()));
-        let total = |len: usize| {
-            // The scalar path appends a whole tile, however few rows it has.
-            let known = width.saturating_mul(rows).saturating_add(ROWS);
-            len.saturating_mul(rows + rows / 8).checked_div(done).unwrap_or(known)
-        };
-        match (spec.storage, spec.dtype) {
-            (_, DType::Bytes | DType::Str) => {
-                drop(self.wire.strings.try_reserve(total(self.wire.strings.len())))
-            }
-            (Storage::List, DType::I64 | DType::U64) => reserve_from(spares, &mut self.wire.ints, total),
-            (Storage::List, DType::F32) => reserve_from(spares, &mut self.wire.floats, total),
-            _ => with_vector!(&mut self.numbers, vector => reserve_from(spares, vector, total)),
-        }
-    }
-
-    /// Appends a slot of the tile. An error comes with its row.
-    pub(super) fn append(
-        &mut self,
-        tile: &Tile<'a>,
-        slot: usize,
-        filling: &mut Filling,
-    ) -> Result<(), (usize, Flaw)> {
-        let spec = self.spec;
-        let is_scalar = (spec.storage, spec.extent, spec.place, self.width)
-            == (Storage::List, Extent::One, Place::Context, 1);
-        if !is_scalar {
-            tile.prefetch(slot);
-        }
-        let mut row = 0;
-        while row < tile.records.len() {
-            if is_scalar {
-                let count = self.append_plain_scalars(&tile.records[row..], &tile.spots(slot)[row..]);
-                row += count.map_err(|shortage| (row, shortage.into()))?;
-            }
-            if row < tile.records.len() {
-                self.append_any(tile, slot, row, filling).map_err(|flaw| (row, flaw))?;
-                row += 1;
-            }
-        }
-        let narrowed = match (spec.dtype, spec.dtype.kind()) {
-            (DType::I64 | DType::U64 | DType::F32, _) | (_, Kind::Bytes) => Ok(()),
-            (_, Kind::Int64) => self.numbers.extend_ints(self.wire.ints.drain(..)),
-            (_, Kind::Float) => {
-                self.numbers.extend_floats(self.wire.floats.drain(..).map(|bits| f32::from_bits(bits).into()))
-            }
-        };
-        narrowed.map_err(|shortage| (0, shortage.into()))
-    }
-
-    pub(super) fn finish(mut self) -> Column<'a> {
-        let (spec, width) = (self.spec, self.width);
-        let values = if spec.dtype.kind() == Kind::Bytes {
-            let mut strings = self.wire.strings;
-            for (default, cell) in
-                spec.default.iter().flat_map(|default| self.blanks.iter().map(move |cell| (default, cell)))
-            {
-                strings[cell * width..]
-                    .iter_mut()
-                    .zip(default)
-                    .for_each(|(string, default)| *string = default);
-            }
-            Values::Strings(strings)
-        } else {
-            let mut numbers = match (spec.storage, spec.dtype) {
-                (Storage::List, DType::I64 | DType::U64) => Numbers::Of64(self.wire.ints),
-                (Storage::List, DType::F32) => Numbers::Of32(self.wire.floats),
-                _ => self.numbers,
-            };
-            if let Some([default]) =
-                spec.default.as_deref().filter(|default| default[0].iter().any(|byte| *byte != 0))
-            {
-                let bytes = numbers.bytes_mut();
-                self.blanks
-                    .iter()
-                    .for_each(|cell| bytes[cell * default.len()..][..default.len()].copy_from_slice(default));
-            }
-            numbers.trim();
-            Values::Numbers(numbers)
-        };
-        Column {
-            values,
-            cells: self.cells,
-            offsets: (spec.extent != Extent::One).then_some(self.offsets),
-            rows: self.rows.finish(),
-            steps: spec.is_list().then_some(self.steps),
-            nulls: if spec.nullable { mem::take(&mut self.blanks) } else { Vec::new() },
-            shapes: self.shapes,
-        }
-    }
-
-    /// Takes rows up to the first that needs the general path, and returns how many.
-    #[inline]
-    fn append_plain_scalars(&mut self, records: &[&'a [u8]], spots: &[Spot]) -> Allocated<usize> {
-        let dtype = self.spec.dtype;
-        // The loops below cannot report a shortage.
-        let blanks = self.spec.is_optional().then(|| self.blanks.make_room(ROWS)).transpose()?;
-        let rows = SlotRows { records, spots, blanks: blanks.map(|()| (&mut self.blanks, self.cells)) };
-        let count = match dtype.kind() {
-            Kind::Float if dtype != DType::F16 => {
-                self.wire.floats.make_room(ROWS)?;
-                cpu::vectorized(
-                    #[inline(always)]
-                    || rows.floats(&mut self.wire.floats),
-                )
-            }
-            Kind::Int64 => {
-                self.wire.ints.make_room(ROWS)?;
-                cpu::vectorized(
-                    #[inline(always)]
-                    || rows.ints(dtype.int_range(), &mut self.wire.ints),
-                )
-            }
-            _ => 0,
-        };
-        self.cells += count;
-        Ok(count)
-    }
-
-    fn append_any(
-        &mut self,
-        tile: &Tile<'a>,
-        slot: usize,
-        row: usize,
-        filling: &mut Filling,
-    ) -> Result<(), Flaw> {
-        if !self.rows.is_empty() {
-            self.rows.start_record(tile, row, self.spec.is_list())?;
-        }
-        let value = tile.value(slot, row)?;
-        match (self.spec.place, &value) {
-            (Place::Context, value) => return self.append_cell(value.as_ref(), filling),
-            (Place::List { required: true }, None) => {
-                return Err("the record has no such feature list".to_owned().into());
-            }
-            (Place::List { .. }, None) => {}
-            (Place::List { .. }, Some(list)) => list.steps(|step| self.append_cell(Some(&step), filling))?,
-        }
-        self.rows.end_record()?;
-        Ok(self.steps.try_push(self.cells as i64)?)
-    }
-
-    fn append_cell(&mut self, feature: Option<&Parts<'a>>, filling: &mut Filling) -> Result<(), Flaw> {
-        let (spec, kind) = (self.spec, self.spec.kind());
-        let start = self.wire.len(kind);
-        let found = match feature {
-            Some(feature) => feature.decode(Some(kind), &mut self.wire)?,
-            None => None,
-        };
-        match found {
-            Some(found) if found == kind => {}
-            Some(found) => return Err(self.wrong_kind(found).into()),
-            None if spec.nullable && spec.extent == Extent::Many => self.blanks.try_push(self.cells)?,
-            None if spec.is_optional() => {}
-            None => return Err(self.absence(feature.is_some()).into()),
-        }
-        let mut count = self.wire.len(kind) - start;
-        if spec.storage != Storage::List {
-            count = self.unpack(start, filling)?;
-        } else if count == 0 && spec.extent == Extent::One && (found.is_none() || spec.nullable) {
-            return Ok(self.append_blank()?);
-        } else {
-            self.check_values(start)?;
-        }
-        if count != self.width || spec.extent == Extent::Any {
-            spec.check_count(count)?;
-        }
-        if let Some(last) = self.offsets.last() {
-            let items = if self.width == 1 { count } else { count / self.width };
-            let items = if self.rows.is_empty() { items } else { self.rows.divide(items, filling)? };
-            self.offsets.try_push(last + items as i64)?;
-        }
-        self.cells += 1;
-        Ok(())
-    }
-
-    fn append_blank(&mut self) -> Allocated {
-        match self.spec.kind() {
-            Kind::Bytes => self.wire.strings.try_pad(self.width, &[])?,
-            Kind::Float => self.wire.floats.try_pad(self.width, 0)?,
-            Kind::Int64 => self.wire.ints.try_pad(self.width, 0)?,
-        }
-        self.blanks.try_push(self.cells)?;
-        self.cells += 1;
-        Ok(())
-    }
-
-    /// Checks that the dtype can hold the wire values from `start` on.
-    #[inline]
-    fn check_values(&self, start: usize) -> Result<(), Problem> {
-        let dtype = self.spec.dtype;
-        let unfit = |value: &dyn std::fmt::Display| {
-            Err(Problem::hinted(format!("it holds {value}, which {dtype} cannot"), "ask for a wider dtype"))
-        };
-        match dtype {
-            DType::I64 | DType::U64 | DType::F32 | DType::F64 | DType::Bytes => Ok(()),
-            DType::Str if self.wire.strings[start..].iter().all(|bytes| str::from_utf8(bytes).is_ok()) => {
-                Ok(())
-            }
-            DType::Str => {
-                Err(Problem::hinted("str was asked for, but it is not valid UTF-8", "ask for bytes"))
-            }
-            DType::F16 => {
-                let mut floats = self.wire.floats[start..].iter().map(|bits| f32::from_bits(*bits));
-                floats
-                    .find(|float| dtype::overflows((*float).into(), dtype))
-                    .map_or(Ok(()), |float| unfit(&float))
-            }
-            _ => {
-                let (least, most) = dtype.int_range();
-                let ints = self.wire.ints[start..].iter().map(|int| int.cast_signed());
-                // Each range is a power of two, so one pass without branches clears the usual case.
-                if ints.clone().fold(0, |bits, int| bits | int.wrapping_sub(least)) & !(most - least) == 0 {
-                    return Ok(());
-                }
-                ints.into_iter().find(|int| !(least..=most).contains(int)).map_or(Ok(()), |int| unfit(&int))
-            }
-        }
-    }
-
-    /// Replaces the one bytes value at `start` by the values inside it, and counts them.
-    fn unpack(&mut self, start: usize, filling: &mut Filling) -> Result<usize, Flaw> {
-        let (spec, dtype) = (self.spec, self.spec.dtype);
-        let [bytes] = self.wire.strings[start..] else {
-            return Err(format!(
-                "one bytes value was expected, but there are {}",
-                self.wire.strings.len() - start
-            )
-            .into());
-        };
-        self.wire.strings.truncate(start);
-        if spec.storage == Storage::Raw {
-            if !bytes.len().is_multiple_of(dtype.size()) {
-                return Err(format!("its {} bytes are no whole number of {dtype} values", bytes.len()).into());
-            }
-            tensor::extend_raw(dtype, bytes, &mut self.numbers)?;
-            let count = bytes.len() / dtype.size();
-            self.note_shape(|| spec.shape_for(count))?;
-            return Ok(count);
-        }
-        let tensor = TensorProto::parse(bytes)?;
-        tensor.check_dtype(dtype)?;
-        spec.check_shape(&tensor.shape)?;
-        if dtype.kind() == Kind::Bytes {
-            tensor.strings(&mut self.wire.strings, filling)?;
-            self.check_values(start)?;
-        } else {
-            tensor.numbers(dtype, &mut self.numbers, filling)?;
-        }
-        let count = tensor.len();
-        self.note_shape(|| tensor.shape)?;
-        Ok(count)
-    }
-
-    fn note_shape(&mut self, shape: impl FnOnce() -> Vec<usize>) -> Allocated {
-        if self.spec.extent == Extent::Any {
-            memory::check()?;
-            self.shapes.try_push(shape())?;
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn wrong_kind(&self, found: Kind) -> String {
-        let (wanted, dtype) = (self.spec.kind(), self.spec.dtype);
-        match &self.spec.origin {
-            Some(origin) => {
-                format!("it is {found} here, but {wanted} in {}", Printable(origin))
-            }
-            None if self.spec.storage == Storage::List => {
-                format!("{dtype} was asked for, but it is stored as {found}")
-            }
-            None => format!("a bytes value holding {dtype} was asked for, but it is stored as {found}"),
-        }
-    }
-
-    #[cold]
-    fn absence(&self, has_key: bool) -> Problem {
-        let problem = if has_key { "it has no kind and no values" } else { "the record has no such key" };
-        match self.spec.storage {
-            Storage::List => Problem::hinted(problem, "give its spec a default or nullable=True"),
-            _ => problem.into(),
-        }
-    }
-}
-
-/// Makes room in `vector` for the `total` that follows from its length. That only saves copying later,
-/// so it may fail.
-fn reserve_from<T: bytemuck::Pod>(
-    spares: &Spares<Numbers>,
-    vector: &mut Vec<T>,
-    total: impl Fn(usize) -> usize,
-) {
-    let len = total(vector.len());
-    let bytes = len.saturating_mul(size_of::<T>());
-    let sizes = bytes..=bytes.saturating_add(bytes / 4);
-    if len > vector.capacity()
-        && bytes >= Numbers::LEAST
-        && let Some(spare) =
-            spares.take(|spare| spare.width() == size_of::<T>() && sizes.contains(&spare.capacity()))
-        && let Some(mut spare) = with_vector!(spare, spare => bytemuck::try_cast_vec(spare).ok())
-    {
-        spare.clone_from(vector);
-        *vector = spare;
-    }
-    let _ = vector.try_reserve_exact(len.saturating_sub(vector.len()));
+/// What some rows span, if `offsets` divide the level below among them.
+pub(crate) fn within(offsets: Option<&[i64]>, rows: Range<usize>) -> Range<usize> {
+    let index = |offset: i64| usize::try_from(offset).expect("an offset counts values in memory");
+    offsets.map_or(rows.clone(), |offsets| index(offsets[rows.start])..index(offsets[rows.end]))
 }

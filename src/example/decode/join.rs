@@ -18,13 +18,14 @@ impl Schema {
             let (mut cells, mut nulls, mut shapes) = (0, Vec::new(), Vec::new());
             let bytes = |column: &Column<'_>| match &column.values {
                 Values::Numbers(numbers) => numbers.bytes().len(),
-                Values::Strings(_) => 0,
+                _ => 0,
             };
             numbers.make_room(columns().map(bytes).sum())?;
             for column in columns() {
                 match &column.values {
                     Values::Numbers(more) => numbers.extend_le(more.bytes())?,
                     Values::Strings(more) => strings.try_extend_from_slice(more)?,
+                    Values::Decoded(..) => unreachable!("a batch with pictures is never joined"),
                 }
                 nulls.try_extend(column.nulls.iter().map(|cell| cells + cell))?;
                 column.shapes.iter().try_for_each(|shape| shapes.try_push(memory::copy(shape)?))?;
@@ -33,7 +34,7 @@ impl Schema {
             Ok(Column {
                 values: match parts[0][index].values {
                     Values::Numbers(_) => Values::Numbers(numbers),
-                    Values::Strings(_) => Values::Strings(strings),
+                    _ => Values::Strings(strings),
                 },
                 cells,
                 offsets: join_offsets(columns().filter_map(|column| column.offsets.as_deref()))?,

@@ -1,5 +1,6 @@
 //! Decodes records into typed columns, and never looks inside a key that nobody asked for.
 
+mod builder;
 mod column;
 mod join;
 mod keys;
@@ -18,8 +19,8 @@ use super::message;
 use super::spec::{Extent, Spec};
 use crate::error::{Error, ErrorKind, Printable, Problem};
 use crate::memory::{self, buffer::Spares};
-use column::Builder;
-pub(crate) use column::{Column, Values};
+use builder::Builder;
+pub(crate) use column::{Column, Values, within};
 use keys::Keys;
 use spot::ROWS;
 use tile::Tile;

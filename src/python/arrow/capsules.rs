@@ -10,7 +10,6 @@ use pyo3::types::PyCapsule;
 
 use super::callback::Callback;
 use crate::error::{Error, ErrorKind, Printable};
-use crate::example::arrow::schema_of;
 use crate::python::schema::Schema;
 
 pub(super) fn failed(error: ArrowError) -> PyErr {
@@ -53,7 +52,7 @@ fn schema_capsule<'py>(py: Python<'py>, schema: &SchemaRef) -> PyResult<Bound<'p
 
 #[pyfunction]
 pub(crate) fn export_schema<'py>(py: Python<'py>, schema: &Schema) -> PyResult<Bound<'py, PyCapsule>> {
-    schema_capsule(py, &schema_of(&schema.compiled)?)
+    schema_capsule(py, &schema.decoder.arrow_schema()?)
 }
 
 /// A C stream of the batches that `next_batch` returns until it returns `None`.
@@ -72,7 +71,9 @@ pub(crate) fn export_stream<'py>(
         // A NUL in the text would abort the process.
         next.map_err(|text| ArrowError::ExternalError(Printable(&text).to_string().into())).transpose()
     });
-    let stream =
-        FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(batches, schema_of(&schema.compiled)?)));
+    let stream = FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(
+        batches,
+        schema.decoder.arrow_schema()?,
+    )));
     PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
 }

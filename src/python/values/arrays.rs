@@ -98,7 +98,7 @@ pub(crate) fn copied<'py>(
 }
 
 /// An array that takes over `numbers` without a copy.
-pub(super) fn moved<'py>(
+pub(crate) fn moved<'py>(
     py: Python<'py>,
     dtype: DType,
     shape: &[usize],

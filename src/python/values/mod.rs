@@ -7,7 +7,7 @@ mod objects;
 mod typed;
 mod untyped;
 
-pub(super) use arrays::{ArrayView, copied, load_numpy, objects};
+pub(super) use arrays::{ArrayView, copied, load_numpy, moved, objects};
 pub(super) use builtins::{as_bytes, bytes, list, text};
 pub(super) use large::{Copies, blank};
 pub(super) use objects::column_of;

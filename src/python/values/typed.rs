@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyString;
+use pyo3::types::{PyDict, PyString};
 
 use super::large::Copies;
 use super::{arrays, builtins};
-use crate::example::decode::{Column, Values};
+use crate::example::decode::{Column, Values, within};
 use crate::example::dtype::{DType, Numbers};
 use crate::example::spec::{Extent, Spec};
 use crate::memory;
@@ -19,26 +20,43 @@ use crate::python::schema::Schema;
 pub(crate) fn batch_dict<'py>(
     py: Python<'py>,
     schema: &Schema,
-    columns: Vec<Column<'_>>,
+    mut columns: Vec<Column<'_>>,
     spares: &Spares<Numbers>,
     copies: &Copies,
 ) -> PyResult<Bound<'py, PyAny>> {
     let dict = builtins::dict(py)?;
-    for ((name, spec, fill), mut column) in outputs(schema).zip(columns) {
-        let numbers = match &mut column.values {
-            Values::Numbers(numbers) if spec.extent != Extent::Any => {
-                Some(spares.adopt(std::mem::take(numbers)))
-            }
-            _ => None,
-        };
-        let view = View { py, spec, fill, column: &column, copies };
-        let mut value = view.cells(0..column.cells, numbers)?;
-        if let Some(steps) = &column.steps {
-            value = view.ragged(value, steps, true)?;
-        }
-        dict.set_item(name, value)?;
+    let groups = columns.split_off(schema.names.len());
+    for ((name, spec, fill), column) in outputs(schema).zip(columns) {
+        dict.set_item(name, whole_column(py, spec, fill, column, spares, copies)?)?;
     }
+    add_crops(&dict, &groups, |view| view.cells(0..view.column.cells, None))?;
     Ok(dict.into_any())
+}
+
+fn whole_column<'py>(
+    py: Python<'py>,
+    spec: &Spec,
+    fill: Option<&Py<PyAny>>,
+    mut column: Column<'_>,
+    spares: &Spares<Numbers>,
+    copies: &Copies,
+) -> PyResult<Bound<'py, PyAny>> {
+    let numbers = take_numbers(spec, &mut column).map(|numbers| spares.adopt(numbers));
+    let view = View { py, spec, fill, column: &column, copies };
+    let value = view.cells(0..column.cells, numbers)?;
+    match &column.steps {
+        Some(steps) => view.ragged(value, steps, true),
+        None => Ok(value),
+    }
+}
+
+/// The numbers of a column that becomes one array of them.
+fn take_numbers(spec: &Spec, column: &mut Column<'_>) -> Option<Numbers> {
+    match &mut column.values {
+        Values::Numbers(numbers) if spec.extent != Extent::Any => Some(std::mem::take(numbers)),
+        Values::Decoded(spec, decoded) => take_numbers(spec, decoded),
+        _ => None,
+    }
 }
 
 /// One record of a batch. Its values are copied, so that keeping them does not keep the batch.
@@ -52,12 +70,33 @@ pub(crate) fn record_dict<'py>(
     for ((name, spec, fill), column) in outputs(schema).zip(columns) {
         let view = View { py, spec, fill, column, copies };
         let value = match &column.steps {
-            Some(steps) => view.cells(index(steps[row])..index(steps[row + 1]), None)?,
+            Some(steps) => view.cells(within(Some(steps), row..row + 1), None)?,
             None => view.cell(row)?,
         };
         dict.set_item(name, value)?;
     }
+    add_crops(&dict, &columns[schema.names.len()..], |view| view.cell(row))?;
     Ok(dict.into_any())
+}
+
+/// The columns after those of the specs tell the crops of groups of pictures.
+#[inline]
+fn add_crops<'py>(
+    dict: &Bound<'py, PyDict>,
+    groups: &[Column<'_>],
+    value: impl Fn(View<'py, '_>) -> PyResult<Bound<'py, PyAny>>,
+) -> PyResult<()> {
+    if groups.is_empty() {
+        return Ok(());
+    }
+    let (py, crops) = (dict.py(), builtins::dict(dict.py())?);
+    for group in groups {
+        if let Values::Decoded(spec, column) = &group.values {
+            let view = View { py, spec, fill: None, column, copies: &Copies::default() };
+            crops.set_item(builtins::text(py, &spec.name)?, value(view)?)?;
+        }
+    }
+    dict.set_item(intern!(py, "_crop"), crops)
 }
 
 /// Each column's name, spec and fill.
@@ -77,7 +116,7 @@ struct View<'py, 'a> {
 impl<'py> View<'py, '_> {
     /// One cell by itself.
     fn cell(&self, cell: usize) -> PyResult<Bound<'py, PyAny>> {
-        let items = self.items(cell..cell + 1);
+        let items = self.column.items(cell..cell + 1);
         match self.spec.extent {
             _ if self.column.nulls.binary_search(&cell).is_ok() => Ok(self.py.None().into_bound(self.py)),
             Extent::One => self.array(&self.spec.shape, items),
@@ -91,13 +130,15 @@ impl<'py> View<'py, '_> {
         if self.spec.extent == Extent::Any {
             return arrays::objects(self.py, &[cells.len()], cells.map(|cell| self.cell(cell)));
         }
-        let items = self.items(cells.clone());
+        let items = self.column.items(cells.clone());
         let values = self.rows(0, items, numbers)?;
         match &self.column.offsets {
             Some(offsets) => {
                 self.ragged(values, &offsets[cells.start..=cells.end], !self.column.rows.is_empty())
             }
-            None if self.spec.nullable => self.masked(values, &self.stacked(cells.len()), cells),
+            None if self.spec.nullable && self.decoded().is_none() => {
+                self.masked(values, &self.stacked(cells.len()), cells)
+            }
             None => Ok(values),
         }
     }
@@ -110,9 +151,11 @@ impl<'py> View<'py, '_> {
         numbers: Option<Buffer<Numbers>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         if let Some(offsets) = self.column.rows.get(level) {
-            let inner =
-                self.rows(level + 1, index(offsets[rows.start])..index(offsets[rows.end]), numbers)?;
+            let inner = self.rows(level + 1, within(Some(offsets), rows.clone()), numbers)?;
             return self.ragged(inner, &offsets[rows.start..=rows.end], level + 1 < self.column.rows.len());
+        }
+        if let Some(decoded) = self.decoded() {
+            return decoded.cells(rows, numbers);
         }
         let shape = self.stacked(rows.len());
         match numbers {
@@ -121,11 +164,10 @@ impl<'py> View<'py, '_> {
         }
     }
 
-    fn items(&self, cells: Range<usize>) -> Range<usize> {
-        self.column
-            .offsets
-            .as_ref()
-            .map_or(cells.clone(), |offsets| index(offsets[cells.start])..index(offsets[cells.end]))
+    /// The items as the cells of a column of their own, if they have been decoded further.
+    fn decoded(&self) -> Option<View<'py, '_>> {
+        let Values::Decoded(spec, column) = &self.column.values else { return None };
+        Some(View { spec, column, ..*self })
     }
 
     fn stacked(&self, items: usize) -> Vec<usize> {
@@ -144,6 +186,14 @@ impl<'py> View<'py, '_> {
                 } else {
                     arrays::copied(py, dtype, shape, bytes)
                 }
+            }
+            Values::Decoded(spec, column) => {
+                let decoded = View { spec, column, ..*self };
+                // A picture of a known size is masked where other values would be `None`.
+                if spec.nullable && spec.extent == Extent::One {
+                    return decoded.cells(items, None)?.get_item(0);
+                }
+                decoded.cell(items.start)
             }
             Values::Strings(strings) => {
                 let total: usize = strings[values.clone()].iter().map(|bytes| bytes.len()).sum();
@@ -195,8 +245,4 @@ impl<'py> View<'py, '_> {
             .import(py, "tfrecord_rs._features.ragged", "unchecked")?
             .call1((values, offsets, is_list, self.fill))
     }
-}
-
-fn index(offset: i64) -> usize {
-    usize::try_from(offset).expect("an offset counts values in memory")
 }

@@ -7,34 +7,16 @@ use arrow_schema::SchemaRef;
 use self_cell::self_cell;
 
 use super::copies::{Copied, LARGE_VALUE};
-use super::steps::{Step, Stepped};
+use super::decoder::{Decoder, OwnedColumns, Painting, Sources, padded};
+use super::step::{Chores, Step, Stepped};
 use crate::example::arrow;
-use crate::example::decode::{self, Column, Padded, Values};
+use crate::example::decode::{self, Values};
 use crate::example::dtype::DType;
 use crate::example::survey::{Seen, survey};
 use crate::example::untyped::Untyped;
 use crate::framer::{Excerpt, Run};
-use crate::memory::{self, Allocated, NoMemory, TryVec};
+use crate::memory::{self, Allocated, NoMemory, TryVec, budget};
 use crate::read::shard::Slim;
-
-type ColumnList<'a> = Vec<Column<'a>>;
-
-/// What the strings of columns may point into.
-pub(crate) struct Sources {
-    schema: Arc<decode::Schema>,
-    pub runs: Vec<Run>,
-    /// The columns that these were joined from.
-    parts: Vec<OwnedColumns>,
-}
-
-self_cell!(
-    /// Columns, with the records that their strings point into.
-    pub(crate) struct OwnedColumns {
-        owner: Sources,
-        #[covariant]
-        dependent: ColumnList,
-    }
-);
 
 self_cell!(
     pub(crate) struct OwnedUntyped {
@@ -59,28 +41,52 @@ pub(crate) enum Decoded {
     /// These two are delivered one record at a time.
     Records(Arc<OwnedColumns>),
     Untyped(Arc<OwnedUntyped>),
+    /// It never reaches the caller.
+    Unfinished(Arc<Painting>),
     /// Another output, with copies of its large values.
     WithCopies(Box<Decoded>, Vec<Copied>),
 }
 
 pub(crate) enum DecodeStep {
-    Batch(Arc<decode::Schema>),
-    Arrow(Arc<decode::Schema>, SchemaRef),
+    Columns(Decoder, Form),
     Survey,
     Payloads,
-    Rows(Arc<decode::Schema>),
-    Records(Arc<decode::Schema>),
     Untyped,
 }
 
-impl DecodeStep {
-    pub(crate) fn arrow(schema: &Arc<decode::Schema>) -> crate::error::Result<Self> {
-        Ok(Self::Arrow(Arc::clone(schema), arrow::schema_of(schema)?))
+/// How columns are delivered. Each but Arrow is named after its variant of [`Decoded`].
+pub(crate) enum Form {
+    Batch,
+    Arrow { schema: SchemaRef, has_given_size: bool },
+    Rows,
+    Records,
+}
+
+impl Form {
+    /// Whether the caller has left it open where jobs end.
+    fn is_loose(&self) -> bool {
+        matches!(self, Self::Records | Self::Arrow { has_given_size: false, .. })
+    }
+
+    fn deliver(&self, mut columns: OwnedColumns) -> Stepped<Decoded> {
+        Ok(match self {
+            Self::Batch => Decoded::Batch(columns),
+            Self::Rows => Decoded::Rows(columns),
+            Self::Records => Decoded::Records(Arc::new(columns)),
+            Self::Arrow { schema, .. } => {
+                let rows = columns.rows();
+                let batch = columns.with_dependent_mut(|sources, columns| {
+                    arrow::record_batch(schema, &sources.schema.specs, std::mem::take(columns), rows)
+                });
+                Decoded::Arrow(batch.map_err(halve(rows))?)
+            }
+        })
     }
 }
 
-fn padded(runs: &[Run]) -> impl Iterator<Item = Padded<'_>> + Clone {
-    runs.iter().flat_map(Run::padded_payloads).map(|(bytes, len)| Padded { bytes, len })
+/// No one record is at fault for a shortage, so half of them are tried next.
+fn halve(rows: usize) -> impl Fn(NoMemory) -> (usize, crate::Error) {
+    move |shortage| (rows / 2, shortage.into())
 }
 
 fn untyped(runs: &[Run]) -> Stepped<Untyped<'_>> {
@@ -89,39 +95,31 @@ fn untyped(runs: &[Run]) -> Stepped<Untyped<'_>> {
 
 impl Step<Decoded> for DecodeStep {
     fn run(&self, runs: Vec<Run>) -> Stepped<Decoded> {
-        let rows: usize = runs.iter().map(Run::len).sum();
-        // No one record is at fault, so half of them are tried next.
-        let halve = |shortage: NoMemory| (rows / 2, shortage.into());
-        let decoded = |schema, runs| {
-            let sources = Sources { schema: Arc::clone(schema), runs, parts: Vec::new() };
-            OwnedColumns::try_new(sources, |sources| sources.schema.decode(padded(&sources.runs), rows))
-        };
         Ok(match self {
-            Self::Batch(schema) => Decoded::Batch(decoded(schema, runs)?),
+            Self::Columns(decoder, form) => {
+                let columns = decoder.columns(runs)?;
+                let Some(pictures) = &decoder.pictures else { return form.deliver(columns) };
+                let most_bytes = if form.is_loose() { budget::LARGEST_JOB } else { usize::MAX };
+                match Painting::new(pictures, columns, most_bytes)? {
+                    painting if painting.count() == 0 => form.deliver(painting.finish())?,
+                    painting => Decoded::Unfinished(Arc::new(painting)),
+                }
+            }
             Self::Payloads => Decoded::Payloads(runs),
-            Self::Rows(schema) => Decoded::Rows(decoded(schema, runs)?),
-            Self::Records(schema) => Decoded::Records(Arc::new(decoded(schema, runs)?)),
             Self::Untyped => Decoded::Untyped(Arc::new(OwnedUntyped::try_new(runs, |runs| untyped(runs))?)),
-            Self::Arrow(schema, arrow_schema) => Decoded::Arrow(
-                arrow::record_batch(arrow_schema, &schema.specs, schema.decode(padded(&runs), rows)?, rows)
-                    .map_err(halve)?,
-            ),
-            Self::Survey => Decoded::Survey {
-                records: rows,
-                bytes: runs.iter().map(Run::framed_len).sum(),
-                keys: survey(&untyped(&runs)?).map_err(halve)?,
-            },
+            Self::Survey => {
+                let records = runs.iter().map(Run::len).sum();
+                let keys = survey(&untyped(&runs)?).map_err(halve(records))?;
+                Decoded::Survey { records, bytes: runs.iter().map(Run::framed_len).sum(), keys }
+            }
         })
     }
 
     fn weight(&self, output: &Decoded) -> usize {
-        let of_columns = |decoded: &OwnedColumns| {
-            let all = decoded.borrow_owner().parts.iter().chain([decoded]);
-            all.flat_map(OwnedColumns::borrow_dependent).map(Column::weight).sum()
-        };
         match output {
-            Decoded::Batch(decoded) | Decoded::Rows(decoded) => of_columns(decoded),
-            Decoded::Records(decoded) => of_columns(decoded),
+            Decoded::Batch(decoded) | Decoded::Rows(decoded) => decoded.weight(),
+            Decoded::Records(decoded) => decoded.weight(),
+            Decoded::Unfinished(painting) => painting.weight(),
             Decoded::Untyped(decoded) => decoded.borrow_dependent().weight(),
             Decoded::Arrow(batch) => batch.get_array_memory_size(),
             Decoded::Survey { keys, .. } => size_of_val(&**keys),
@@ -131,23 +129,21 @@ impl Step<Decoded> for DecodeStep {
     }
 
     fn least_record_weight(&self) -> usize {
-        match self {
-            Self::Arrow(schema, _) | Self::Records(schema) => schema.least_record_weight,
-            _ => 0,
-        }
+        let Self::Columns(Decoder { schema, pictures }, _) = self else { return 0 };
+        schema.least_record_weight.saturating_add(pictures.as_ref().map_or(0, |all| all.least_record_weight))
     }
 
     fn slim(&self) -> Option<Arc<dyn Slim>> {
         match self {
-            Self::Batch(schema) | Self::Arrow(schema, _) | Self::Rows(schema) => {
-                Some(Arc::clone(schema) as _)
+            Self::Columns(decoder, Form::Batch | Form::Arrow { .. } | Form::Rows) => {
+                Some(Arc::clone(&decoder.schema) as _)
             }
             _ => None,
         }
     }
 
     fn can_join(&self) -> bool {
-        matches!(self, Self::Batch(schema) if schema.can_join())
+        matches!(self, Self::Columns(Decoder { schema, pictures: None }, Form::Batch) if schema.can_join())
     }
 
     fn join(&self, parts: Vec<Decoded>) -> Allocated<Decoded> {
@@ -155,13 +151,19 @@ impl Step<Decoded> for DecodeStep {
             Decoded::Batch(columns) => columns,
             _ => unreachable!("only batches are run in parts"),
         }))?;
-        let mut runs = Vec::new();
-        parts.iter().try_for_each(|part| runs.try_extend(part.borrow_owner().runs.iter().cloned()))?;
-        let sources = Sources { schema: Arc::clone(&parts[0].borrow_owner().schema), runs, parts };
-        let joined = OwnedColumns::try_new(sources, |Sources { schema, parts, .. }| {
-            schema.join(&memory::vector(parts.iter().map(|part| &part.borrow_dependent()[..]))?)
-        });
-        joined.map(Decoded::Batch)
+        OwnedColumns::join(parts).map(Decoded::Batch)
+    }
+
+    fn chores(&self, output: &Decoded) -> Option<Arc<dyn Chores>> {
+        let Decoded::Unfinished(painting) = output else { return None };
+        Some(Arc::clone(painting) as _)
+    }
+
+    fn after_chores(&self, output: Decoded) -> Stepped<Decoded> {
+        let (Self::Columns(_, form), Decoded::Unfinished(painting)) = (self, output) else {
+            unreachable!("only pictures are chores")
+        };
+        form.deliver(Arc::into_inner(painting).expect("no chore is left").finish())
     }
 
     fn large_values(&self, output: &Decoded) -> Vec<Excerpt> {

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::steps::{Step, StepTask, Stepped, Steps};
+use super::step::{Step, StepTask, Stepped};
+use super::steps::Steps;
 use crate::memory::budget::{self, Budget};
 use crate::read::piece::{Next, Piece};
 use crate::read::records::Records;

@@ -3,15 +3,20 @@
 mod copies;
 #[cfg(feature = "python")]
 mod decode;
+#[cfg(feature = "python")]
+mod decoder;
 mod jobs;
+mod step;
 mod steps;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use copies::{Blank, Copied, LARGE_VALUE};
 #[cfg(feature = "python")]
-pub(crate) use decode::{DecodeStep, Decoded};
+pub(crate) use decode::{DecodeStep, Decoded, Form};
+#[cfg(feature = "python")]
+pub(crate) use decoder::Decoder;
 pub(crate) use jobs::{Cut, JobSpec};
 pub(super) use jobs::{Job, Jobs};
-pub(crate) use steps::{Step, Stepped};
-pub(super) use steps::{StepDone, StepTask};
+pub(crate) use step::{Step, Stepped};
+pub(super) use step::{StepDone, StepTask};

@@ -3,114 +3,26 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::copies::{self, Blank, Copied, CopyTask};
+use super::copies::{self, Blank, Copied};
+use super::step::{Chores, Outcome, Step, StepDone, StepTask, Stepped, Work};
 use crate::error::Error;
-use crate::framer::{Excerpt, Run};
-use crate::memory::{Allocated, NoMemory, TryVec};
+use crate::framer::Excerpt;
 use crate::pool::{InOrder, Ticket};
 use crate::read::records::Records;
-use crate::read::shard::Slim;
-
-/// What a job's records become. It runs on the pool, soon after they were verified.
-pub(crate) trait Step<T>: Send + Sync {
-    fn run(&self, runs: Vec<Run>) -> Stepped<T>;
-
-    /// The memory that an output holds beyond its records.
-    fn weight(&self, _output: &T) -> usize {
-        0
-    }
-
-    /// The output that even an empty record gives, in bytes.
-    fn least_record_weight(&self) -> usize {
-        0
-    }
-
-    /// What leaves of a record only the parts that this step looks at.
-    fn slim(&self) -> Option<Arc<dyn Slim>> {
-        None
-    }
-
-    /// Whether a job may be run in parts, whose outputs are then joined.
-    fn can_join(&self) -> bool {
-        false
-    }
-
-    fn join(&self, _parts: Vec<T>) -> Allocated<T> {
-        unreachable!("the step cannot join")
-    }
-
-    /// The large values that the caller would copy out of an output, in that order.
-    fn large_values(&self, _output: &T) -> Vec<Excerpt> {
-        Vec::new()
-    }
-
-    /// An output together with the copies of its large values.
-    fn with_copies(&self, _output: T, _copies: Vec<Copied>) -> T {
-        unreachable!("the step has no large values")
-    }
-}
-
-/// An output, or the index in the job of the first record that has none, and why.
-pub(crate) type Stepped<T> = Result<T, (usize, Error)>;
 
 /// With fewer threads, the caller's own copy costs less than another trip through memory.
 const COPYING_THREADS: usize = 3;
-
-pub(crate) struct StepTask<T> {
-    step: Arc<dyn Step<T>>,
-    ticket: Ticket,
-    work: Work<T>,
-    finds_large_values: bool,
-}
-
-enum Work<T> {
-    Whole(Vec<Records>),
-    /// From this record of the job on.
-    Part(usize, Vec<Records>),
-    /// The parts' outputs, and the job's number of records.
-    Join(Vec<T>, usize),
-    Copy(usize, CopyTask),
-}
-
-pub(crate) struct StepDone<T>(Ticket, Outcome<T>);
-
-enum Outcome<T> {
-    /// With its weight and its large values.
-    Output(Stepped<T>, usize, Vec<Excerpt>),
-    Part(usize, Stepped<T>),
-    Copied(usize, Vec<Copied>),
-}
-
-impl<T> StepTask<T> {
-    pub(crate) fn run(self) -> StepDone<T> {
-        let Self { step, ticket, work, finds_large_values } = self;
-        let run = |all: Vec<Records>| {
-            let (rows, mut runs) = (all.iter().map(Records::len).sum::<usize>(), Vec::new());
-            let listed =
-                all.into_iter().flat_map(Records::into_ordered).try_for_each(|run| runs.try_push(run));
-            listed.map_err(|shortage| (rows / 2, shortage.into())).and_then(|()| step.run(runs))
-        };
-        let output = match work {
-            Work::Whole(records) => run(records),
-            Work::Join(parts, rows) => step.join(parts).map_err(|NoMemory| (rows / 2, NoMemory.into())),
-            Work::Part(first, records) => return StepDone(ticket, Outcome::Part(first, run(records))),
-            Work::Copy(number, task) => return StepDone(ticket, Outcome::Copied(number, task.run())),
-        };
-        let weight = output.as_ref().map_or(0, |output| step.weight(output));
-        let large =
-            output.as_ref().ok().filter(|_| finds_large_values).map(|output| step.large_values(output));
-        StepDone(ticket, Outcome::Output(output, weight, large.unwrap_or_default()))
-    }
-}
 
 /// A job whose output is not ready.
 struct Unfinished<T> {
     rows: usize,
     /// The memory that is counted for the output. It is `None` until the step starts.
     weight: Option<usize>,
-    /// How many parts or copy tasks it waits for.
+    /// How many parts, chores or copy tasks it waits for.
     awaited: usize,
     parts: BTreeMap<usize, Stepped<T>>,
+    /// The first of its chores that has failed so far, with that one's number.
+    failed_chore: Option<(usize, (usize, Error))>,
     output: Option<T>,
     copies: BTreeMap<usize, Vec<Copied>>,
 }
@@ -124,6 +36,10 @@ pub(crate) struct Steps<T> {
     /// The first tasks of jobs, in order, and the later tasks of jobs that have begun.
     starts: VecDeque<(Ticket, Work<T>)>,
     sequels: VecDeque<(Ticket, Work<T>)>,
+    /// The jobs that have chores to hand out, with the number of the next.
+    chores: BTreeMap<Ticket, (usize, Arc<dyn Chores>)>,
+    /// Whether a job has had several chores. Those take long, however few bytes were read for them.
+    pub has_shared_chores: bool,
     /// The large values for which the caller has yet to make room.
     homeless: VecDeque<(Ticket, Vec<Excerpt>)>,
     /// The memory of the outputs, and what is expected of those under way.
@@ -145,6 +61,8 @@ impl<T> Steps<T> {
             unfinished: BTreeMap::new(),
             starts: VecDeque::new(),
             sequels: VecDeque::new(),
+            chores: BTreeMap::new(),
+            has_shared_chores: false,
             homeless: VecDeque::new(),
             weight: 0,
             latest: None,
@@ -180,20 +98,22 @@ impl<T> Steps<T> {
             self.starts.push_back((ticket, Work::Whole(records.into())));
         }
         let (awaited, parts, copies) = (self.starts.len() - queued, BTreeMap::new(), BTreeMap::new());
-        self.unfinished
-            .insert(ticket, Unfinished { rows, weight: None, awaited, parts, output: None, copies });
+        let job = Unfinished { rows, weight: None, awaited, parts, failed_chore: None, output: None, copies };
+        self.unfinished.insert(ticket, job);
     }
 
     /// Jobs begin in order, so none that is held back here comes before an output that is waiting.
     pub(super) fn next_task(&mut self, most_weight: usize) -> Option<StepTask<T>> {
-        let (ticket, work) = self.sequels.pop_front().or_else(|| {
+        let (ticket, work) = self.sequels.pop_front().or_else(|| self.next_chore()).or_else(|| {
             let (ticket, _) = self.starts.front()?;
             let job = self.unfinished.get_mut(ticket).expect("the job has not finished");
             if job.weight.is_none() {
                 let is_void = self.first_failure.is_some_and(|failed| failed < *ticket);
                 self.credit = self.credit.checked_sub(1).filter(|_| !is_void && self.weight < most_weight)?;
-                job.weight = Some(self.latest.unwrap_or(0));
-                self.weight += self.latest.unwrap_or(0);
+                let least = self.step.as_ref().map_or(0, |step| step.least_record_weight());
+                self.weight += *job
+                    .weight
+                    .insert(self.latest.unwrap_or(job.rows.saturating_mul(least).min(most_weight)));
             }
             self.starts.pop_front()
         })?;
@@ -217,6 +137,29 @@ impl<T> Steps<T> {
                     output => self.complete(ticket, output),
                 }
             }
+            Outcome::Begun(output, weight, chores) => {
+                self.weight = self.weight + weight - job.weight.replace(weight).unwrap_or(0);
+                (self.latest, job.output, job.awaited) = (Some(weight), Some(output), chores.count());
+                self.has_shared_chores |= chores.count() > 1;
+                self.chores.insert(ticket, (0, chores));
+            }
+            Outcome::Chore(number, outcome) => {
+                job.awaited -= 1;
+                if let Err(failure) = outcome {
+                    job.awaited -=
+                        self.chores.remove(&ticket).map_or(0, |(next, chores)| chores.count() - next);
+                    let failures = job.failed_chore.take().into_iter().chain([(number, failure)]);
+                    job.failed_chore = failures.min_by_key(|(number, _)| *number);
+                }
+                match (
+                    job.output.take_if(|_| job.awaited == 0),
+                    job.failed_chore.take_if(|_| job.awaited == 0),
+                ) {
+                    (Some(output), None) => self.sequels.push_back((ticket, Work::AfterChores(output))),
+                    (_, Some((_, failure))) => self.fail(ticket, failure),
+                    (None, None) => {}
+                }
+            }
             Outcome::Part(first, output) => {
                 job.parts.insert(first, output);
                 if job.parts.len() == job.awaited {
@@ -224,9 +167,7 @@ impl<T> Steps<T> {
                     match parts.map(|(first, part)| part.map_err(|(at, error)| (first + at, error))).collect()
                     {
                         Ok(parts) => self.sequels.push_back((ticket, Work::Join(parts, job.rows))),
-                        Err(failure) => {
-                            self.finish(StepDone(ticket, Outcome::Output(Err(failure), 0, Vec::new())))
-                        }
+                        Err(failure) => self.fail(ticket, failure),
                     }
                 }
             }
@@ -263,6 +204,20 @@ impl<T> Steps<T> {
         let (output, weight) = self.outputs.pop()?;
         self.weight -= weight;
         Some(output)
+    }
+
+    fn next_chore(&mut self) -> Option<(Ticket, Work<T>)> {
+        let mut first = self.chores.first_entry()?;
+        let (ticket, (number, chores)) = (*first.key(), first.get().clone());
+        first.get_mut().0 += 1;
+        if number + 1 == chores.count() {
+            first.remove();
+        }
+        Some((ticket, Work::Chore(number, chores)))
+    }
+
+    fn fail(&mut self, ticket: Ticket, failure: (usize, Error)) {
+        self.finish(StepDone(ticket, Outcome::Output(Err(failure), 0, Vec::new())));
     }
 
     fn complete(&mut self, ticket: Ticket, output: Stepped<T>) {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::batch_end::BatchEnd;
 use super::catalog::Catalog;
 use super::planner::Planner;
 use super::point_reads;
@@ -27,11 +28,13 @@ const SEEK_EFFORT: u64 = 4 << 10;
 /// What to gather.
 pub(crate) struct Gathering<'a> {
     pub catalog: Arc<Catalog>,
-    pub assignment: Assignment,
+    pub assignment: Arc<Assignment>,
     /// The shards that the assignment may draw on.
     pub shards: &'a [usize],
     /// The memory for records that are read before their turn.
     pub window_bytes: u64,
+    /// The epoch's seed for random draws, if the records need theirs.
+    pub draw_seed: Option<u64>,
 }
 
 /// Some places of one batch that have no records yet.
@@ -41,6 +44,8 @@ struct Errand {
     places: Range<u64>,
     /// The size that each record is expected to have.
     record_len: u64,
+    assignment: Arc<Assignment>,
+    draw_seed: Option<u64>,
 }
 
 impl Errand {
@@ -52,7 +57,7 @@ impl Errand {
 /// Where a task finds its records.
 #[derive(Clone)]
 enum Holder {
-    Files(Arc<Catalog>, Arc<Assignment>),
+    Files(Arc<Catalog>),
     Window(Arc<FullWindow>),
 }
 
@@ -86,8 +91,8 @@ impl GatherTask {
         };
         let (places, expected) = (errand.places.clone(), errand.expected_bytes());
         let mut run = match &errand.from {
-            Holder::Files(catalog, assignment) => {
-                assignment.records(places.clone()).map_err(Error::from).and_then(|records| {
+            Holder::Files(catalog) => {
+                errand.assignment.records(places.clone()).map_err(Error::from).and_then(|records| {
                     point_reads::read(catalog, &records, MOST_TASK_BYTES, context.rules, &spares)
                 })
             }
@@ -101,6 +106,12 @@ impl GatherTask {
             if matches!(errand.from, Holder::Files(..)) {
                 context.slim(run);
             }
+        }
+        if let Some(seed) = errand.draw_seed {
+            run = run.and_then(|mut run| {
+                run.set_seeds(errand.assignment.seeds(places.start..errand.places.start, seed)?);
+                Ok(run)
+            });
         }
         // The last task of a window frees it here, outside the lock.
         Gathered(Outcome::Records(places.start, expected, run, (!errand.places.is_empty()).then_some(errand)))
@@ -126,15 +137,15 @@ pub(crate) struct Gatherer {
     /// The memory of what is gathered, and what the running tasks are expected to take.
     held: u64,
     spares: Spares,
-    owes_batch_end: bool,
+    draw_seed: Option<u64>,
+    batch_end: BatchEnd,
 }
 
 impl Gatherer {
     pub(crate) fn new(context: Arc<Context>, gathering: Gathering<'_>) -> Self {
-        let Gathering { catalog, assignment, shards, window_bytes } = gathering;
+        let Gathering { catalog, assignment, shards, window_bytes, draw_seed } = gathering;
         let entries = || shards.iter().map(|shard| &catalog.entries[*shard]);
         let record_len = entries().map(|entry| entry.record_len()).max().unwrap_or(1);
-        let assignment = Arc::new(assignment);
         let windows = (assignment.is_mixed() || !entries().all(|entry| entry.is_direct())).then(|| {
             // A window is freed all at once, and the next but one then needs as many buffers.
             context.chunks.keep_more(usize::try_from(window_bytes).unwrap_or(usize::MAX));
@@ -143,6 +154,7 @@ impl Gatherer {
             Windows::new(&context, planner)
         });
         Self {
+            batch_end: BatchEnd::new(assignment.is_padded.then(|| assignment.batch_size())),
             context,
             catalog,
             assignment,
@@ -156,7 +168,7 @@ impl Gatherer {
             running: 0,
             held: 0,
             spares: Spares::default(),
-            owes_batch_end: false,
+            draw_seed,
         }
     }
 
@@ -219,14 +231,14 @@ impl Gatherer {
     }
 
     pub(crate) fn next_piece(&mut self) -> Next {
-        if std::mem::take(&mut self.owes_batch_end) {
-            return Next::Piece(Piece::BatchEnd);
+        if let Some(piece) = self.batch_end.next_piece() {
+            return Next::Piece(piece);
         }
         match self.gathered.remove(&self.given) {
             Some(Ok(run)) => {
                 let batch_end = self.assignment.batch_end(self.given);
                 (self.given, self.held) = (self.given + run.len() as u64, self.held - run.weight() as u64);
-                self.owes_batch_end = self.given == batch_end;
+                self.batch_end.note(&run, self.given == batch_end);
                 Next::Piece(Piece::Records(Records::Run(run)))
             }
             Some(Err(error)) => self.abort(error),
@@ -261,12 +273,14 @@ impl Gatherer {
             }
             Holder::Window(window)
         } else {
-            Holder::Files(Arc::clone(&self.catalog), Arc::clone(&self.assignment))
+            Holder::Files(Arc::clone(&self.catalog))
         };
         Some(Errand {
             from,
             places: std::mem::replace(&mut self.next, end)..end,
             record_len: self.record_len,
+            assignment: Arc::clone(&self.assignment),
+            draw_seed: self.draw_seed,
         })
     }
 

@@ -1,5 +1,6 @@
 //! Chosen records in any order, found by index.
 
+mod batch_end;
 mod catalog;
 mod gatherer;
 mod planner;

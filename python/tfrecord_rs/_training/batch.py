@@ -1,0 +1,76 @@
+"""A batch on its way from the native module through a dataset's maps."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import TFRecordError
+from .._features.arrays import Array
+from .._features.stacking import StackingHistory, stack, unstack
+from .._native import printable
+from .catalog import Gathering
+from .samples import Samples
+
+
+class Origin(NamedTuple):
+    """Which samples a batch has."""
+
+    samples: Samples
+    indexes: Callable[[], Sequence[int] | Array]
+    """Gives the index in `samples` of each row. Most batches never need them."""
+    epoch_seed: tuple[int, int] | None = None
+    """The loader's seed and the epoch. Outside a loader there are none."""
+    history: StackingHistory | None = None
+    """How the loader's earlier batches were stacked."""
+
+    def generator(self, stream: int, indexes: Iterable[int]) -> "np.random.Generator":
+        """Random draws that depend on nothing but the epoch's seed and these arguments."""
+        assert self.epoch_seed is not None
+        # NumPy would give a small integer fewer words than a large one, so different lists could collide.
+        return np.random.default_rng(np.array([*self.epoch_seed, stream, *indexes], "<u8").view("<u4"))
+
+    def describe(self, row: int) -> str:
+        path, record, _ = self.samples.place(self.indexes()[row])
+        return f"record {record} of {printable(path)}"
+
+    def blame(self, error: BaseException, row: int) -> None:
+        """Gives a row's place to one of our errors that has none."""
+        if isinstance(error, TFRecordError) and error.path is None:
+            place = error.path, error.record, error.offset = self.samples.place(self.indexes()[row])
+            offset = "" if place[2] is None else f" at offset {place[2]}"
+            # It may be a user's own subclass, with a message that its fields do not give.
+            error.args = (f"{printable(place[0])}: record {place[1]}{offset}: {error}",)
+
+
+class Batch(NamedTuple):
+    values: Any
+    """Columns, or else an iterable of samples, which may be computed only as it is gone through."""
+    is_stacked: bool
+    origin: Origin
+
+    def rows(self) -> Iterable[Any]:
+        return unstack(self.values, len(self.origin.indexes())) if self.is_stacked else self.values
+
+    def columns(self, stage: int = -1) -> Any:
+        """`stage` is the number of the map that they are for, or -1 if they are for the caller."""
+        if self.is_stacked:
+            return self.values
+        columns = stack(list(self.values))
+        if self.origin.history is not None:
+            self.origin.history.compare(stage, columns)
+        return columns
+
+
+def batches_of(
+    gathering: Gathering,
+    is_stacked: bool,
+    samples: Samples,
+    epoch_seed: tuple[int, int] | None = None,
+    history: StackingHistory | None = None,
+) -> Iterator[Batch]:
+    """What a gathering of `samples` delivers, with the origin of each batch."""
+    for number, values in enumerate(gathering):
+        indexes = functools.partial(gathering.schedule.indexes, number)
+        yield Batch(values, is_stacked, Origin(samples, indexes, epoch_seed, history))

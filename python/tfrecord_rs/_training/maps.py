@@ -1,0 +1,95 @@
+"""The user's functions, which a dataset applies to its samples or its batches."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sized
+from typing import Any, NamedTuple
+
+from .._errors import InvalidArgumentsError
+from .._features.stacking import named_columns
+from .batch import Batch, Origin
+
+
+class Map(NamedTuple):
+    function: Callable[..., Any]
+    is_batched: bool = False
+    takes_rng: bool = False
+    is_parallel: bool = False
+    number: int = 0
+    """Its place in the chain of maps, which sets its draws apart from those of the others."""
+
+    @property
+    def name(self) -> str:
+        return repr(getattr(self.function, "__name__", type(self.function).__name__))
+
+    def apply(self, batch: Batch) -> Batch:
+        # With no samples to go by, stacking could not give a batched function its keys.
+        if self.is_batched and (batch.is_stacked or len(batch.origin.indexes())):
+            return Batch(self._on_batch(batch.columns(self.number), batch.origin), True, batch.origin)
+        return Batch(self._on_samples(batch.rows(), batch.origin), False, batch.origin)
+
+    def apply_to_all(self, batches: Iterator[Batch], threads: int) -> Iterator[Batch]:
+        if not self.is_parallel:
+            # `map` would take a StopIteration from the function for the end of the stream.
+            return (self.apply(batch) for batch in batches)
+        from .run_ahead import run_ahead  # Its imports take several milliseconds.
+
+        done = run_ahead(((batch.origin, self._tasks(batch, threads)) for batch in batches), threads)
+        return (
+            Batch(parts[0] if self.is_batched else itertools.chain(*parts), self.is_batched, origin)
+            for origin, parts in done
+        )
+
+    def _tasks(self, batch: Batch, threads: int) -> list[Callable[[], Any]]:
+        """Earlier maps are finished here, since they may not be safe on another thread."""
+        if self.is_batched:
+            return [functools.partial(self._on_batch, batch.columns(self.number), batch.origin)]
+        samples = list(batch.rows())
+        size = -(-len(samples) // threads)
+        return [
+            functools.partial(list, self._on_samples(samples[row : row + size], batch.origin, row))
+            for row in range(0, len(samples), size)
+        ]
+
+    def _on_samples(self, samples: Iterable[Any], origin: Origin, first_row: int = 0) -> Iterator[Any]:
+        function, indexes = self.function, origin.indexes() if self.takes_rng else ()
+        for row, sample in enumerate(samples, first_row):
+            try:
+                if self.takes_rng:
+                    sample = function(sample, origin.generator(self.number, [indexes[row]]))
+                else:
+                    sample = function(sample)
+            except Exception as error:
+                origin.blame(error, row)
+                error.add_note(f"The map {self.name} was given {origin.describe(row)}.")
+                raise
+            yield sample
+
+    def _on_batch(self, columns: Any, origin: Origin) -> Any:
+        indexes = origin.indexes()
+        try:
+            rng = [origin.generator(self.number, indexes)] if self.takes_rng else []
+            columns = self.function(columns, *rng)
+            _check_rows(columns, len(indexes))
+        except Exception as error:
+            if len(indexes):
+                error.add_note(
+                    f"The map {self.name} was given a batch that starts with {origin.describe(0)}."
+                )
+            raise
+        return columns
+
+
+def _check_rows(batch: Any, rows: int) -> None:
+    """Other rows would put masks, saved states and the places in errors out of step with the samples."""
+    for name, column in named_columns(batch):
+        has_rows = (
+            isinstance(column, Sized)
+            and not isinstance(column, str | bytes)
+            and getattr(column, "ndim", 1) > 0
+        )
+        if not has_rows or len(column) != rows:
+            found = f"has {len(column)}" if has_rows else f"is a single {type(column).__name__}"
+            raise InvalidArgumentsError(
+                f"a batched map must keep the {rows} rows of its batch, but {name} {found}"
+            )

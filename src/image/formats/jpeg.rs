@@ -1,0 +1,81 @@
+//! JPEG, through zune-jpeg.
+
+use std::ops::Range;
+
+use zune_jpeg::errors::DecodeErrors;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
+
+use super::{Decoder, Fault, Format};
+
+const END_OF_IMAGE: &[u8] = &[0xff, 0xd9];
+
+pub(super) struct Jpeg<'a> {
+    decoder: JpegDecoder<ZCursor<&'a [u8]>>,
+    height: u16,
+    width: u16,
+    channels: usize,
+}
+
+impl From<DecodeErrors> for Fault {
+    fn from(error: DecodeErrors) -> Self {
+        if error.is_recoverable_eof() { Self::Cut } else { Self::other(error) }
+    }
+}
+
+impl<'a> Jpeg<'a> {
+    pub(super) fn open(data: &'a [u8]) -> Result<Self, Fault> {
+        let options = DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX);
+        // Stray bytes between headers are common and harmless. In the pixels, only strictness prevents grey.
+        let mut decoder = JpegDecoder::new_with_options(ZCursor::new(data), options.set_strict_mode(false));
+        decoder.decode_headers()?;
+        let info = decoder.info().ok_or(Fault::Cut)?;
+        let colors = if info.components == 1 { ColorSpace::Luma } else { ColorSpace::RGB };
+        // A cut would go unnoticed whenever a crop ends above it. The headers may hold a thumbnail's end.
+        let scans = decoder.inner_reader().position().map_err(DecodeErrors::from)?;
+        let scans = usize::try_from(scans).ok().and_then(|start| data.get(start..)).unwrap_or_default();
+        if !scans.ends_with(END_OF_IMAGE) && memchr::memmem::rfind(scans, END_OF_IMAGE).is_none() {
+            return Err(Fault::Cut);
+        }
+        decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(colors));
+        Ok(Self { decoder, height: info.height, width: info.width, channels: colors.num_components() })
+    }
+}
+
+impl Decoder for Jpeg<'_> {
+    fn dimensions(&self) -> (u32, u32) {
+        (self.height.into(), self.width.into())
+    }
+
+    fn format(&self) -> Format {
+        Format { channels: self.channels, is_deep: false }
+    }
+
+    fn working_memory(&self) -> usize {
+        let rows = if self.decoder.buffers_all_coefficients() == Some(false) { 32 } else { self.height };
+        (usize::from(rows) + 32) * (usize::from(self.width) + 32) * 8
+    }
+
+    fn can_skip_rows(&self) -> bool {
+        true
+    }
+
+    fn read(&mut self, rows: Range<u32>, pixels: &mut [u8]) -> Result<(), Fault> {
+        let (rows, stride) =
+            (rows.start as usize..rows.end as usize, usize::from(self.width) * self.channels);
+        let mut lines = self.decoder.scanline_output();
+        lines.start()?;
+        while lines.output_scanline() < rows.end {
+            let status = match lines.output_scanline().checked_sub(rows.start) {
+                Some(done) => lines.read_scanlines(&mut pixels[done * stride..], stride)?,
+                None => lines.skip_scanlines(rows.start - lines.output_scanline())?,
+            };
+            if !matches!(status, ScanlineReadStatus::RowsProcessed { rows: 1.. }) {
+                return Err(Fault::Cut);
+            }
+        }
+        Ok(())
+    }
+}

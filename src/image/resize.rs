@@ -1,0 +1,103 @@
+//! Resamples a box of a picture, through fast_image_resize, and mirrors pictures.
+
+use fast_image_resize::images::{TypedCroppedImage, TypedImage, TypedImageRef};
+use fast_image_resize::pixels::{U8, U8x2, U8x3, U8x4, U16, U16x2, U16x3, U16x4};
+use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
+
+use super::framing::{Framing, Span};
+use super::{Filter, Format, ImageSpec, Size};
+use crate::memory::{self, Allocated};
+
+/// Resizes into `target`. `source` is `width` pixels wide, and has just the rows that the box touches.
+pub(super) struct Resize<'a> {
+    pub spec: &'a ImageSpec,
+    pub framing: Framing,
+    pub format: Format,
+    pub source: &'a [u8],
+    pub width: u32,
+    pub target: &'a mut [u8],
+    pub size: Size,
+}
+
+impl Resize<'_> {
+    pub(super) fn run(self, resizer: &mut Resizer) -> Allocated {
+        memory::probe(self.working_memory().saturating_sub(resizer.size_of_internal_buffers()))?;
+        match (self.format.is_deep, self.format.channels) {
+            (false, 1) => self.run_as::<U8>(resizer),
+            (false, 2) => self.run_as::<U8x2>(resizer),
+            (false, 3) => self.run_as::<U8x3>(resizer),
+            (false, _) => self.run_as::<U8x4>(resizer),
+            (true, 1) => self.run_as::<U16>(resizer),
+            (true, 2) => self.run_as::<U16x2>(resizer),
+            (true, 3) => self.run_as::<U16x3>(resizer),
+            (true, _) => self.run_as::<U16x4>(resizer),
+        }
+        Ok(())
+    }
+
+    /// The library allocates its weights, the result of its first pass, and a copy with alpha multiplied in.
+    fn working_memory(&self) -> usize {
+        let (rows, columns) = (self.framing.rows.pixels().len(), self.framing.columns.pixels().len());
+        let (height, width) = (self.size.height as usize, self.size.width as usize);
+        let first_pass = if self.format.is_deep { rows * width } else { height * columns };
+        let copy = if self.format.channels.is_multiple_of(2) { rows * columns } else { 0 };
+        (first_pass + copy) * self.format.bytes() + 128 * (rows + columns + height + width)
+    }
+
+    fn run_as<P: PixelTrait>(self, resizer: &mut Resizer) {
+        const FITS: &str = "the buffers were made for these sizes";
+        let (rows, columns) = (self.framing.rows.pixels(), self.framing.columns.pixels());
+        let (height, width) = (rows.end - rows.start, columns.end - columns.start);
+        let whole = TypedImageRef::<P>::from_buffer(self.width, height, self.source).expect(FITS);
+        // The filter sees nothing outside the box, as if the picture had been cropped first.
+        let source = TypedCroppedImage::from_ref(&whole, columns.start, 0, width, height).expect(FITS);
+        let mut target =
+            TypedImage::<P>::from_buffer(self.size.width, self.size.height, self.target).expect(FITS);
+        let ((top, box_height), (left, box_width)) =
+            (within_pixels(self.framing.rows), within_pixels(self.framing.columns));
+        let options = ResizeOptions::new()
+            .resize_alg(algorithm(self.spec))
+            // Pillow weighs colours by their alpha, and TensorFlow does not.
+            .use_alpha(self.spec.antialiases)
+            .crop(left, top, box_width, box_height);
+        resizer.resize_typed(&source, &mut target, &options).expect(FITS);
+    }
+}
+
+/// The start and the length of a span, counted from the first pixel that it touches.
+fn within_pixels(span: Span) -> (f64, f64) {
+    // On this grid all sums are exact, so rounding can neither empty the box nor push it over the edge.
+    const STEP: f64 = 1.0 / 65_536.0;
+    let pixels = span.pixels();
+    let end = f64::from(pixels.end - pixels.start);
+    let on_grid = |length: f64| (length / STEP).round() * STEP;
+    let start = on_grid(span.start - f64::from(pixels.start)).clamp(0.0, end - STEP);
+    (start, on_grid(span.len).clamp(STEP, end - start))
+}
+
+fn algorithm(spec: &ImageSpec) -> ResizeAlg {
+    let filter = match spec.filter {
+        Filter::Nearest => return ResizeAlg::Nearest,
+        Filter::Bilinear => FilterType::Bilinear,
+        Filter::Bicubic => FilterType::CatmullRom,
+        Filter::Lanczos3 => FilterType::Lanczos3,
+    };
+    if spec.antialiases { ResizeAlg::Convolution(filter) } else { ResizeAlg::Interpolation(filter) }
+}
+
+/// Swaps left and right.
+pub(super) fn mirror(pixels: &mut [u8], width: u32, format: Format) {
+    let reverse: fn(&mut [u8]) = match format.bytes() {
+        1 => reverse::<1>,
+        2 => reverse::<2>,
+        3 => reverse::<3>,
+        4 => reverse::<4>,
+        6 => reverse::<6>,
+        _ => reverse::<8>,
+    };
+    pixels.chunks_exact_mut(width as usize * format.bytes()).for_each(reverse);
+}
+
+fn reverse<const BYTES: usize>(row: &mut [u8]) {
+    row.as_chunks_mut::<BYTES>().0.reverse();
+}
