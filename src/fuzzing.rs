@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::example::decode::{Padded, Schema, Values};
 use crate::example::spec::{Extent, Place, Spec, Storage};
+use crate::image::{Channels, Crop, Filter, ImageSpec, Size, render_alone};
 use crate::index::{Index, Offsets};
 
 /// Each value as its little-endian bytes, by Feature.
@@ -81,4 +82,34 @@ pub fn open_index(path: &Path) -> crate::Result<Vec<Range<u64>>> {
         }
     }
     Ok(extents)
+}
+
+/// Decodes a picture by a spec that the bits of `choices` make up, and checks the size of the result.
+pub fn decode_picture(data: &[u8], choices: u32, seed: u64) {
+    let pick = |shift: u32, count: u32| (choices >> shift) % count;
+    let size = (pick(0, 4) > 0).then(|| Size { height: 1 + pick(2, 32), width: 1 + pick(7, 32) });
+    let fraction = f64::from(1 + pick(12, 16)) / 16.0;
+    let random = |ratio| Crop::Random { area: (fraction.powi(4), 1.0), ratio };
+    let crops = [Crop::Whole, Crop::Center(fraction), random(None), random(Some((0.01, 100.0)))];
+    let channels = [Channels::Count(1), Channels::Count(3), Channels::Count(4), Channels::Index];
+    let filters = [Filter::Nearest, Filter::Bilinear, Filter::Bicubic, Filter::Lanczos3];
+    let spec = ImageSpec {
+        size,
+        crop: if size.is_some() { crops[pick(16, 4) as usize] } else { Crop::Whole },
+        flips: pick(18, 2) > 0,
+        channels: if size.is_none() && pick(19, 2) > 0 {
+            Channels::Own
+        } else {
+            channels[pick(20, 4) as usize]
+        },
+        is_deep: pick(22, 2) > 0,
+        filter: filters[pick(23, 4) as usize],
+        antialiases: pick(25, 2) > 0,
+        group: None,
+        nullable: false,
+        is_lenient: size.is_none() && pick(26, 2) > 0,
+    };
+    if let Ok((shape, pixels)) = render_alone(&spec, data, seed) {
+        assert_eq!(pixels.bytes().len(), shape.iter().product::<usize>() * spec.dtype().size());
+    }
 }

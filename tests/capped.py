@@ -15,7 +15,7 @@ import traceback
 import numpy as np
 
 import tfrecord_rs as tfr
-from tfrecord_rs import FeatureList, Raw, Tensor, VarLen, events
+from tfrecord_rs import FeatureList, Image, Raw, Tensor, VarLen, events
 from tfrecord_rs.cli import _table_files, main
 
 MIB = 1 << 20
@@ -47,6 +47,7 @@ def filled_tensor(count):
 def write_inputs(folder):
     """Small files that decode to much, each in its own way."""
     import pyarrow.parquet
+    from pictures import encoded, write_examples
 
     records = {
         "zeros": tfr.encode_example({"x": np.zeros(2 * MIB, np.int8)}),
@@ -63,6 +64,17 @@ def write_inputs(folder):
     for name in ("many", "many.gz"):
         with tfr.RecordWriter(folder / name, index=True) as writer:
             writer.write_many([b""] * 2_000_000)
+    pixels = np.zeros((2000, 2000, 3), np.uint8)
+    files = {
+        "zeros": encoded(pixels, "JPEG"),
+        "strings": encoded(pixels, "JPEG", "CMYK", progressive=True),
+        "steps": encoded(pixels, "PNG", "RGBA"),
+        "filled": encoded(pixels, "PNG", "P"),
+        "huge": encoded(pixels, "WEBP", method=0),
+        "keys": encoded(pixels, "WEBP", lossless=True, method=0),
+    }
+    for name, data in files.items():
+        write_examples(folder / f"{name}.pictures", [{"x": data}] * RECORDS, index=True)
     (folder / "in.csv").write_text("id,name\n" + "".join(f"{id},n{id}\n" for id in range(100_000)))
     pyarrow.parquet.write_table(pyarrow.table({"x": [np.zeros(MIB, np.int64)] * 3}), folder / "in.parquet")
     summary = field(5, field(1, field(1, b"tag") + field(8, filled_tensor(4 * MIB))))
@@ -94,6 +106,11 @@ def many(path, threads):
 
 def first_batch(dataset, shuffle, **options):
     return len(next(iter(tfr.Loader(dataset, batch_size=RECORDS, shuffle=shuffle, **options))))
+
+
+def pictures(path, spec, threads):
+    """Each kind of input stands for one kind of picture here."""
+    return rows(tfr.Loader(path.partition(".")[0] + ".pictures", {"x": spec}, batch_size=2, threads=threads))
 
 
 def written(write, threads):
@@ -134,6 +151,8 @@ ENTRIES = {
     "getitem": lambda path, specs, n: total(map(tfr.Dataset(path, specs, threads=n).__getitem__, [0, 1, 2])),
     "get_batch": lambda path, specs, n: rows([tfr.Dataset(path, specs, threads=n).get_batch([2, 0, 1])]),
     "Loader": lambda path, specs, n: rows(tfr.Loader(path, specs, batch_size=2, threads=n)),
+    "pictures": lambda path, _, n: pictures(path, Image(), n),
+    "resized": lambda path, _, n: pictures(path, Image(1500, channels=4, flip=True), n),
     "load_index": lambda *_: len(tfr.Dataset(["many.gz"] * 4).get_batch([0, 1, -1])),
     "get_many": lambda path, _, n: len(many(path, n).get_batch(SCATTERED)) - len(SCATTERED) + RECORDS,
     "load_selection": lambda path, _, n: first_batch(many(path, n).select(SCATTERED), "blocks"),

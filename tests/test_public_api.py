@@ -64,8 +64,8 @@ def test_an_editor_finds_the_source_and_the_types(suffix):
             "read_batches() @ 'shuffle'; it is an argument of Loader",
         ),
         (
-            lambda path: tfr.Loader(path, batch_size=2, transform=str),
-            "Loader() @ 'transform'; it is an argument of Dataset",
+            lambda path: tfr.read_examples(path, transform=str),
+            "read_examples() @ 'transform'; it is an argument of Dataset, Loader",
         ),
         (
             lambda path: tfr.Loader(tfr.Dataset(path), batch_size=2, shufle=True),

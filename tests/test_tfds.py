@@ -7,6 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
+from pictures import assert_equal, encoded, png_of, scene, values_of
 from PIL import Image
 from reference import python
 from servers import WebServer
@@ -104,17 +105,22 @@ def example(tfds, n):
     }
 
 
-@pytest.fixture(scope="module")
-def prepared(tfds, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tfds") / "toy" / "1.10.0"
+def prepare(tfds, root, features, splits):
+    folder = root / "toy" / "1.10.0"
     folder.mkdir(parents=True)
     identity = tfds.core.DatasetIdentity("toy", tfds.core.Version("1.10.0"), str(folder), "toy")
-    info = tfds.core.DatasetInfo(builder=identity, features=described(tfds))
+    info = tfds.core.DatasetInfo(builder=identity, features=features)
     writer = tfds.core.SequentialWriter(info, max_examples_per_shard=4)
-    writer.initialize_splits(["train", "test"])
-    writer.add_examples({"train": [example(tfds, n) for n in range(COUNT)], "test": [example(tfds, 20)]})
+    writer.initialize_splits(list(splits))
+    writer.add_examples(splits)
     writer.close_all()
     return folder
+
+
+@pytest.fixture(scope="module")
+def prepared(tfds, tmp_path_factory):
+    splits = {"train": [example(tfds, n) for n in range(COUNT)], "test": [example(tfds, 20)]}
+    return prepare(tfds, tmp_path_factory.mktemp("tfds"), described(tfds), splits)
 
 
 def theirs(tfds, folder, split, **options):
@@ -308,9 +314,98 @@ def test_values_that_contradict_features_json(prepared, tmp_path):
 
     folder = edited(prepared, tmp_path, "features.json", edit)
     for key in ("raw", "text", "mask"):
-        with pytest.raises(tfr.ConversionError, match=f'feature "{key}"') as caught:
-            load(folder, "train", keys=[key], decode_images=True)[5]
-        assert (caught.value.path[-5:], caught.value.record) == ("00001", 1)
+        for picks in (5, [5, 9]):
+            with pytest.raises(tfr.ConversionError, match=f'00001: record 1 .*feature "{key}"') as caught:
+                load(folder, "train", keys=[key], decode_images=True)[picks]
+            assert (caught.value.path[-5:], caught.value.record) == ("00001", 1)
+
+
+def test_pngs_of_every_depth_are_as_tfds_gives_them(tf, tfds, tmp_path):
+    files = {
+        "one_bit": (png_of(values_of((5, 9), 1, 1), 1), np.uint8, [None, 1, 3]),
+        "one_bit_wide": (png_of(values_of((5, 9), 1, 1), 1), np.uint16, [1]),
+        "deep_colour": (png_of(values_of((5, 9), 3, 16), 16), np.uint16, [None, 3, 4]),
+        "deep_alpha": (png_of(values_of((5, 9), 4, 16), 16), np.uint16, [None, 3, 4]),
+        "deep_narrowed": (png_of(values_of((5, 9), 3, 16), 16), np.uint8, [3]),
+        "grey_alpha": (png_of(values_of((5, 9), 2, 8), 8), np.uint8, [None]),
+        "colour_key": (png_of(values_of((5, 9), 3, 1), 8, transparent=(1, 1, 1)), np.uint8, [None, 3]),
+        "palette": (png_of(values_of((5, 9), 1, 1), 1, palette=[(1, 2, 3), (4, 5, 6)]), np.uint8, [None, 3]),
+    }
+    cases = {
+        f"{name}_{count}": (tfds.features.Image(shape=(None, None, count), dtype=dtype), io.BytesIO(data))
+        for name, (data, dtype, counts) in files.items()
+        for count in counts
+    }
+    features, record = ({key: case[part] for key, case in cases.items()} for part in (0, 1))
+    folder = prepare(tfds, tmp_path, tfds.features.FeaturesDict(features), {"train": [record]})
+    assert_same(tf, load(folder, "train", decode_images=True)[0], next(iter(theirs(tfds, folder, "train"))))
+
+
+def test_pillow_is_needed_only_for_other_formats(tfds, tmp_path):
+    files = [encoded(scene(4, 5), kind) for kind in ("PNG", "BMP", "GIF")]
+    features = tfds.features.FeaturesDict({"image": tfds.features.Image()})
+    folder = prepare(tfds, tmp_path, features, {"train": [{"image": io.BytesIO(data)} for data in files]})
+    for record, data in zip(load(folder, "train", decode_images=True), files, strict=True):
+        assert_equal(record["image"], np.array(Image.open(io.BytesIO(data)).convert("RGB")))
+    code = """
+        sys.modules["PIL"] = None
+        from tfrecord_rs import tfds
+        dataset = tfds.load(sys.argv[1], "train", decode_images=True)
+        print(dataset[0]["image"].shape)
+        dataset[1]"""
+    done = python(code, folder, check=False)
+    assert done.stdout == "(4, 5, 3)\n"
+    assert done.stderr.endswith("GIF and BMP pictures need Pillow: install tfrecord_rs[images]\n")
+
+
+@pytest.mark.parametrize("spec", [tfr.Image(), tfr.Image((2, 3), group="all")], ids=["own", "sized"])
+def test_a_spec_for_each_path(tfds, tmp_path, spec):
+    f, frames = tfds.features, [scene(4, 6, seed=seed) for seed in range(3)]
+    features = {
+        "one": f.Image(),
+        "left": f.Image(),
+        "steps": f.Dataset({"camera": f.Image()}),
+        "pair": f.Sequence(f.Image(), length=2),
+        "clips": f.Sequence(f.Sequence(f.Image())),
+    }
+    record = {"one": frames[0], "left": frames[0], "steps": [{"camera": frame} for frame in frames]}
+    record |= {"pair": frames[1:], "clips": [frames[:1], frames[1:]]}
+    folder = prepare(tfds, tmp_path, f.FeaturesDict(features), {"train": [record] * 2})
+    dataset = load(
+        folder, "train", decode_images=dict.fromkeys(["one", "steps/camera", "pair", "clips"], spec)
+    )
+    first, *rest = (tfr.decode_image(encoded(frame), spec).tolist() for frame in frames)
+    expected = {"one": first, "steps": {"camera": [first, *rest]}, "pair": rest, "clips": [[first], rest]}
+    expected |= {"left": load(folder, "train")[0]["left"]} | (
+        {"_crop": {"all": [0, 0, 1, 1, 0]}} if spec.group else {}
+    )
+    for found in (dataset[1], plain(dataset.get_batch([0, 1]), 1)):
+        assert as_nested_lists(plain(found)) == expected
+
+
+def as_nested_lists(value):
+    """`tolist` leaves the arrays in an object array as they are."""
+    if isinstance(value, dict):
+        return {key: as_nested_lists(item) for key, item in value.items()}
+    return list(map(as_nested_lists, value)) if isinstance(value, list | np.ndarray) else value
+
+
+def test_other_values_of_decode_images(prepared):
+    with pytest.warns(tfr.TFRecordWarning, match="counts as True"):
+        assert load(prepared, "test", decode_images=["image"])[0]["mask"].shape == (4, 4, 1)
+    assert load(prepared, "test", keys=["id"], decode_images={"image": tfr.Image()})[0] == {"id": 20}
+    for wrong in (
+        {"imag": tfr.Image()},
+        {"text": tfr.Image()},
+        {"image": 224},
+        {"image": tfr.Image(key="mask")},
+    ):
+        with pytest.raises(tfr.InvalidArgumentsError):
+            load(prepared, "test", decode_images=wrong)
+    flipped = load(prepared, "train", decode_images={"video": tfr.Image(2, flip=True)})
+    assert next(iter(tfr.Loader(flipped, batch_size=COUNT)))["video"].values.shape == (19, 2, 2, 3)
+    with pytest.raises(tfr.InvalidArgumentsError, match="no epoch"):
+        flipped[0]
 
 
 def test_descriptions_as_people_save_them_and_broken_ones(prepared, tmp_path):

@@ -246,6 +246,12 @@ def test_a_distributed_run_is_killed_and_resumes(tmp_path):
     assert ranks[0][-1]["loss"] < ranks[0][0]["loss"] / 1000
 
 
+def test_the_classifier_learns_and_evaluates_each_picture_once(tmp_path):
+    output = subprocess.check_output([sys.executable, EXAMPLES / "classify_torch.py", tmp_path], text=True)
+    correct, total = map(int, output.split()[-4:-1:2])
+    assert (total, correct > 0.9 * total) == (301, True)
+
+
 def test_the_grain_example():
     needs.package("grain")
     output = subprocess.check_output([sys.executable, EXAMPLES / "grain_pipeline.py"], text=True)

@@ -21,8 +21,8 @@ pub(super) struct Resize<'a> {
 
 impl Resize<'_> {
     pub(super) fn run(self, resizer: &mut Resizer) -> Allocated {
-        memory::probe(self.working_memory().saturating_sub(resizer.size_of_internal_buffers()))?;
-        match (self.format.is_deep, self.format.channels) {
+        // A buffer that grows may double.
+        memory::backed(2 * self.working_memory(), || match (self.format.is_deep, self.format.channels) {
             (false, 1) => self.run_as::<U8>(resizer),
             (false, 2) => self.run_as::<U8x2>(resizer),
             (false, 3) => self.run_as::<U8x3>(resizer),
@@ -31,8 +31,7 @@ impl Resize<'_> {
             (true, 2) => self.run_as::<U16x2>(resizer),
             (true, 3) => self.run_as::<U16x3>(resizer),
             (true, _) => self.run_as::<U16x4>(resizer),
-        }
-        Ok(())
+        })
     }
 
     /// The library allocates its weights, the result of its first pass, and a copy with alpha multiplied in.

@@ -10,7 +10,7 @@ pub(crate) mod reserve;
 use std::collections::TryReserveError;
 use std::hint::black_box;
 
-pub(crate) use reserve::check;
+pub(crate) use reserve::{backed, check};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct NoMemory;

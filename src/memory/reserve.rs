@@ -2,10 +2,12 @@
 //!
 //! Reporting a shortage takes memory too, and a small allocation may be the first to meet it. It
 //! then gets a piece of the reserve, and [`check`] fails until that piece can be set aside again.
-//! The reserve is never written to, so it takes address space but no physical memory.
+//! A library that cannot report a shortage gets a reserve of its own, through [`backed`].
+//! A reserve is never written to, so it takes address space but no physical memory.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
@@ -19,6 +21,11 @@ const LARGEST_COVERED: usize = 4 * PIECE;
 
 static PIECES: [AtomicPtr<u8>; 16] = [const { AtomicPtr::new(null_mut()) }; 16];
 static IS_SHORT: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// What [`backed`] holds for this thread.
+    static BACKING: Cell<Option<(*mut u8, Layout)>> = const { Cell::new(None) };
+}
 
 /// Fails if memory has run out and is still short. Otherwise it costs one load.
 #[inline(always)]
@@ -50,17 +57,61 @@ fn free(piece: *mut u8) {
     }
 }
 
+/// Runs code that takes up to `bytes` and would abort without them. Calls must not be nested.
+///
+/// A probe would not do, since other threads may take the memory while this code runs.
+pub(crate) fn backed<T>(bytes: usize, action: impl FnOnce() -> T) -> Allocated<T> {
+    struct Guard;
+
+    impl Drop for Guard {
+        fn drop(&mut self) {
+            release_backing();
+        }
+    }
+
+    check()?;
+    if bytes > LARGEST_COVERED && !hold_backing(bytes) {
+        return Err(NoMemory);
+    }
+    let _guard = Guard;
+    Ok(action())
+}
+
+fn hold_backing(bytes: usize) -> bool {
+    let layout = Layout::array::<u8>(bytes).ok().filter(|_| bytes > 0);
+    // SAFETY: the layout is not empty.
+    let held = layout.map(|layout| (unsafe { System.alloc(layout) }, layout));
+    let held = held.filter(|(block, _)| !block.is_null());
+    BACKING.set(held);
+    held.is_some()
+}
+
+/// Returns how much there was.
+fn release_backing() -> usize {
+    let Some((block, layout)) = BACKING.take() else { return 0 };
+    // SAFETY: `hold_backing` allocated it with this layout, and it has now left the cell.
+    unsafe { System.dealloc(block, layout) };
+    layout.size()
+}
+
 /// The system's allocator, which falls back on the reserve.
 pub(crate) struct Reserving;
 
 #[inline(always)]
 fn or_from_reserve(size: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
     let block = allocate();
-    if block.is_null() && size <= LARGEST_COVERED { from_reserve(&allocate) } else { block }
+    if block.is_null() { from_reserve(size, &allocate) } else { block }
 }
 
 #[cold]
-fn from_reserve(allocate: &dyn Fn() -> *mut u8) -> *mut u8 {
+fn from_reserve(size: usize, allocate: &dyn Fn() -> *mut u8) -> *mut u8 {
+    let held = release_backing();
+    let block = if held > 0 { allocate() } else { null_mut() };
+    // The allocator's own rounding may have taken a little more than `size`.
+    hold_backing(held.saturating_sub(size.saturating_add(PIECE / 4)));
+    if !block.is_null() || size > LARGEST_COVERED {
+        return block;
+    }
     let attempts = PIECES.iter().map(|slot| {
         free(slot.swap(null_mut(), Ordering::AcqRel));
         IS_SHORT.store(true, Ordering::Relaxed);

@@ -85,7 +85,8 @@ class Dataset:
         """Every record in order, read ahead."""
         catalog, decoding, done = self._samples.catalog, self._decoding, 0
         decoding.check_unseeded()
-        most, is_stacked = 32 if decoding.has_pictures else 1024, decoding.starts_stacked(False)
+        # A picture may decode to a thousand times its stored size.
+        most, is_stacked = 4 if decoding.has_pictures else 1024, decoding.starts_stacked(False)
         size = batch_size_for(_ITERATION_BYTES, sum(catalog.counts), total_size(catalog.shards) or 0, most)
         while True:
             rest, epoch = self._samples.pick(slice(done, None)), Epoch.in_order(size, 16 * _ITERATION_BYTES)

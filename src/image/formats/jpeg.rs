@@ -10,6 +10,7 @@ use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
 
 use super::{Decoder, Fault, Format};
 
+const START_OF_SCAN: u8 = 0xda;
 const END_OF_IMAGE: &[u8] = &[0xff, 0xd9];
 
 pub(super) struct Jpeg<'a> {
@@ -39,9 +40,43 @@ impl<'a> Jpeg<'a> {
         if !scans.ends_with(END_OF_IMAGE) && memchr::memmem::rfind(scans, END_OF_IMAGE).is_none() {
             return Err(Fault::Cut);
         }
+        let has_several_scans = decoder.buffers_all_coefficients() != Some(false);
+        if has_several_scans
+            && count_complete_components(data, info.sof.is_progressive()) < info.components.into()
+        {
+            return Err(Fault::Cut);
+        }
         decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(colors));
         Ok(Self { decoder, height: info.height, width: info.width, channels: colors.num_components() })
     }
+}
+
+/// The components for which some scan brings the last bit of each coefficient.
+///
+/// The library takes an end marker at its word, even if a tool has put it after a file that was cut.
+fn count_complete_components(mut data: &[u8], is_progressive: bool) -> usize {
+    let mut finished = [0_u64; 256];
+    while let Some(at) = memchr::memchr(0xff, data) {
+        data = &data[at + 1..];
+        let (marker, length) = match *data {
+            [0xd9, ..] => break,
+            [marker @ (0xc0..=0xcf | 0xda..=0xfe), high, low, ..] => {
+                (marker, u16::from_be_bytes([high, low]))
+            }
+            _ => continue,
+        };
+        let Some((segment, rest)) = data[1..].split_at_checked(length.into()) else { break };
+        if let (START_OF_SCAN, [_, _, _, components @ .., first, last, bits]) = (marker, segment) {
+            let band = match (is_progressive, bits & 15) {
+                (false, _) => u64::MAX,
+                (true, 0) => (u64::MAX << (first & 63)) & (u64::MAX >> (63 - (last & 63))),
+                (true, _) => 0,
+            };
+            components.iter().step_by(2).for_each(|id| finished[usize::from(*id)] |= band);
+        }
+        data = rest;
+    }
+    finished.iter().filter(|band| **band == u64::MAX).count()
 }
 
 impl Decoder for Jpeg<'_> {

@@ -81,9 +81,12 @@ impl Kind {
         let outcome = panic::catch_unwind(AssertUnwindSafe(action));
         outcome.unwrap_or_else(|_| Err(Fault::other("the decoder failed"))).map_err(|fault| match fault {
             Fault::Cut => format!("the {} picture is cut short", self.name()).into(),
-            Fault::Other(cause) => {
-                format!("the {} picture cannot be decoded ({})", self.name(), Printable(cause.trim())).into()
-            }
+            Fault::Other(cause) => format!(
+                "the {} picture cannot be decoded ({})",
+                self.name(),
+                Printable(cause.trim().trim_matches('"'))
+            )
+            .into(),
             Fault::NoMemory => Failure::NoMemory,
         })
     }
@@ -126,8 +129,7 @@ impl<'a> Source<'a> {
     /// Overwrites `pixels` with rows that [`Source::rows_for`] has given.
     pub(super) fn read(mut self, rows: Range<u32>, pixels: &mut [u8]) -> Result<(), Failure> {
         let needed = self.decoder.working_memory();
-        memory::probe(needed)?;
-        let outcome = self.kind.guard(|| self.decoder.read(rows, pixels));
+        let outcome = memory::backed(needed, || self.kind.guard(|| self.decoder.read(rows, pixels)))?;
         // A decoder reports a shortage like damage, and other threads may have taken the memory since.
         outcome.or_else(|failure| memory::probe(needed).map_err(Failure::from).and(Err(failure)))
     }

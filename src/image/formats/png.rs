@@ -24,7 +24,10 @@ impl From<DecodingError> for Fault {
 impl<'a> Png<'a> {
     pub(super) fn open(data: &'a [u8], as_stored: bool) -> Result<Self, Fault> {
         // The library buffers whole chunks of metadata. What could expand beyond the file's size is ignored.
-        memory::probe(2 * data.len()).map_err(|_| Fault::NoMemory)?;
+        memory::backed(3 * data.len(), || Self::read_header(data, as_stored)).unwrap_or(Err(Fault::NoMemory))
+    }
+
+    fn read_header(data: &'a [u8], as_stored: bool) -> Result<Self, Fault> {
         let mut decoder = png::Decoder::new_with_limits(Cursor::new(data), Limits { bytes: usize::MAX });
         decoder.set_ignore_text_chunk(true);
         decoder.set_ignore_iccp_chunk(true);
