@@ -42,7 +42,7 @@ pub(crate) struct Size {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Channels {
-    /// Grey, grey with alpha, RGB or RGBA.
+    /// Grey, grey with alpha, RGB or RGBA. Only a spec without a size can ask for the second.
     Count(usize),
     /// Palette numbers or grey values, as they are stored.
     Index,

@@ -1,5 +1,7 @@
 //! One picture, from its file's bytes to its place in an array.
 
+use std::ops::Range;
+
 use fast_image_resize::Resizer;
 
 use super::convert::convert;
@@ -84,46 +86,74 @@ pub(super) fn render(
     target: &mut [u8],
     workspace: &mut Workspace,
 ) -> Result<(), Failure> {
-    let keeps_values = spec.channels == Channels::Index;
     if is_passed_on(spec, data) {
         let bytes = Format { channels: 1, is_deep: false };
         convert(data, bytes, target, Format { is_deep: spec.is_deep, ..bytes }, true);
         return Ok(());
     }
     let source = open(spec, data)?;
-    let (own_size, own_format) = (source.size, source.format);
-    let (size, format) = (spec.size.unwrap_or(own_size), spec.format(source.own_channels));
+    let (size, format) = (spec.size.unwrap_or(source.size), spec.format(source.own_channels));
     let framing = match choice {
-        Choice::Seeded(seed) => Framing::draw(spec, own_size, seed),
-        Choice::Shared(framing) => framing.scaled_to(own_size),
+        Choice::Seeded(seed) => Framing::draw(spec, source.size, seed),
+        Choice::Shared(framing) => framing.scaled_to(source.size),
     };
-    let is_resized = size != own_size || !framing.rows.is_whole() || !framing.columns.is_whole();
-    let wanted = if is_resized { framing.rows.pixels() } else { 0..own_size.height };
-    let (rows, width) = (source.rows_for(wanted.clone()), own_size.width as usize);
-
-    if !is_resized && format == own_format {
-        source.read(rows, target)?;
+    if size != source.size || !framing.rows.is_whole() || !framing.columns.is_whole() {
+        return read_resized(
+            source,
+            Resize { spec, framing, format, size, has_padding: false },
+            target,
+            workspace,
+        );
+    }
+    let own_format = source.format;
+    if format == own_format {
+        source.read(0..size.height, target)?;
     } else {
-        let stride = width * own_format.bytes();
-        let decoded = room(&mut workspace.decoded, rows.len() * stride)?;
-        source.read(rows.clone(), decoded)?;
-        let mut pixels = &decoded[(wanted.start - rows.start) as usize * stride..][..wanted.len() * stride];
-        if !is_resized {
-            convert(pixels, own_format, target, format, keeps_values);
-        } else {
-            if format != own_format {
-                let converted = room(&mut workspace.converted, wanted.len() * width * format.bytes())?;
-                convert(pixels, own_format, converted, format, keeps_values);
-                pixels = converted;
-            }
-            Resize { spec, framing, format, source: pixels, width: own_size.width, target, size }
-                .run(&mut workspace.resizer)?;
-        }
+        let decoded = read_rows(source, 0..size.height, &mut workspace.decoded)?;
+        convert(decoded, own_format, target, format, spec.channels == Channels::Index);
     }
     if framing.is_flipped {
         mirror(target, size.width, format);
     }
     Ok(())
+}
+
+fn read_resized(
+    mut source: Source<'_>,
+    resize: Resize<'_>,
+    target: &mut [u8],
+    Workspace { decoded, converted, resizer }: &mut Workspace,
+) -> Result<(), Failure> {
+    let Resize { spec, framing, format, size, .. } = resize;
+    // The horizontal pass takes half the time on four channels that it takes on three.
+    let has_padding = format == source.format && source.pad_pixels();
+    let (own_format, width) = (source.format, source.size.width);
+    let mut pixels = read_rows(source, framing.rows.pixels(), decoded)?;
+    if has_padding {
+        let resized = room(converted, size.height as usize * size.width as usize * own_format.bytes())?;
+        Resize { format: own_format, has_padding, ..resize }.run(pixels, width, resized, resizer)?;
+        convert(resized, own_format, target, format, false);
+        return Ok(());
+    }
+    if format != own_format {
+        let converted = room(converted, pixels.len() / own_format.bytes() * format.bytes())?;
+        convert(pixels, own_format, converted, format, spec.channels == Channels::Index);
+        pixels = converted;
+    }
+    Ok(resize.run(pixels, width, target, resizer)?)
+}
+
+/// Decodes into `buffer` at least the rows that are `wanted`, and returns just those.
+fn read_rows<'b>(
+    source: Source<'_>,
+    wanted: Range<u32>,
+    buffer: &'b mut Vec<u16>,
+) -> Result<&'b [u8], Failure> {
+    let (rows, stride) =
+        (source.rows_for(wanted.clone()), source.size.width as usize * source.format.bytes());
+    let decoded = room(buffer, rows.len() * stride)?;
+    source.read(rows.clone(), decoded)?;
+    Ok(&decoded[(wanted.start - rows.start) as usize * stride..][..wanted.len() * stride])
 }
 
 /// A picture that belongs to no record, with its shape.

@@ -1,37 +1,47 @@
 //! Resamples a box of a picture, through fast_image_resize, and mirrors pictures.
 
 use fast_image_resize::images::{TypedCroppedImage, TypedImage, TypedImageRef};
-use fast_image_resize::pixels::{U8, U8x2, U8x3, U8x4, U16, U16x2, U16x3, U16x4};
+use fast_image_resize::pixels::{U8, U8x3, U8x4, U16, U16x3, U16x4};
 use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
 
 use super::framing::{Framing, Span};
 use super::{Filter, Format, ImageSpec, Size};
 use crate::memory::{self, Allocated};
 
-/// Resizes into `target`. `source` is `width` pixels wide, and has just the rows that the box touches.
+/// Resizes the box of `framing` to `size`, and flips it if `framing` says so.
+#[derive(Clone, Copy)]
 pub(super) struct Resize<'a> {
     pub spec: &'a ImageSpec,
     pub framing: Framing,
     pub format: Format,
-    pub source: &'a [u8],
-    pub width: u32,
-    pub target: &'a mut [u8],
     pub size: Size,
+    /// Whether the last channel only fills the pixels up, and so need not be treated as alpha.
+    pub has_padding: bool,
 }
 
 impl Resize<'_> {
-    pub(super) fn run(self, resizer: &mut Resizer) -> Allocated {
+    /// `source` is `width` pixels wide, and has just the rows that the box touches.
+    pub(super) fn run(
+        self,
+        source: &[u8],
+        width: u32,
+        target: &mut [u8],
+        resizer: &mut Resizer,
+    ) -> Allocated {
+        let run = match (self.format.is_deep, self.format.channels) {
+            (false, 1) => Self::run_as::<U8>,
+            (false, 3) => Self::run_as::<U8x3>,
+            (false, _) => Self::run_as::<U8x4>,
+            (true, 1) => Self::run_as::<U16>,
+            (true, 3) => Self::run_as::<U16x3>,
+            (true, _) => Self::run_as::<U16x4>,
+        };
         // A buffer that grows may double.
-        memory::backed(2 * self.working_memory(), || match (self.format.is_deep, self.format.channels) {
-            (false, 1) => self.run_as::<U8>(resizer),
-            (false, 2) => self.run_as::<U8x2>(resizer),
-            (false, 3) => self.run_as::<U8x3>(resizer),
-            (false, _) => self.run_as::<U8x4>(resizer),
-            (true, 1) => self.run_as::<U16>(resizer),
-            (true, 2) => self.run_as::<U16x2>(resizer),
-            (true, 3) => self.run_as::<U16x3>(resizer),
-            (true, _) => self.run_as::<U16x4>(resizer),
-        })
+        memory::backed(2 * self.working_memory(), || run(self, source, width, target, resizer))?;
+        if self.framing.is_flipped {
+            mirror(target, self.size.width, self.format);
+        }
+        Ok(())
     }
 
     /// The library allocates its weights, the result of its first pass, and a copy with alpha multiplied in.
@@ -39,25 +49,30 @@ impl Resize<'_> {
         let (rows, columns) = (self.framing.rows.pixels().len(), self.framing.columns.pixels().len());
         let (height, width) = (self.size.height as usize, self.size.width as usize);
         let first_pass = if self.format.is_deep { rows * width } else { height * columns };
-        let copy = if self.format.channels.is_multiple_of(2) { rows * columns } else { 0 };
+        let copy = if self.format.channels == 4 && !self.has_padding { rows * columns } else { 0 };
         (first_pass + copy) * self.format.bytes() + 128 * (rows + columns + height + width)
     }
 
-    fn run_as<P: PixelTrait>(self, resizer: &mut Resizer) {
+    fn run_as<P: PixelTrait>(
+        self,
+        source: &[u8],
+        whole_width: u32,
+        target: &mut [u8],
+        resizer: &mut Resizer,
+    ) {
         const FITS: &str = "the buffers were made for these sizes";
         let (rows, columns) = (self.framing.rows.pixels(), self.framing.columns.pixels());
         let (height, width) = (rows.end - rows.start, columns.end - columns.start);
-        let whole = TypedImageRef::<P>::from_buffer(self.width, height, self.source).expect(FITS);
+        let whole = TypedImageRef::<P>::from_buffer(whole_width, height, source).expect(FITS);
         // The filter sees nothing outside the box, as if the picture had been cropped first.
         let source = TypedCroppedImage::from_ref(&whole, columns.start, 0, width, height).expect(FITS);
-        let mut target =
-            TypedImage::<P>::from_buffer(self.size.width, self.size.height, self.target).expect(FITS);
+        let mut target = TypedImage::<P>::from_buffer(self.size.width, self.size.height, target).expect(FITS);
         let ((top, box_height), (left, box_width)) =
             (within_pixels(self.framing.rows), within_pixels(self.framing.columns));
         let options = ResizeOptions::new()
             .resize_alg(algorithm(self.spec))
             // Pillow weighs colours by their alpha, and TensorFlow does not.
-            .use_alpha(self.spec.antialiases)
+            .use_alpha(self.spec.antialiases && !self.has_padding)
             .crop(left, top, box_width, box_height);
         resizer.resize_typed(&source, &mut target, &options).expect(FITS);
     }

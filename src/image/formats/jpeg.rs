@@ -97,6 +97,13 @@ impl Decoder for Jpeg<'_> {
         true
     }
 
+    fn prefer_rgba(&mut self) {
+        if self.channels == 3 && self.decoder.input_colorspace() == Some(ColorSpace::YCbCr) {
+            self.decoder.set_options(self.decoder.options().jpeg_set_out_colorspace(ColorSpace::RGBA));
+            self.channels = 4;
+        }
+    }
+
     fn read(&mut self, rows: Range<u32>, pixels: &mut [u8]) -> Result<(), Fault> {
         let (rows, stride) =
             (rows.start as usize..rows.end as usize, usize::from(self.width) * self.channels);

@@ -38,6 +38,8 @@ trait Decoder {
     fn can_skip_rows(&self) -> bool {
         false
     }
+    /// Switches from RGB to opaque RGBA, if that costs it nothing.
+    fn prefer_rgba(&mut self) {}
     /// Fills `pixels`, which has exactly the room for `rows`.
     fn read(&mut self, rows: Range<u32>, pixels: &mut [u8]) -> Result<(), Fault>;
 }
@@ -119,6 +121,12 @@ impl<'a> Source<'a> {
         let format = decoder.format();
         let own_channels = format.channels - usize::from(decoder.has_color_key());
         Ok(Self { size: Size { height, width }, format, own_channels, kind, decoder })
+    }
+
+    /// Adds opaque alpha to `format` if the decoder gives that for nothing, and says whether it has.
+    pub(super) fn pad_pixels(&mut self) -> bool {
+        self.decoder.prefer_rgba();
+        std::mem::replace(&mut self.format, self.decoder.format()) != self.format
     }
 
     /// The rows that must be read in order to get `wanted`.
