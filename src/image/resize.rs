@@ -105,7 +105,7 @@ pub(super) fn mirror(pixels: &mut [u8], width: u32, format: Format) {
         1 => reverse::<1>,
         2 => reverse::<2>,
         3 => reverse::<3>,
-        4 => reverse::<4>,
+        4 => reverse_words,
         6 => reverse::<6>,
         _ => reverse::<8>,
     };
@@ -114,4 +114,12 @@ pub(super) fn mirror(pixels: &mut [u8], width: u32, format: Format) {
 
 fn reverse<const BYTES: usize>(row: &mut [u8]) {
     row.as_chunks_mut::<BYTES>().0.reverse();
+}
+
+/// The compiler reverses integers with vector instructions, but not arrays.
+fn reverse_words(row: &mut [u8]) {
+    match bytemuck::try_cast_slice_mut::<u8, u32>(row) {
+        Ok(pixels) => pixels.reverse(),
+        Err(_) => reverse::<4>(row),
+    }
 }

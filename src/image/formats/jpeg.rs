@@ -1,20 +1,21 @@
 //! JPEG, through zune-jpeg.
 
+use std::io::Cursor;
 use std::ops::Range;
 
 use zune_jpeg::errors::DecodeErrors;
-use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, ScanlineReadStatus};
 
+use super::jpeg_input::Input;
 use super::{Decoder, Fault, Format};
 
 const START_OF_SCAN: u8 = 0xda;
 const END_OF_IMAGE: &[u8] = &[0xff, 0xd9];
 
 pub(super) struct Jpeg<'a> {
-    decoder: JpegDecoder<ZCursor<&'a [u8]>>,
+    decoder: JpegDecoder<Input<'a>>,
     height: u16,
     width: u16,
     channels: usize,
@@ -30,7 +31,8 @@ impl<'a> Jpeg<'a> {
     pub(super) fn open(data: &'a [u8]) -> Result<Self, Fault> {
         let options = DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX);
         // Stray bytes between headers are common and harmless. In the pixels, only strictness prevents grey.
-        let mut decoder = JpegDecoder::new_with_options(ZCursor::new(data), options.set_strict_mode(false));
+        let mut decoder =
+            JpegDecoder::new_with_options(Input(Cursor::new(data)), options.set_strict_mode(false));
         decoder.decode_headers()?;
         let info = decoder.info().ok_or(Fault::Cut)?;
         let colors = if info.components == 1 { ColorSpace::Luma } else { ColorSpace::RGB };

@@ -1,6 +1,7 @@
 //! The file formats, behind one interface: a header first, and then rows of pixels.
 
 mod jpeg;
+mod jpeg_input;
 mod png;
 mod webp;
 
