@@ -58,6 +58,19 @@ def test_an_editor_finds_the_source_and_the_types(suffix):
         ),
         (lambda path: tfr.scan(path, thread=2), "scan() @ 'thread'; did you mean 'threads'?"),
         (lambda path: tfds.load(path, "train", key=2), "load() @ 'key'; did you mean 'keys'?"),
+        (
+            lambda path: tfr.RecordWriter(path, compresion=2),
+            "RecordWriter() @ 'compresion'; did you mean 'compression'?",
+        ),
+        (
+            lambda path: tfr.RecordWriter(path, shards=2),
+            "RecordWriter() @ 'shards'; it is an argument of ShardedWriter",
+        ),
+        (lambda _: tfr.VarLen("int64", default=2), "VarLen() @ 'default'; it is an argument of Fixed"),
+        (
+            lambda path: tfr.Dataset(path).map(str, batch=True),
+            "Dataset.map() @ 'batch'; did you mean 'batched'?",
+        ),
         (lambda path: tfr.read_records(path, colour=2), "read_records() @ 'colour'"),
         (
             lambda path: tfr.read_batches(path, shuffle=True),

@@ -2,12 +2,12 @@
 
 import copy
 import operator
-import sys
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NoReturn, Self, SupportsIndex, TypeAlias, TypedDict, get_args
+from typing import Any, Literal, NoReturn, Self, SupportsIndex, TypeAlias, TypedDict
 
 from . import _native
 from ._errors import InvalidArgumentsError, own_frames
+from ._keywords import refuse_keyword
 
 Codec: TypeAlias = Literal["none", "gzip", "zlib", "snappy", "hadoop-snappy", "zstd", "bzip2", "xz"]
 Compression: TypeAlias = Literal["auto"] | Codec | str | None
@@ -97,25 +97,7 @@ def check_access_keywords(options: AccessOptions) -> None:
 
 
 def _refuse_keyword(name: str, options: type) -> NoReturn:
-    """Suggests a keyword of the called function that is spelt alike, or names the functions that take it."""
-    import difflib
-    import inspect
-
-    def takes_it(public: Any) -> bool:
-        function = vars(public).get("__init__") if isinstance(public, type) else public
-        parameters = dict(inspect.signature(function).parameters) if inspect.isfunction(function) else {}
-        kinds = get_args(parameters["options"].annotation) if "options" in parameters else ()
-        return name in parameters or any(name in kind.__annotations__ for kind in kinds)
-
-    package, called = sys.modules["tfrecord_rs"], own_frames()[-1].f_code
-    known = [*called.co_varnames[: called.co_argcount + called.co_kwonlyargcount], *options.__annotations__]
-    message = f"{called.co_qualname.removesuffix('.__init__')}() got an unexpected keyword argument {name!r}"
-    owners = [public for public in package.__all__ if takes_it(getattr(package, public))]
-    if similar := difflib.get_close_matches(name, known, 1, 0.8 if owners else 0.6):
-        message += f"; did you mean {similar[0]!r}?"
-    elif owners:
-        message += f"; it is an argument of {', '.join(owners)}"
-    raise TypeError(message)
+    refuse_keyword(name, own_frames()[-1].f_code, options.__annotations__)
 
 
 def access_options(options: AccessOptions) -> Options:

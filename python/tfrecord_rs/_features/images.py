@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias, get_args
 
 from .._errors import InvalidArgumentsError
+from .._keywords import explains_keywords
 from .._options import integer
 from .base import BaseSpec, dtype_name
 
@@ -45,6 +46,7 @@ class RandomCrop(BaseSpec):
     area: tuple[float, float] = field(default=(0.08, 1.0), kw_only=True)
     ratio: tuple[float, float] | None = field(default=(3 / 4, 4 / 3), kw_only=True)
 
+    @explains_keywords
     def __init__(
         self, area: Iterable[float] = (0.08, 1.0), ratio: Iterable[float] | None = (3 / 4, 4 / 3)
     ) -> None:
@@ -89,6 +91,7 @@ class Image(BaseSpec):
 
     _is_lenient: ClassVar[bool] = False
 
+    @explains_keywords
     def __init__(
         self,
         size: int | Iterable[int] | None = None,

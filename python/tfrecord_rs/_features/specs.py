@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from .._errors import InvalidArgumentsError, warn
+from .._keywords import explains_keywords
 from .base import NUMBERS, REALS, STRINGS, BaseSpec, Partition, dtype_name
 from .images import Image
 
@@ -36,6 +37,7 @@ class Fixed(BaseSpec):
     nullable: bool = field(default=False, kw_only=True)
     key: str | None = field(default=None, kw_only=True)
 
+    @explains_keywords
     def __init__(
         self,
         dtype: object,
@@ -66,6 +68,7 @@ class VarLen(BaseSpec):
     shape: tuple[int, ...] = ()
     key: str | None = field(default=None, kw_only=True)
 
+    @explains_keywords
     def __init__(self, dtype: object, shape: Shape = (), *, key: str | None = None) -> None:
         shape = _shape(shape, "give the shape of one item")
         if not isinstance(dtype, Image):
@@ -88,6 +91,7 @@ class Raw(BaseSpec):
     shape: tuple[int, ...]
     key: str | None = field(default=None, kw_only=True)
 
+    @explains_keywords
     def __init__(self, dtype: object, shape: Shape, *, key: str | None = None) -> None:
         self._set(dtype=dtype_name(dtype, NUMBERS), shape=_shape(shape), key=key)
         if self.shape.count(-1) > 1:
@@ -108,6 +112,7 @@ class Tensor(BaseSpec):
     shape: tuple[int, ...] | None = None
     key: str | None = field(default=None, kw_only=True)
 
+    @explains_keywords
     def __init__(self, dtype: object, shape: Shape | None = None, *, key: str | None = None) -> None:
         self._set(
             dtype=dtype_name(dtype, NUMBERS + STRINGS),
@@ -130,6 +135,7 @@ class FeatureList(BaseSpec):
     allow_missing: bool = field(default=True, kw_only=True)
     key: str | None = field(default=None, kw_only=True)
 
+    @explains_keywords
     def __init__(self, spec: object, *, allow_missing: bool = True, key: str | None = None) -> None:
         step = _sequence_feature(spec) if type(spec).__name__ == "FixedLenSequenceFeature" else as_spec(spec)
         if isinstance(step, FeatureList):

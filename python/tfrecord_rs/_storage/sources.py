@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from .. import _native
 from .._errors import InvalidArgumentsError, warn
+from .._keywords import explains_keywords
 from .remote import is_http, is_url, stores_of
 from .shard_names import ShardSet, natural_key, rival_sets, shard_sets
 from .stores import LOCAL, Entry, Store
@@ -75,6 +76,7 @@ class Listing(NamedTuple):
     """Those that they matched, and that were not searched."""
 
 
+@explains_keywords
 def list_files(source: Source, *, storage_options: Mapping[str, Any] | None = None) -> list[str]:
     """Return the files that `source` stands for, in the order in which they are read.
 

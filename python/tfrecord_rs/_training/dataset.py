@@ -9,6 +9,7 @@ from .._errors import InvalidArgumentsError, OutOfMemory
 from .._features.schema import Features
 from .._index.files import indexable_shards
 from .._index.lookup import IndexArgument
+from .._keywords import explains_keywords
 from .._options import AccessOptions, access_options, batch_size_for, check_access_keywords
 from .._read.inference import columns_for
 from .._storage.sources import Source, total_size
@@ -108,6 +109,7 @@ class Dataset:
         """These records as one batch: a dict of columns, or without features a list of `bytes`."""
         return self._read(self._samples.pick(indices), ends_stacked=True).columns()
 
+    @explains_keywords
     def map(
         self,
         function: Callable[..., Any],

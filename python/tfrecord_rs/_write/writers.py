@@ -13,6 +13,7 @@ from .. import _native
 from .._errors import ExampleEncodeError, InvalidArgumentsError, warn
 from .._features.schema import Features, compile_optional
 from .._index.build import build_index
+from .._keywords import explains_keywords
 from .._options import AccessOptions, Compression, codec_name, optional_integer
 from .._storage.atomic import is_special
 from .._storage.remote import RemoteStore, store_of
@@ -266,6 +267,7 @@ class RecordWriter(_Writer):
         storage_options: Passed to fsspec.
     """
 
+    @explains_keywords
     def __init__(
         self,
         target: Path | Writable,
@@ -318,6 +320,7 @@ class ShardedWriter(_Writer):
     paths: list[str]
     """The final names. With `max_bytes` or `max_records`, they are known only after `close()`."""
 
+    @explains_keywords
     def __init__(
         self,
         prefix: Path,

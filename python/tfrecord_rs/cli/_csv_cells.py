@@ -34,14 +34,15 @@ def _text_batches(table: Table, dialect: Dialect) -> Generator[Any, None, None]:
         return
     _require_memory_to_start()
     require_memory(2 * _BLOCK_BYTES)
+    misfits: list[str] = []
     with lending(table.file, dialect.encoding) as loan:
         try:
-            for batch in _open(loan, names, dialect.delimiter_for(table.shard.name)):
+            for batch in _open(loan, names, dialect.delimiter_for(table.shard.name), misfits):
                 loan.check()
                 if (filled := _filled(batch, names)) is not None:
                     yield filled
         except pa.ArrowInvalid as error:
-            if "columns, got" not in str(error):
+            if not misfits:
                 raise
             raise ValueError(
                 f"{str(error)[:200]}; the first line must name every column, and --delimiter be right"
@@ -54,13 +55,14 @@ def _require_memory_to_start() -> None:
     require_memory(_THREAD_HEAP_BYTES + 2 * _BLOCK_BYTES)
 
 
-def _open(loan: Loan, names: list[str], delimiter: str) -> Any:
+def _open(loan: Loan, names: list[str], delimiter: str, misfits: list[str]) -> Any:
+    judge = functools.partial(_pass_blank, misfits)
     # What is lent is put in no variable, where the traceback of an error would keep it alive.
     return pa.csv.open_csv(
         loan.stream(),
         pa.csv.ReadOptions(block_size=_BLOCK_BYTES, use_threads=False),
         pa.csv.ParseOptions(
-            delimiter=delimiter, newlines_in_values=True, invalid_row_handler=loan.callback(_pass_blank)
+            delimiter=delimiter, newlines_in_values=True, invalid_row_handler=loan.callback(judge)
         ),
         pa.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
@@ -127,5 +129,9 @@ def _header(table: Table, dialect: Dialect) -> list[str]:
     return names
 
 
-def _pass_blank(row: Any) -> str:
-    return "error" if row.text.strip(" \t\x1a") else "skip"
+def _pass_blank(misfits: list[str], row: Any) -> str:
+    """Judges a row that has too few or too many cells, and notes it unless it is blank."""
+    if not row.text.strip(" \t\x1a"):
+        return "skip"
+    misfits.append(row.text)
+    return "error"

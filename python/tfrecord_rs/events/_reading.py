@@ -22,6 +22,7 @@ from .._errors import (
     warn_of,
 )
 from .._framing import OVERHEAD
+from .._keywords import explains_keywords
 from .._options import Options
 from .._read.reader import open_reader
 from .._storage.sources import Source, flatten
@@ -34,6 +35,7 @@ _LEAST_PAUSE = 0.2
 _SECONDS_TO_HEAL = 2
 
 
+@explains_keywords
 def read_scalars(
     logdir_or_file: Source,
     *,
@@ -70,6 +72,7 @@ def read_scalars(
     return dict(zip(("run", "tag", "step", "wall_time", "value"), columns, strict=True))
 
 
+@explains_keywords
 def read_events(
     source: Source,
     *,

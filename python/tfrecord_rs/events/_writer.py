@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import _native
 from .._errors import InvalidArgumentsError
+from .._keywords import explains_keywords
 from .._storage.remote import is_url
 from .._storage.sources import Path, as_name
 from .._write.writers import RecordWriter
@@ -34,6 +35,7 @@ class EventWriter:
     path: str
     """The event file."""
 
+    @explains_keywords
     def __init__(self, logdir: Path, *, flush_secs: float = 1, filename_suffix: str = "") -> None:
         if is_url(folder := as_name(logdir)):
             raise InvalidArgumentsError("a log must be local, since an upload shows nothing until it ends")
