@@ -159,6 +159,37 @@ def test_a_random_spec_needs_a_loader(path, reader):
         READERS[reader](path, {"image": RANDOM})
 
 
+@pytest.mark.parametrize("bad", [b"?", FILES[0][:-200] + b"\xff\xd9"], ids=["header", "pixels"])
+def test_a_bad_frame_is_counted_within_its_record(bad):
+    records = [tfr.encode_example({"clip": clip}) for clip in (FILES[:2], [*FILES[:3], bad, FILES[0]])]
+    with pytest.raises(tfr.ConversionError, match=r'record 1: feature "clip": frame 3: '):
+        tfr.parse_batch(records, {"clip": VarLen(Image())})
+
+
+def test_advice_suits_a_picture():
+    with pytest.raises(tfr.ConversionError, match=r"there are 2; use VarLen\(Image"):
+        tfr.parse_example(tfr.encode_example({"a": FILES[:2]}), {"a": Image()})
+    with pytest.raises(tfr.ConversionError, match="no such key; give its spec nullable=True"):
+        tfr.parse_example(b"", {"a": Image()})
+    with pytest.raises(tfr.ExampleEncodeError, match="encode pixels before you write them"):
+        tfr.encode_example({"a": scene(2, 2)}, {"a": Image()})
+
+
+@pytest.mark.parametrize("parse", ["tfr.parse_example(record, specs)", "tfr.parse_batch([record], specs)"])
+def test_a_signal_stops_a_long_parse(tmp_path, parse):
+    """If the parse went on to its last frame, that would raise first."""
+    (tmp_path / "f").write_bytes(encoded(np.zeros((2000, 2000, 3), np.uint8)))
+    code = f"""
+        import signal
+        record = tfr.encode_example({{"clip": [open(sys.argv[1], "rb").read()] * 5000 + [b"?"]}})
+        specs = {{"clip": tfr.VarLen(tfr.Image(8))}}
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        {parse}"""
+    errors = python(code, tmp_path / "f", check=False).stderr
+    assert (errors.endswith("KeyboardInterrupt\n"), "ConversionError" in errors) == (True, False)
+
+
 def test_a_group_shares_its_box_and_tells_it(tmp_path):
     mask = encoded(np.arange(100, dtype=np.uint8)[None].repeat(60, 0))
     example = {"image": ruler(120, 200), "mask": mask, "clip": [ruler(120, 200)] * 2}
@@ -190,6 +221,9 @@ def test_a_group_shares_its_box_and_tells_it(tmp_path):
 def test_groups_that_cannot_be(path):
     with pytest.raises(tfr.InvalidArgumentsError, match="'a' and 'b' are in the group 'g', but differ"):
         tfr.Dataset(path, {"a": Image(4, flip=True, group="g"), "b": Image(4, group="g")})
+    centred = {"crop": CenterCrop(), "group": "g"}
+    with pytest.raises(tfr.InvalidArgumentsError, match="sizes of one shape"):
+        tfr.Dataset(path, {"a": Image(4, **centred), "b": Image((4, 8), **centred)})
     with pytest.raises(tfr.InvalidArgumentsError, match="'_crop' is taken"):
         tfr.Dataset(path, {"a": Image(4, group="g"), "_crop": tfr.Fixed("int64")})
 

@@ -144,6 +144,14 @@ def test_resizing_without_antialias_is_tensorflows(tf, name, channels, size):
     assert mean_error(decode_image(encoded(pixels), spec), expected) < 1
 
 
+@pytest.mark.parametrize(("own", "side"), [(512, 224), (512, 96), (640, 224), (1024, 192), (30, 45), (7, 1)])
+def test_nearest_breaks_ties_as_its_oracle_does(tf, own, side):
+    data = encoded(pixels := values_of((own, own), 1, 8).astype(np.uint8))
+    ours = [decode_image(data, Image(side, channels="index", filter="nearest", antialias=a)) for a in (1, 0)]
+    assert_equal(ours[0], np.atleast_3d(opened(data).resize((side, side), PIL.Image.NEAREST)))
+    assert_equal(ours[1], tf.image.resize(pixels, (side, side), "nearest").numpy())
+
+
 def test_sixteen_bits_are_resized_in_full(tf):
     values = values_of((40, 50), 3, 16)
     expected = tf.image.resize(values, (21, 17), antialias=True)
@@ -326,6 +334,7 @@ def test_a_nullable_picture_may_be_empty():
         lambda: Image(filter="cubic"),
         lambda: Image(8, channels="index"),
         lambda: Image(group=1),
+        lambda: Image(flip=0.3),
         lambda: CenterCrop(0),
         lambda: CenterCrop(87.5),
         lambda: CenterCrop(float("nan")),

@@ -177,6 +177,21 @@ def test_a_parallel_map_runs_only_a_little_ahead_and_stops_with_its_iterator(dat
     assert len(calls) <= 6
 
 
+def test_a_parallel_map_leaves_its_batch_when_the_iterator_goes(dataset):
+    calls, may_go_on, before = [], threading.Event(), set(threading.enumerate())
+
+    def wait_in_the_second_batch(sample):
+        calls.append(sample)
+        return sample["id"] < 10 or may_go_on.wait(60)
+
+    mapped = dataset.map(wait_in_the_second_batch, parallel=True)
+    next(iter(tfr.Loader(mapped, batch_size=10, shuffle=False, threads=1)))
+    may_go_on.set()
+    for thread in set(threading.enumerate()) - before:
+        thread.join()
+    assert len(calls) <= 11
+
+
 def test_a_parallel_map_after_a_fork_and_after_the_main_thread_has_ended(paths):
     code = """
         import threading, time

@@ -398,6 +398,8 @@ def test_other_values_of_decode_images(prepared):
         {"imag": tfr.Image()},
         {"text": tfr.Image()},
         {"image": 224},
+        {"depth": tfr.Image()},
+        tfr.Image(),
         {"image": tfr.Image(key="mask")},
     ):
         with pytest.raises(tfr.InvalidArgumentsError):

@@ -3,6 +3,7 @@
 use super::Kind;
 use super::dtype::DType;
 use super::partition::Partition;
+use crate::error::Problem;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Spec {
@@ -27,6 +28,8 @@ pub(crate) struct Spec {
     pub nullable: bool,
     /// The file in which its kind was seen, if it was inferred.
     pub origin: Option<String>,
+    /// Whether its bytes values are encoded pictures. That changes only the advice in errors.
+    pub holds_pictures: bool,
 }
 
 /// How the values lie in a Feature.
@@ -74,6 +77,7 @@ impl Spec {
             default: None,
             nullable: false,
             origin: None,
+            holds_pictures: false,
         }
     }
 
@@ -105,7 +109,7 @@ impl Spec {
 
     /// Checks that `count` values make a whole Feature.
     #[inline]
-    pub(crate) fn check_count(&self, count: usize) -> Result<(), String> {
+    pub(crate) fn check_count(&self, count: usize) -> Result<(), Problem> {
         let width =
             if self.storage == Storage::Raw { self.width() * self.pattern_width() } else { self.width() };
         let fits = if self.extent == Extent::One {
@@ -116,13 +120,22 @@ impl Spec {
         if fits {
             return Ok(());
         }
+        if self.holds_pictures {
+            let hint =
+                "use VarLen(Image(...)) for a list of pictures, and encode pixels before you write them";
+            return Err(Problem::hinted(
+                format!("an Image is one bytes value, but there {}", are(count)),
+                hint,
+            ));
+        }
         let multiple = if self.extent == Extent::One { "" } else { "a multiple of " };
         Err(format!(
             "the shape {} takes {multiple}{}, but there {}",
             self.describe_shape(),
             values(width),
             are(count)
-        ))
+        )
+        .into())
     }
 
     /// Checks an array's or tensor's own shape.

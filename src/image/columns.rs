@@ -47,6 +47,18 @@ struct Feature {
     key: u64,
 }
 
+impl Feature {
+    /// Places a failure at a record, and at one of its pictures if it has several.
+    #[cold]
+    fn blame(&self, mut failure: Failure, column: &Column<'_>, row: usize, item: usize) -> (usize, Error) {
+        let items = column.items_of_record(row);
+        if let (Failure::Unfit(problem), 2..) = (&mut failure, items.len()) {
+            problem.reason = format!("frame {}: {}", item - items.start, problem.reason);
+        }
+        (row, failure.into_error(&self.cells.name))
+    }
+}
+
 impl Pictures {
     /// Each picture comes with its index in `specs`. The members of a group must agree on their crop and flip.
     pub(crate) fn new(specs: &[Spec], images: Vec<(usize, ImageSpec)>) -> Self {
@@ -90,8 +102,11 @@ impl Pictures {
         let mut layout = Layout::new(self);
         for (row, seed) in seeds.iter().enumerate() {
             self.features.iter().enumerate().try_for_each(|(number, feature)| {
-                let added = layout.add(number, feature, &columns[feature.column], row, *seed);
-                added.map_err(|failure| (row, failure.into_error(&feature.cells.name)))
+                let column = &columns[feature.column];
+                layout.add(number, feature, column, row, *seed).map_err(|failure| {
+                    let item = layout.outputs[number].0.cells;
+                    feature.blame(failure, column, row, item)
+                })
             })?;
             layout.end_record().map_err(|shortage| (row, shortage.into()))?;
             if row > 0 && layout.bytes > most_bytes {
@@ -102,10 +117,20 @@ impl Pictures {
     }
 
     /// Decodes the pictures of `rows` records on this thread. None may be random.
-    pub(crate) fn decode(self: &Arc<Self>, columns: &mut Vec<Column<'_>>, rows: usize) -> Outcome {
+    ///
+    /// `between` is called now and then, and can stop it.
+    pub(crate) fn decode(
+        self: &Arc<Self>,
+        columns: &mut Vec<Column<'_>>,
+        rows: usize,
+        between: &mut dyn FnMut() -> Result<(), Error>,
+    ) -> Outcome {
         let seeds = memory::zeroed(rows).map_err(|shortage| (0, shortage.into()))?;
         let canvas = self.plan(columns, &seeds, usize::MAX, &Spares::default())?;
-        (0..canvas.parts()).try_for_each(|part| canvas.paint(columns, part))?;
+        for part in 0..canvas.parts() {
+            between().map_err(|error| (0, error))?;
+            canvas.paint(columns, part)?;
+        }
         canvas.finish(columns);
         Ok(())
     }
@@ -258,7 +283,7 @@ impl Canvas {
         let mut workspace = spares.adopt(spares.take(|_| true).unwrap_or_default());
         self.slots_of(part).try_for_each(|index| {
             let Slot { row, feature, item, choice, .. } = self.layout.slots[index];
-            let Feature { column, image, cells, .. } = &self.pictures.features[feature];
+            let feature @ Feature { column, image, .. } = &self.pictures.features[feature];
             let painted = self.arrays.with_dependent(|_, places| {
                 let mut place = places[index].lock().unwrap_or_else(PoisonError::into_inner);
                 match encoded(&columns[*column])[item] {
@@ -267,7 +292,7 @@ impl Canvas {
                 }
                 Ok(())
             });
-            painted.map_err(|failure: Failure| (row, failure.into_error(&cells.name)))
+            painted.map_err(|failure| feature.blame(failure, &columns[*column], row, item))
         })
     }
 

@@ -29,6 +29,7 @@ impl Resize<'_> {
         resizer: &mut Resizer,
     ) -> Allocated {
         let run = match (self.format.is_deep, self.format.channels) {
+            _ if self.spec.filter == Filter::Nearest => Self::pick_nearest,
             (false, 1) => Self::run_as::<U8>,
             (false, 3) => Self::run_as::<U8x3>,
             (false, _) => Self::run_as::<U8x4>,
@@ -51,6 +52,25 @@ impl Resize<'_> {
         let first_pass = if self.format.is_deep { rows * width } else { height * columns };
         let copy = if self.format.channels == 4 && !self.has_padding { rows * columns } else { 0 };
         (first_pass + copy) * self.format.bytes() + 128 * (rows + columns + height + width)
+    }
+
+    /// The library breaks ties between two pixels in its own way, which would shift columns of a mask.
+    fn pick_nearest(self, source: &[u8], width: u32, target: &mut [u8], _: &mut Resizer) {
+        let (pixel, is_pillows) = (self.format.bytes(), self.spec.antialiases);
+        let left = self.framing.columns.pixels().start as usize;
+        let columns: Vec<_> = nearest(self.framing.columns, self.size.width, is_pillows).collect();
+        let rows = nearest(self.framing.rows, self.size.height, is_pillows);
+        for (row, line) in rows.zip(target.chunks_exact_mut(columns.len() * pixel)) {
+            let source = &source[(row * width as usize + left) * pixel..];
+            match pixel {
+                1 => pick::<1>(source, &columns, line),
+                2 => pick::<2>(source, &columns, line),
+                3 => pick::<3>(source, &columns, line),
+                4 => pick::<4>(source, &columns, line),
+                6 => pick::<6>(source, &columns, line),
+                _ => pick::<8>(source, &columns, line),
+            }
+        }
     }
 
     fn run_as<P: PixelTrait>(
@@ -89,9 +109,28 @@ fn within_pixels(span: Span) -> (f64, f64) {
     (start, on_grid(span.len).clamp(STEP, end - start))
 }
 
+/// The pixel under the centre of each of `count` new ones, counted from the first that the span touches.
+///
+/// Rounding decides the ties. Pillow adds its steps up in 64 bits, and TensorFlow multiplies in 32.
+#[expect(clippy::cast_possible_truncation, reason = "rounding is meant")]
+fn nearest(span: Span, count: u32, is_pillows: bool) -> impl Iterator<Item = usize> {
+    let ((start, len), last) = (within_pixels(span), span.pixels().len() - 1);
+    let (step, short_step) = (len / f64::from(count), len as f32 / count as f32);
+    (0..count).scan(start + step / 2.0, move |sum, index| {
+        let product = start + f64::from((index as f32 + 0.5) * short_step);
+        let centre = if is_pillows { std::mem::replace(sum, *sum + step) } else { product };
+        Some((centre as usize).min(last))
+    })
+}
+
+fn pick<const BYTES: usize>(source: &[u8], columns: &[usize], line: &mut [u8]) {
+    let (source, line) = (source.as_chunks::<BYTES>().0, line.as_chunks_mut().0);
+    line.iter_mut().zip(columns).for_each(|(place, column)| *place = source[*column]);
+}
+
 fn algorithm(spec: &ImageSpec) -> ResizeAlg {
     let filter = match spec.filter {
-        Filter::Nearest => return ResizeAlg::Nearest,
+        Filter::Nearest => unreachable!("it is no convolution"),
         Filter::Bilinear => FilterType::Bilinear,
         Filter::Bicubic => FilterType::CatmullRom,
         Filter::Lanczos3 => FilterType::Lanczos3,

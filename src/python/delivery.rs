@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use pyo3::prelude::*;
 
 use super::arrow::ArrowBatch;
+use super::polling::signal_watch;
 use super::schema::Schema;
 use super::values::{Copies, KeyCache, as_bytes, batch_dict, list, record_dict, text, untyped_dict};
 use crate::example::decode::Padded;
@@ -171,7 +172,8 @@ pub(super) fn decode_one<'py>(
     record: Padded<'_>,
     schema: &Schema,
 ) -> crate::Result<PyResult<Bound<'py, PyAny>>> {
-    let decode = || schema.decoder.decode([record].into_iter(), 1).map_err(|(_, error)| error);
+    let decode =
+        || schema.decoder.decode([record].into_iter(), 1, signal_watch()).map_err(|(_, error)| error);
     // Only pictures take long enough to be worth letting go of the GIL.
     let columns = if schema.decoder.pictures.is_some() { py.detach(decode) } else { decode() }?;
     Ok(record_dict(py, schema, &columns, 0))
@@ -189,7 +191,7 @@ pub(super) fn parse_batch<'py>(
         records.iter().map(|record| Padded { bytes: record.as_bytes(), len: record.as_bytes().len() }),
     )?;
     let decoder = schema.decoder.unseeded()?;
-    let columns = py.detach(|| decoder.decode(records.iter().copied(), records.len()));
+    let columns = py.detach(|| decoder.decode(records.iter().copied(), records.len(), signal_watch()));
     batch_dict(
         py,
         schema,

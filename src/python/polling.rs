@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
@@ -15,6 +15,18 @@ use crate::read::{Collector, Pipeline, Poll, Request, sweep};
 
 /// The longest that a wait goes without looking for Ctrl-C.
 pub(super) const PATIENCE: Duration = Duration::from_millis(30);
+
+/// For long work without the GIL to call often. It fails with whatever a signal handler raises.
+pub(super) fn signal_watch() -> impl FnMut() -> crate::Result<()> {
+    let mut since = None;
+    move || {
+        if since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+            Python::attach(|py| py.check_signals()).map_err(carry)?;
+            since = None;
+        }
+        Ok(())
+    }
+}
 
 /// Sweeps to the end. Now and then, and at the end, `report` gets the collector and the stored bytes read.
 pub(super) fn run_to_end<T: Send, C: Collector<T>>(

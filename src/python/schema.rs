@@ -77,6 +77,7 @@ impl SpecArg {
             default: self.default,
             nullable: self.nullable,
             origin: self.origin,
+            holds_pictures: self.image.is_some(),
         })
     }
 }
@@ -113,8 +114,7 @@ impl Schema {
         // Tables of keys and a buffer for each column follow from these.
         memory::probe(specs.iter().map(|spec| 1024 + 4 * spec.name.len()).sum())?;
         let fills = specs.iter_mut().map(|spec| spec.fill.take()).collect();
-        let images =
-            specs.iter_mut().enumerate().filter_map(|(index, spec)| Some((index, spec.image.take()?)));
+        let images = specs.iter().enumerate().filter_map(|(index, spec)| Some((index, spec.image.clone()?)));
         let images: Vec<_> = images.collect();
         let specs = specs.into_iter().map(SpecArg::convert).collect::<crate::Result<Vec<_>>>()?;
         Ok(Self {

@@ -119,6 +119,8 @@ class Image(BaseSpec):
                 f'the {filter} filter would blend the numbers of channels="index"',
                 hint='pass filter="nearest"',
             )
+        if flip not in (False, True):
+            raise InvalidArgumentsError(f"flip must be True or False, not {flip!r}")
         if not isinstance(group, str | None):
             raise InvalidArgumentsError(f"group must be text, not {group!r}")
         self._set(
@@ -200,12 +202,14 @@ def check_groups(images: Mapping[str, NativeImage]) -> None:
             if _framing(images[leader]) != _framing(image):
                 raise InvalidArgumentsError(
                     f"{leader!r} and {name!r} are in the group {image.group!r}, but differ in crop or flip",
-                    hint="give both the same",
+                    hint="give both the same, and with a CenterCrop sizes of one shape",
                 )
 
 
 def _framing(image: NativeImage) -> tuple[object, ...]:
-    return image.fraction, image.area, image.ratio, image.flip
+    # A centred box takes its shape from the size.
+    shape = image.size[0] / image.size[1] if image.size and image.fraction else None
+    return shape, image.fraction, image.area, image.ratio, image.flip
 
 
 def _size(size: object) -> tuple[int, int]:

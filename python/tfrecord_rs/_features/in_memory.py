@@ -1,5 +1,6 @@
 """Parsing and encoding Examples, and decoding pictures, that are already in memory."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -36,6 +37,8 @@ def decode_image(data: Buffer, spec: Image | None = None, *, seed: int | None = 
     """
     if not isinstance(spec, Image | None):
         raise InvalidArgumentsError(f"spec must be an Image, not {spec!r}")
+    if isinstance(data, str | os.PathLike):
+        raise TypeError("decode_image takes the bytes of a file, not its name")
     image = NativeImage.of(spec := spec or Image())
     if image.is_random and seed is None:
         raise InvalidArgumentsError("the spec has a random crop or flip", hint="pass a seed")

@@ -21,8 +21,12 @@ def stack(values: Sequence[Any]) -> Any:
         return []
     first = values[0]
     if isinstance(first, Mapping):
-        if any(not isinstance(value, Mapping) or value.keys() != first.keys() for value in values):
-            raise InvalidArgumentsError("a map must give every sample of a batch the same keys")
+        for value in values:
+            if not isinstance(value, Mapping) or value.keys() != first.keys():
+                other = list(value) if isinstance(value, Mapping) else f"a {type(value).__name__}"
+                raise InvalidArgumentsError(
+                    f"a map must give all samples of a batch the same keys, not {list(first)} and {other}"
+                )
         return {key: stack([value[key] for value in values]) for key in first}
     if isinstance(first, tuple):
         if any(not isinstance(value, tuple) or len(value) != len(first) for value in values):
@@ -84,7 +88,7 @@ class StackingHistory:
                 self._kinds[stage, name] = None
                 warn(
                     f"a map's {name} was stacked as {earlier} in earlier batches, but as {kind} in this one; "
-                    "give it the same shape for every sample, or build the column in a map with batched=True"
+                    "give it one shape in every sample, or use a map with batched=True, which stacks nothing"
                 )
 
 

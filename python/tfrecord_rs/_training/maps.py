@@ -1,7 +1,5 @@
 """The user's functions, which a dataset applies to its samples or its batches."""
 
-import functools
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, NamedTuple
 
@@ -35,19 +33,16 @@ class Map(NamedTuple):
         from .run_ahead import run_ahead  # Its imports take several milliseconds.
 
         done = run_ahead(((batch.origin, self._tasks(batch, threads)) for batch in batches), threads)
-        return (
-            Batch(parts[0] if self.is_batched else itertools.chain(*parts), self.is_batched, origin)
-            for origin, parts in done
-        )
+        return (Batch(made[0] if self.is_batched else made, self.is_batched, origin) for origin, made in done)
 
-    def _tasks(self, batch: Batch, threads: int) -> list[Callable[[], Any]]:
+    def _tasks(self, batch: Batch, threads: int) -> list[Iterator[Any]]:
         """Earlier maps are finished here, since they may not be safe on another thread."""
         if self.is_batched:
-            return [functools.partial(self._on_batch, batch.columns(self.number), batch.origin)]
+            return [(self._on_batch(columns, batch.origin) for columns in [batch.columns(self.number)])]
         samples = list(batch.rows())
         size = -(-len(samples) // threads)
         return [
-            functools.partial(list, self._on_samples(samples[row : row + size], batch.origin, row))
+            self._on_samples(samples[row : row + size], batch.origin, row)
             for row in range(0, len(samples), size)
         ]
 

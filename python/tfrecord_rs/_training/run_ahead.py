@@ -1,13 +1,17 @@
 """Works on later batches in a pool of Python threads, while the caller has the current one."""
 
 import collections
+import functools
+import itertools
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
-Task: TypeAlias = Callable[[], Any]
+Task: TypeAlias = Iterator[Any]
+"""It does its work as it is gone through, so it can be left between any two results."""
 
 # Each batch that is under way is whole in memory.
 _MOST_BATCHES = 16
@@ -15,7 +19,7 @@ _MOST_BATCHES = 16
 
 def run_ahead(batches: Iterator[tuple[T, Sequence[Task]]], threads: int) -> Iterator[tuple[T, list[Any]]]:
     """Gives each batch with the results of its tasks. Batches and errors come in their original order."""
-    pool, process = _Pool(threads), os.getpid()
+    pool, process, is_over = _Pool(threads), os.getpid(), threading.Event()
     pending: collections.deque[tuple[T, list[Future[Any]]]] = collections.deque()
     failure: Exception | None = None
     try:
@@ -30,16 +34,23 @@ def run_ahead(batches: Iterator[tuple[T, Sequence[Task]]], threads: int) -> Iter
                 except Exception as error:
                     failure = error
                 else:
-                    pending.append((batch, [pool.submit(task) for task in tasks]))
+                    pending.append(
+                        (batch, [pool.submit(functools.partial(_drain, task, is_over)) for task in tasks])
+                    )
             if not pending:
                 break
             batch, futures = pending.popleft()
-            yield batch, [future.result() for future in futures]
+            yield batch, [result for future in futures for result in future.result()]
         if failure is not None and not isinstance(failure, StopIteration):
             raise failure
     finally:
         if os.getpid() == process:
+            is_over.set()
             pool.close()
+
+
+def _drain(task: Task, is_over: threading.Event) -> list[Any]:
+    return list(itertools.takewhile(lambda _: not is_over.is_set(), task))
 
 
 def _has_room(tasks: list[int], threads: int) -> bool:
@@ -59,7 +70,7 @@ class _Pool:
         except RuntimeError:
             self._executor = None
 
-    def submit(self, task: Task) -> Future[Any]:
+    def submit(self, task: Callable[[], Any]) -> Future[Any]:
         if self._executor is not None:
             try:
                 return self._executor.submit(task)

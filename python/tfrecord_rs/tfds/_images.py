@@ -17,6 +17,11 @@ _PILLOW_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 def chosen_images(decode_images: object, leaves: list[Leaf]) -> dict[str, Image | None]:
     """The spec of each feature that is decoded. `None` asks for it as `features.json` describes it."""
     paths = [leaf.key for leaf in leaves if leaf.encoding == "image"]
+    if isinstance(decode_images, Image):
+        raise InvalidArgumentsError(
+            "decode_images needs a dict that says which feature the Image is for",
+            hint=f"use a path of {paths}",
+        )
     if not isinstance(decode_images, Mapping):
         if isinstance(decode_images, Iterable) and decode_images:
             warn(
@@ -29,6 +34,11 @@ def chosen_images(decode_images: object, leaves: list[Leaf]) -> dict[str, Image 
             raise InvalidArgumentsError(f"there is no image feature {path!r} among {paths}")
         if not isinstance(spec, Image):
             raise InvalidArgumentsError(f"decode_images needs an Image for {path!r}, not {spec!r}")
+        if any(leaf.key == path and leaf.dtype == "float32" for leaf in leaves):
+            raise InvalidArgumentsError(
+                f"{path!r} holds float32 values, which an Image would take for colours",
+                hint='pass decode_images=True, or map it to decode_image(data, Image(channels=4)).view("f4")',
+            )
         if spec.key not in (None, path):
             raise InvalidArgumentsError(
                 f"the Image for {path!r} takes no key, since the path says where it is"

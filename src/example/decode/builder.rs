@@ -343,6 +343,7 @@ impl<'a> Builder<'a> {
     fn absence(&self, has_key: bool) -> Problem {
         let problem = if has_key { "it has no kind and no values" } else { "the record has no such key" };
         match self.spec.storage {
+            _ if self.spec.holds_pictures => Problem::hinted(problem, "give its spec nullable=True"),
             Storage::List => Problem::hinted(problem, "give its spec a default or nullable=True"),
             _ => problem.into(),
         }

@@ -107,7 +107,7 @@ fn check_cells(input: &mut Input, spec: &Spec, is_packed: bool) -> Result<(), Re
         let checked = match &input.leaves {
             _ if !input.cells.has(cell) && spec.is_optional() => Ok(()),
             _ if !input.cells.has(cell) => {
-                Err("it is missing or null, and its spec has no default and is not nullable".to_owned())
+                Err("it is missing or null, and its spec has no default and is not nullable".into())
             }
             _ if leaves.is_empty() && spec.nullable => Ok(()),
             Leaves::Strings(strings) if is_packed => check_packed(&**strings, leaves, spec),
@@ -117,7 +117,7 @@ fn check_cells(input: &mut Input, spec: &Spec, is_packed: bool) -> Result<(), Re
                 shape
                     .flatten()
                     .filter(|shape| keeps_given_shape || (shape.len() > 1 && shape[0] > 0))
-                    .map_or(Ok(()), |shape| spec.check_shape(&shape))
+                    .map_or(Ok(()), |shape| Ok(spec.check_shape(&shape)?))
             }),
         };
         if let Err(reason) = checked
@@ -129,10 +129,10 @@ fn check_cells(input: &mut Input, spec: &Spec, is_packed: bool) -> Result<(), Re
     Ok(())
 }
 
-fn check_packed(strings: &dyn Strings, leaves: Range<usize>, spec: &Spec) -> Result<(), String> {
+fn check_packed(strings: &dyn Strings, leaves: Range<usize>, spec: &Spec) -> Result<(), Problem> {
     match (leaves.len() == 1).then(|| strings.get(leaves.start).len()) {
         Some(len) if len.is_multiple_of(spec.dtype.size()) => spec.check_count(len / spec.dtype.size()),
-        _ => Err(format!("it is neither an array of {0} nor the bytes of one", spec.dtype)),
+        _ => Err(format!("it is neither an array of {0} nor the bytes of one", spec.dtype).into()),
     }
 }
 

@@ -64,19 +64,23 @@ impl Decoder {
         Err(Error::invalid(reason).with_hint("read it through a Loader or a BatchDataset"))
     }
 
-    /// Does it all on this thread, with no seeds.
+    /// Does it all on this thread, with no seeds. See [`Pictures::decode`] for `between`.
     pub(crate) fn decode<'a>(
         &'a self,
         records: impl Iterator<Item = Padded<'a>> + Clone,
         rows: usize,
+        mut between: impl FnMut() -> Result<()>,
     ) -> Stepped<Vec<Column<'a>>> {
         let mut columns = self.schema.decode(records, rows)?;
-        self.pictures.iter().try_for_each(|pictures| pictures.decode(&mut columns, rows))?;
+        self.pictures.iter().try_for_each(|pictures| pictures.decode(&mut columns, rows, &mut between))?;
         Ok(columns)
     }
 
     pub(crate) fn arrow_schema(&self) -> Result<SchemaRef> {
-        arrow::schema_of(&self.schema.specs, self.decode(std::iter::empty(), 0).map_err(|(_, error)| error)?)
+        arrow::schema_of(
+            &self.schema.specs,
+            self.decode(std::iter::empty(), 0, || Ok(())).map_err(|(_, error)| error)?,
+        )
     }
 
     /// Decodes the Examples, and leaves their pictures as bytes.

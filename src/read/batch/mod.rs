@@ -18,5 +18,7 @@ pub(crate) use decode::{DecodeStep, Decoded, Form};
 pub(crate) use decoder::Decoder;
 pub(crate) use jobs::{Cut, JobSpec};
 pub(super) use jobs::{Job, Jobs};
+#[cfg(all(test, not(feature = "python")))]
+pub(super) use step::Chores;
 pub(crate) use step::{Step, Stepped};
 pub(super) use step::{StepDone, StepTask};

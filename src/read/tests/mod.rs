@@ -4,6 +4,7 @@
 #![expect(clippy::cast_possible_truncation, reason = "seeds and counts are small")]
 
 mod budget;
+mod chores;
 mod gathering;
 mod streaming;
 
@@ -108,9 +109,11 @@ struct Numbers {
     keeps_payloads: bool,
 }
 
+#[derive(Default)]
 struct Output {
     numbers: Vec<u64>,
     runs: Vec<Run>,
+    lookups: Option<Arc<chores::Lookups>>,
 }
 
 impl Numbers {
@@ -129,7 +132,11 @@ impl Step<Output> for Numbers {
             POISON => Err((index, Error::invalid("poison"))),
             _ => Ok(u64::from_be_bytes(*payload.first_chunk().unwrap())),
         };
-        Ok(Output { numbers: payloads(&runs).enumerate().map(number).collect::<Result<_, _>>()?, runs })
+        Ok(Output {
+            numbers: payloads(&runs).enumerate().map(number).collect::<Result<_, _>>()?,
+            runs,
+            lookups: None,
+        })
     }
 
     fn slim(&self) -> Option<Arc<dyn Slim>> {
@@ -142,7 +149,7 @@ impl Step<Output> for Numbers {
 
     fn join(&self, parts: Vec<Output>) -> Allocated<Output> {
         let numbers = parts.iter().flat_map(|part| part.numbers.clone()).collect();
-        Ok(Output { numbers, runs: parts.into_iter().flat_map(|part| part.runs).collect() })
+        Ok(Output { numbers, runs: parts.into_iter().flat_map(|part| part.runs).collect(), lookups: None })
     }
 
     fn large_values(&self, output: &Output) -> Vec<Excerpt> {
