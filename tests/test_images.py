@@ -284,6 +284,18 @@ def test_changed_bytes_give_pixels_or_a_typed_error(name, changes):
     assert shape == (8, 8, 3)
 
 
+@pytest.mark.parametrize("frames", [1, 2])
+@pytest.mark.parametrize("width", [0, 6, 16383])
+def test_a_webp_frame_of_another_size_than_its_container_says(frames, width, capfd):
+    later = [PIL.Image.fromarray(scene(9, 7, 4, seed=1))] * (frames - 1)
+    data = encoded(scene(9, 7, 4), "WEBP", save_all=True, append_images=later)
+    assert_equal(decode_image(data, Image(channels=4)), by_pillow(data, 4))
+    at = data.index(b"VP8 ") + 14
+    with pytest.raises(tfr.ConversionError, match="another size"):
+        decode_image(data[:at] + struct.pack("<H", width) + data[at + 2 :])
+    assert capfd.readouterr().err == ""
+
+
 def test_dimensions_are_checked_before_anything_is_allocated():
     header = b"IHDR" + struct.pack(">II", 2**16, 2**15) + FILES["png"][24:29]
     at = FILES["baseline"].index(b"\xff\xc0") + 5

@@ -25,8 +25,38 @@ impl<'a> WebP<'a> {
         if data.len() - 8 < declared as usize {
             return Err(Fault::Cut);
         }
-        Ok(Self(WebPDecoder::new(Cursor::new(data))?))
+        let decoder = WebPDecoder::new(Cursor::new(data))?;
+        if !lossy_frame_fits(&data[12..], decoder.dimensions()) {
+            return Err(Fault::other("its frame has another size than its header gives"));
+        }
+        Ok(Self(decoder))
     }
+}
+
+/// Whether the first frame, if it is lossy, has the width and height that its container gives.
+///
+/// The library allocates for a frame before it compares them, and for an animation with alpha it never does.
+fn lossy_frame_fits(mut chunks: &[u8], mut size: (u32, u32)) -> bool {
+    let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |sum, byte| sum << 8 | u32::from(*byte));
+    let mut follows_alpha = false;
+    while let Some((header, rest)) = chunks.split_first_chunk::<8>() {
+        let name = &header[..4];
+        if name == b"VP8 " || follows_alpha {
+            let sides =
+                rest.get(6..10).map(|sides| (number(&sides[..2]) & 0x3fff, number(&sides[2..]) & 0x3fff));
+            return sides == Some(size) && rest[0] & 1 == 0;
+        }
+        chunks = match rest.split_first_chunk::<16>() {
+            Some((frame, inner)) if name == b"ANMF" => {
+                size = (number(&frame[6..9]) + 1, number(&frame[9..12]) + 1);
+                inner
+            }
+            _ if name == b"VP8L" => break,
+            _ => rest.get((number(&header[4..]) as usize).next_multiple_of(2)..).unwrap_or_default(),
+        };
+        follows_alpha = name == b"ALPH";
+    }
+    true
 }
 
 impl Decoder for WebP<'_> {
