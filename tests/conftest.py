@@ -4,6 +4,7 @@ import sys
 import uuid
 from pathlib import Path
 
+import forked
 import fsspec
 import needs
 import pytest
@@ -31,8 +32,12 @@ HEAVY_FILES = ("test_report.py", "test_spark.py", "test_spark_failures.py", "tes
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--quick", action="store_true", help="leave out what needs PyTorch, Spark, a browser or S3"
+        "--quick", action="store_true", help="leave out what needs PyTorch, JAX, Spark, a browser or S3"
     )
+
+
+def pytest_configure(config):
+    forked.is_enabled = config.getoption("quick")
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -9,6 +9,8 @@ import sys
 import textwrap
 import zlib
 
+import forked
+
 
 def _table_entry(byte):
     for _ in range(8):
@@ -98,9 +100,11 @@ COMMAND = [sys.executable, "-m", "tfrecord_rs"]
 
 def run(*arguments, code=None, **options):
     """Runs the command, and checks its exit code if one is given."""
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=60, **options
-    )
+    arguments = list(map(str, arguments))
+    if forked.is_enabled and options.keys() <= {"cwd"}:
+        done = forked.run(arguments, timeout=60, **options)
+    else:
+        done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, timeout=60, **options)
     assert "Traceback" not in done.stderr
     assert code in (None, done.returncode), done.stderr
     return done
