@@ -166,6 +166,13 @@ def test_a_bad_frame_is_counted_within_its_record(bad):
         tfr.parse_batch(records, {"clip": VarLen(Image())})
 
 
+def test_iterating_gives_every_record_before_a_bad_picture(tmp_path):
+    path, seen = write_examples(tmp_path / "f", ({"image": data} for data in [*FILES[:7], b"?"])), []
+    with pytest.raises(tfr.ConversionError, match="record 7"):
+        seen.extend(record["id"] for record in tfr.Dataset(path, {"image": SIZED} | ID))
+    assert seen == list(range(7))
+
+
 def test_advice_suits_a_picture():
     with pytest.raises(tfr.ConversionError, match=r"there are 2; use VarLen\(Image"):
         tfr.parse_example(tfr.encode_example({"a": FILES[:2]}), {"a": Image()})

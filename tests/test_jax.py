@@ -18,7 +18,9 @@ batch = tfr.parse_batch([record] * 2, features)
 print("jax" in sys.modules)
 import importlib.util
 importlib.util.find_spec("jax")
+importlib.reload(tfr)
 import jax
+importlib.reload(tfr)
 moved = jax.device_put(batch)
 print(all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(moved)), len(jax.tree.leaves(moved)))
 print(*jax.jit(lambda batch: (batch["tokens"].lengths, batch["steps"].values.values.sum()))(moved))

@@ -1,6 +1,7 @@
 """`Dataset.map` in all its forms, and `transform=`."""
 
 import collections
+import dataclasses
 import itertools
 import pickle
 import threading
@@ -117,6 +118,25 @@ def test_the_note_names_the_right_record_in_any_order(dataset, paths, shuffle):
         with pytest.raises(ZeroDivisionError) as caught:
             read()
         assert caught.value.__notes__ == [f"The map '<lambda>' was given record 1 of {paths[1]}."]
+
+
+def test_an_exception_that_takes_no_note_comes_as_it_is(dataset):
+    @dataclasses.dataclass(frozen=True)
+    class Refusal(Exception):
+        pass
+
+    def refuse(_):
+        raise Refusal
+
+    with pytest.raises(Refusal):
+        dataset.map(refuse)[0]
+
+
+def test_a_closed_iterator_gives_nothing_that_was_made_ahead(dataset):
+    next(batches := iter(tfr.Loader(dataset.map(dict, parallel=True), batch_size=2)))
+    batches.close()
+    with pytest.raises(ValueError, match="closed"):
+        next(batches)
 
 
 @pytest.mark.parametrize("form", FORMS, ids=str)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reference import python
 from shards import ID, flat, ids, write_ids
 
 import tfrecord_rs as tfr
@@ -101,6 +102,18 @@ def test_the_mask_is_added_after_the_maps(tmp_path):
 def test_what_cannot_be_padded(tmp_path, options, message):
     with pytest.raises(tfr.InvalidArgumentsError, match=message):
         list(tfr.Loader(write_ids(tmp_path, [3]), batch_size=2, pad_remainder=True, **options))
+
+
+@pytest.mark.parametrize("size", [10**8, 2**80])
+def test_padding_beyond_memory_is_an_error(tmp_path, size):
+    code = f"""
+        import resource
+        resource.setrlimit(resource.RLIMIT_AS, (1_500_000_000, 1_500_000_000))
+        try:
+            list(tfr.Loader(sys.argv[1], ["id"], batch_size={size}, pad_remainder=True, threads=2))
+        except MemoryError as error:
+            print(isinstance(error, tfr.TFRecordError))"""
+    assert python(code, *write_ids(tmp_path, [1])).stdout == "True\n"
 
 
 def test_padding_with_real_workers(torch, tmp_path):

@@ -1,5 +1,7 @@
 """Makes `Ragged` a JAX pytree in programs that use JAX, without importing it in any others."""
 
+import contextlib
+import functools
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -9,8 +11,9 @@ from typing import Any
 from .ragged import Ragged, fill_of, is_feature_list, unchecked
 
 
+@functools.cache
 def register_with_jax() -> None:
-    """Registers now if JAX has been imported, and otherwise once it is."""
+    """Registers now if JAX has been imported, and otherwise once it is. A second call does nothing."""
     if sys.modules.get("jax") is None:
         sys.meta_path.insert(0, _ImportWatcher())
     else:
@@ -18,13 +21,15 @@ def register_with_jax() -> None:
 
 
 def _register() -> None:
-    from jax.tree_util import register_pytree_node
+    # This runs inside an import, which must not fail because JAX is a stub or has the class already.
+    with contextlib.suppress(ImportError, ValueError):
+        from jax.tree_util import register_pytree_node
 
-    register_pytree_node(
-        Ragged,
-        lambda ragged: ((ragged.values, ragged.offsets), (is_feature_list(ragged), fill_of(ragged))),
-        lambda settings, arrays: unchecked(arrays[0], arrays[1], *settings),
-    )
+        register_pytree_node(
+            Ragged,
+            lambda ragged: ((ragged.values, ragged.offsets), (is_feature_list(ragged), fill_of(ragged))),
+            lambda settings, arrays: unchecked(arrays[0], arrays[1], *settings),
+        )
 
 
 class _ImportWatcher:

@@ -5,7 +5,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, SupportsIndex, TypeVar, Unpack
 
-from .._errors import InvalidArgumentsError, OutOfMemory
+from .._errors import ConversionError, InvalidArgumentsError, OutOfMemory
 from .._features.schema import Features
 from .._index.files import indexable_shards
 from .._index.lookup import IndexArgument
@@ -86,8 +86,9 @@ class Dataset:
         """Every record in order, read ahead."""
         catalog, decoding, done = self._samples.catalog, self._decoding, 0
         decoding.check_unseeded()
+        is_stacked = decoding.starts_stacked(False)
         # A picture may decode to a thousand times its stored size.
-        most, is_stacked = 4 if decoding.has_pictures else 1024, decoding.starts_stacked(False)
+        most = 4 if decoding.has_pictures else 1024
         size = batch_size_for(_ITERATION_BYTES, sum(catalog.counts), total_size(catalog.shards) or 0, most)
         while True:
             rest, epoch = self._samples.pick(slice(done, None)), Epoch.in_order(size, 16 * _ITERATION_BYTES)
@@ -99,9 +100,10 @@ class Dataset:
                             yield sample
                             done += 1
                 return
-            except OutOfMemory:
-                # The caller asked for no batches, so small records that decode to much must not fail as one.
-                if size == 1:
+            except (OutOfMemory, ConversionError) as error:
+                # The caller asked for no batches, so a record must not fail because of its neighbours.
+                is_from_a_map = isinstance(error, ConversionError) and hasattr(error, "__notes__")
+                if size == 1 or is_from_a_map:
                     raise
                 size //= 2
 

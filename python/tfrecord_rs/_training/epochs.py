@@ -83,6 +83,8 @@ class EpochIterator:
         return batch
 
     def close(self) -> None:
+        # This lets go of the maps and what they have made ahead. The reader will say that it is closed.
+        self._batches: Iterator[Batch] = self._reader
         self._reader.close()
 
     def _start_reader(self) -> None:
@@ -93,7 +95,7 @@ class EpochIterator:
         seed = sampler.seed, position.epoch
         gathered = batches_of(self._reader, is_stacked, sampler.samples, seed, self._history)
         threads = self._threads or sampler.samples.catalog.options.threads or 1
-        self._batches: Iterator[Batch] = decoding.finish_all(gathered, threads)
+        self._batches = decoding.finish_all(gathered, threads)
 
     def _make_batch(self) -> Any:
         if self._has_ended:

@@ -1,5 +1,6 @@
 """The user's functions, which a dataset applies to its samples or its batches."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, NamedTuple
 
@@ -56,7 +57,7 @@ class Map(NamedTuple):
                     sample = function(sample)
             except Exception as error:
                 origin.blame(error, row)
-                error.add_note(f"The map {self.name} was given {origin.describe(row)}.")
+                self._note(error, origin.describe(row))
                 raise
             yield sample
 
@@ -68,11 +69,14 @@ class Map(NamedTuple):
             _check_rows(columns, len(indexes))
         except Exception as error:
             if len(indexes):
-                error.add_note(
-                    f"The map {self.name} was given a batch that starts with {origin.describe(0)}."
-                )
+                self._note(error, f"a batch that starts with {origin.describe(0)}")
             raise
         return columns
+
+    def _note(self, error: Exception, given: str) -> None:
+        # An exception that is a frozen dataclass takes no note.
+        with contextlib.suppress(AttributeError):
+            error.add_note(f"The map {self.name} was given {given}.")
 
 
 def _check_rows(batch: Any, rows: int) -> None:

@@ -20,16 +20,16 @@ class NestedAssembler:
     """An `Assembler`. Leaves that a spec can describe are decoded natively, and only moved here."""
 
     def __init__(self, leaves: list[Leaf], images: Mapping[str, Image | None]) -> None:
+        """`images` is what `chosen_images` gives. The pictures that it leaves out stay bytes."""
         self.features: dict[str, Spec] = {}
         self._parts: list[tuple[Leaf, _Computed | None]] = []
         for leaf in leaves:
-            if leaf.encoding == "image" and leaf.key not in images:
-                leaf = Leaf(leaf.path, leaf.lengths)
-            if (image := images.get(leaf.key)) is None:
-                spec = _native_spec(leaf)
-            else:
+            image = images.get(leaf.key)
+            if image is not None:
                 leaf = Leaf(leaf.path, leaf.lengths, shape=shape_of(image))
-                spec = VarLen(image) if leaf.lengths == (-1,) else None if leaf.lengths else image
+            elif leaf.encoding == "image" and leaf.key not in images:
+                leaf = Leaf(leaf.path, leaf.lengths)
+            spec = _native_spec(leaf) if image is None else _picture_spec(leaf, image)
             computed = None if spec else _Computed(leaf, image)
             self.features |= computed.features if computed else {leaf.key: spec} if spec else {}
             self._parts.append((leaf, computed))
@@ -50,6 +50,12 @@ class NestedAssembler:
         if CROPS_KEY in flat and CROPS_KEY not in self.features:
             nested[CROPS_KEY] = flat[CROPS_KEY]
         return nested
+
+
+def _picture_spec(leaf: Leaf, image: Image) -> Spec | None:
+    if not leaf.lengths:
+        return image
+    return VarLen(image) if leaf.lengths == (-1,) else None
 
 
 def _native_spec(leaf: Leaf) -> Spec | None:

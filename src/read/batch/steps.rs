@@ -151,13 +151,13 @@ impl<T> Steps<T> {
                     let failures = job.failed_chore.take().into_iter().chain([(number, failure)]);
                     job.failed_chore = failures.min_by_key(|(number, _)| *number);
                 }
-                match (
-                    job.output.take_if(|_| job.awaited == 0),
-                    job.failed_chore.take_if(|_| job.awaited == 0),
-                ) {
-                    (Some(output), None) => self.sequels.push_back((ticket, Work::AfterChores(output))),
-                    (_, Some((_, failure))) => self.fail(ticket, failure),
-                    (None, None) => {}
+                if job.awaited > 0 {
+                    return;
+                }
+                let output = job.output.take().expect("the chores are for an output");
+                match job.failed_chore.take() {
+                    None => self.sequels.push_back((ticket, Work::AfterChores(output))),
+                    Some((_, failure)) => self.fail(ticket, failure),
                 }
             }
             Outcome::Part(first, output) => {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::framer::Run;
+use crate::memory::{self, Allocated};
 use crate::read::piece::Piece;
 use crate::read::records::Records;
 
@@ -20,9 +21,15 @@ impl BatchEnd {
         Self { size, runs: VecDeque::new(), len: 0, is_due: false }
     }
 
-    pub(super) fn note(&mut self, run: &Run, is_last: bool) {
+    /// Fails if the repeats would not fit in memory. Each is a piece of its own, in a queue that may double.
+    pub(super) fn note(&mut self, run: &Run, is_last: bool) -> Allocated {
         self.runs.extend(self.size.map(|_| run.clone()));
         (self.len, self.is_due) = (self.len + run.len(), is_last);
+        let rounds = self.size.filter(|_| is_last).map_or(0, |size| size.div_ceil(self.len) - 1);
+        if rounds == 0 {
+            return Ok(());
+        }
+        memory::probe(rounds.saturating_mul(self.runs.len()).saturating_mul(4 * size_of::<Piece>()))
     }
 
     /// The batch's records come again in turn, from its first, until it is full.

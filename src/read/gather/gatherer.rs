@@ -238,8 +238,10 @@ impl Gatherer {
             Some(Ok(run)) => {
                 let batch_end = self.assignment.batch_end(self.given);
                 (self.given, self.held) = (self.given + run.len() as u64, self.held - run.weight() as u64);
-                self.batch_end.note(&run, self.given == batch_end);
-                Next::Piece(Piece::Records(Records::Run(run)))
+                match self.batch_end.note(&run, self.given == batch_end) {
+                    Ok(()) => Next::Piece(Piece::Records(Records::Run(run))),
+                    Err(shortage) => self.abort(shortage.into()),
+                }
             }
             Some(Err(error)) => self.abort(error),
             None if self.given < self.next || self.current.is_some() => Next::NotYet,
@@ -309,6 +311,7 @@ impl Gatherer {
     fn abort(&mut self, error: Error) -> Next {
         (self.next, self.given) = (self.assignment.len(), self.assignment.len());
         (self.windows, self.current, self.handed_back, self.gathered) = Default::default();
+        self.batch_end = BatchEnd::new(None);
         Next::Piece(Piece::Aborted(error))
     }
 }
