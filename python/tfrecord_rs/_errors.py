@@ -144,11 +144,13 @@ def restated(error: E, **fields: object) -> E:
     vars(error).update(fields)
     place = [] if error.path is None else [printable(error.path)]
     if error.record is not None and not isinstance(error, NotTFRecord):
-        place.append(
-            f"record {error.record}" + ("" if error.offset is None else f" at offset {error.offset}")
-        )
+        place.append(record_in_words(error.record, error.offset))
     error.args = (": ".join([*place, explanation(error)]),)
     return error
+
+
+def record_in_words(record: int, offset: int | None) -> str:
+    return f"record {record}" + ("" if offset is None else f" at offset {offset}")
 
 
 def explanation(error: TFRecordError, rounding_hint: str | None = None) -> str:

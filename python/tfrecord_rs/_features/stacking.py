@@ -3,13 +3,15 @@
 import itertools
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._errors import InvalidArgumentsError, warn
 from .arrays import exact_array, with_one_dtype
 from .ragged import Ragged, fill_of, unchecked
+
+Keys: TypeAlias = tuple[object, ...]
 
 
 def stack(values: Sequence[Any]) -> Any:
@@ -66,26 +68,30 @@ def tuple_like(model: tuple[Any, ...], items: Iterable[Any]) -> Any:
     return model._make(items) if hasattr(model, "_make") else tuple(items)
 
 
-def named_columns(batch: Any, keys: tuple[object, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """What a batch's dicts and tuples hold, each with a name for messages."""
+def keyed_columns(batch: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    """What a batch's dicts and tuples hold, each with the keys that lead to it."""
     if isinstance(batch, Mapping | tuple):
         for key, column in batch.items() if isinstance(batch, Mapping) else enumerate(batch):
-            yield from named_columns(column, (*keys, key))
+            yield from keyed_columns(column, (*keys, key))
     else:
-        yield "result" + "".join(f"[{key!r}]" for key in keys), batch
+        yield keys, batch
+
+
+def column_name(keys: Keys) -> str:
+    return "result" + "".join(f"[{key!r}]" for key in keys)
 
 
 class StackingHistory:
     """Warns, once for each column, when it is stacked as another kind than in the first batch."""
 
     def __init__(self) -> None:
-        self._kinds: dict[tuple[int, str], str | None] = {}
+        self._kinds: dict[tuple[int, Keys], str | None] = {}
 
     def compare(self, stage: int, batch: Any) -> None:
-        for name, column in named_columns(batch):
+        for keys, column in keyed_columns(batch):
             kind = _kind(column)
-            if (earlier := self._kinds.setdefault((stage, name), kind)) not in (kind, None):
-                self._kinds[stage, name] = None
+            if (earlier := self._kinds.setdefault((stage, keys), kind)) not in (kind, None):
+                self._kinds[stage, keys], name = None, column_name(keys)
                 warn(
                     f"a map's {name} was stacked as {earlier} in earlier batches, but as {kind} in this one; "
                     "give it one shape in every sample, or use a map with batched=True, which stacks nothing"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import TFRecordError
+from .._errors import TFRecordError, record_in_words
 from .._features.arrays import Array
 from .._features.stacking import StackingHistory, stack, unstack
 from .._native import printable
@@ -38,10 +38,10 @@ class Origin(NamedTuple):
     def blame(self, error: BaseException, row: int) -> None:
         """Gives a row's place to one of our errors that has none."""
         if isinstance(error, TFRecordError) and error.path is None:
-            place = error.path, error.record, error.offset = self.samples.place(self.indexes()[row])
-            offset = "" if place[2] is None else f" at offset {place[2]}"
+            path, record, offset = self.samples.place(self.indexes()[row])
+            error.path, error.record, error.offset = path, record, offset
             # It may be a user's own subclass, with a message that its fields do not give.
-            error.args = (f"{printable(place[0])}: record {place[1]}{offset}: {error}",)
+            error.args = (f"{printable(path)}: {record_in_words(record, offset)}: {error}",)
 
 
 class Batch(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any, NamedTuple
 
 from .._errors import InvalidArgumentsError
-from .._features.stacking import named_columns
+from .._features.stacking import column_name, keyed_columns
 from .batch import Batch, Origin
 
 
@@ -81,7 +81,7 @@ class Map(NamedTuple):
 
 def _check_rows(batch: Any, rows: int) -> None:
     """Other rows would put masks, saved states and the places in errors out of step with the samples."""
-    for name, column in named_columns(batch):
+    for keys, column in keyed_columns(batch):
         has_rows = (
             isinstance(column, Sized)
             and not isinstance(column, str | bytes)
@@ -90,5 +90,5 @@ def _check_rows(batch: Any, rows: int) -> None:
         if not has_rows or len(column) != rows:
             found = f"has {len(column)}" if has_rows else f"is a single {type(column).__name__}"
             raise InvalidArgumentsError(
-                f"a batched map must keep the {rows} rows of its batch, but {name} {found}"
+                f"a batched map must keep the {rows} rows of its batch, but {column_name(keys)} {found}"
             )

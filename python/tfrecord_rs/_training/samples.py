@@ -48,15 +48,11 @@ class Samples:
         return len(self._numbers)
 
     def pick(self, indices: Indices) -> Self:
-        # Every batch of a DataLoader comes through here, and `copy.copy` is several times slower.
-        picked = object.__new__(type(self))
-        vars(picked).update(self.__getstate__(), _numbers=self._numbers_at(indices))
-        return picked
+        return self._with(self._numbers_at(indices))
 
     def pick_one(self, index: SupportsIndex) -> Self:
-        self._number(index)
-        place = range(len(self))[index]
-        return self.pick(range(place, place + 1))
+        number = self._number(index)
+        return self._with(range(number, number + 1))
 
     def locate(self, index: SupportsIndex) -> Location:
         self.catalog.require([self.catalog.native.locate(self._number(index))[0]])
@@ -87,6 +83,12 @@ class Samples:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "identity"}
+
+    def _with(self, numbers: Numbers) -> Self:
+        # Every batch of a DataLoader comes through here, and `copy.copy` is several times slower.
+        picked = object.__new__(type(self))
+        vars(picked).update(self.__getstate__(), _numbers=numbers)
+        return picked
 
     def _number(self, index: SupportsIndex) -> int:
         try:

@@ -8,14 +8,14 @@ use self_cell::self_cell;
 
 use super::copies::{Copied, LARGE_VALUE};
 use super::decoder::{Decoder, OwnedColumns, Painting, Sources, padded};
-use super::step::{Chores, Step, Stepped};
+use super::step::{Chores, Step, Stepped, halve};
 use crate::example::arrow;
 use crate::example::decode::{self, Values};
 use crate::example::dtype::DType;
 use crate::example::survey::{Seen, survey};
 use crate::example::untyped::Untyped;
 use crate::framer::{Excerpt, Run};
-use crate::memory::{self, Allocated, NoMemory, TryVec, budget};
+use crate::memory::{self, Allocated, TryVec, budget};
 use crate::read::shard::Slim;
 
 self_cell!(
@@ -82,11 +82,6 @@ impl Form {
             }
         })
     }
-}
-
-/// No one record is at fault for a shortage, so half of them are tried next.
-fn halve(rows: usize) -> impl Fn(NoMemory) -> (usize, crate::Error) {
-    move |shortage| (rows / 2, shortage.into())
 }
 
 fn untyped(runs: &[Run]) -> Stepped<Untyped<'_>> {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use self_cell::self_cell;
 
-use super::step::{Chores, Stepped};
+use super::step::{Chores, Stepped, halve};
 use crate::error::{Error, Printable, Result};
 use crate::example::arrow;
 use crate::example::decode::{Column, Padded, Schema};
 use crate::framer::Run;
 use crate::image::{Canvas, Pictures};
-use crate::memory::{self, Allocated, NoMemory, TryVec};
+use crate::memory::{self, Allocated, TryVec};
 
 /// A `features` dict, compiled.
 #[derive(Clone)]
@@ -117,7 +117,7 @@ impl Painting {
     pub(super) fn new(pictures: &Arc<Pictures>, columns: OwnedColumns, most_bytes: usize) -> Stepped<Self> {
         let (Sources { schema, runs, .. }, mut seeds) = (columns.borrow_owner(), Vec::new());
         let listed = runs.iter().try_for_each(|run| seeds.try_extend(run.seeds()));
-        listed.map_err(|NoMemory| (columns.rows() / 2, NoMemory.into()))?;
+        listed.map_err(halve(columns.rows()))?;
         let canvas = pictures.plan(columns.borrow_dependent(), &seeds, most_bytes, &schema.spares)?;
         Ok(Self { columns, canvas })
     }

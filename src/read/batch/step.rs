@@ -69,6 +69,11 @@ pub(crate) trait Chores: Send + Sync {
 /// An output, or the index in the job of the first record that has none, and why.
 pub(crate) type Stepped<T> = Result<T, (usize, Error)>;
 
+/// No one record is at fault for a shortage, so half of them are tried next.
+pub(super) fn halve(rows: usize) -> impl Fn(NoMemory) -> (usize, Error) {
+    move |shortage| (rows / 2, shortage.into())
+}
+
 pub(crate) struct StepTask<T> {
     pub(super) step: Arc<dyn Step<T>>,
     pub(super) ticket: Ticket,
@@ -106,11 +111,11 @@ impl<T> StepTask<T> {
             let (rows, mut runs) = (all.iter().map(Records::len).sum::<usize>(), Vec::new());
             let listed =
                 all.into_iter().flat_map(Records::into_ordered).try_for_each(|run| runs.try_push(run));
-            listed.map_err(|shortage| (rows / 2, shortage.into())).and_then(|()| step.run(runs))
+            listed.map_err(halve(rows)).and_then(|()| step.run(runs))
         };
         let output = match work {
             Work::Whole(records) => run(records),
-            Work::Join(parts, rows) => step.join(parts).map_err(|NoMemory| (rows / 2, NoMemory.into())),
+            Work::Join(parts, rows) => step.join(parts).map_err(halve(rows)),
             Work::Part(first, records) => return StepDone(ticket, Outcome::Part(first, run(records))),
             Work::Chore(number, chores) => {
                 return StepDone(ticket, Outcome::Chore(number, chores.run(number)));
