@@ -37,10 +37,11 @@ def scan(
 def build_indexes(
     files: Sequence[Shard],
     identities: Sequence[tuple[int, int, int]] | None,
+    values: bool,
     options: Options,
     supplier: object,
     progress: Callable[[int], object],
-) -> list[bytes | Exception]: ...
+) -> list[list[bytes] | Exception]: ...
 def read_scalars(
     files: Sequence[Shard],
     runs: list[int],
@@ -108,6 +109,16 @@ class Index:
     @property
     def identity(self) -> tuple[int, int, int] | None: ...
     def extents(self, step: int) -> list[tuple[int, int]]: ...
+
+@final
+class ValueIndex:
+    def __new__(cls, path: str) -> Self: ...
+    @property
+    def codec(self) -> str: ...
+    @property
+    def records(self) -> int: ...
+    @property
+    def identity(self) -> tuple[int, int, int]: ...
 
 @final
 class FileLock:

@@ -19,7 +19,7 @@ pub(crate) enum Kind {
 
 impl Kind {
     #[inline(always)]
-    fn of_field(number: u64) -> Option<Self> {
+    pub(super) fn of_field(number: u64) -> Option<Self> {
         match number {
             1 => Some(Self::Bytes),
             2 => Some(Self::Float),

@@ -27,6 +27,7 @@ pub(crate) mod partition;
 pub(crate) mod spec;
 pub(crate) mod survey;
 pub(crate) mod tensor;
+pub(crate) mod units;
 pub(crate) mod untyped;
 
 pub(crate) use message::Kind;

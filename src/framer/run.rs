@@ -216,10 +216,13 @@ impl Run {
         &block.bytes[block.bounds[index]..block.bounds[index + 1]]
     }
 
-    /// Each frame's length and tag, once the payloads were dropped and the tags kept.
+    /// Each frame's length and tag. If the payloads were dropped, the tags must have been kept.
     pub(crate) fn index_entries(&self) -> impl Iterator<Item = (usize, [u8; 2])> {
         let block = &*self.block;
-        self.records.clone().map(|index| (block.bounds[index + 1] - block.bounds[index], block.tags[index]))
+        self.records.clone().map(|index| {
+            let frame = block.bounds[index]..block.bounds[index + 1];
+            (frame.len(), block.tags.get(index).copied().unwrap_or_else(|| frame::tag(&block.bytes[frame])))
+        })
     }
 
     /// Takes the first record off the run and returns its payload.

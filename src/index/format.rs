@@ -1,4 +1,4 @@
-//! Our own index format: a magic number, a version, and sections that are framed like records.
+//! Our own format for the index of a shard's records.
 
 use std::fs::File;
 use std::io::{BufReader, Read, Seek};
@@ -6,11 +6,12 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Draft, Entries, Identity, Index, Overview, PackedWindow, SeekPoints, invalid};
+use super::sections::{damaged, expect_version, read_length, read_section};
+use super::{Draft, Entries, Identity, Index, Overview, PackedWindow, SeekPoints};
 use crate::codec::{Codec, Entrance, SeekPoint, WINDOW_LEN};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::file::LocalFile;
-use crate::frame::{self, FOOTER_LEN, HEADER_LEN, OVERHEAD};
+use crate::frame::{self, FOOTER_LEN, OVERHEAD};
 use crate::memory::{self, Allocated, NoMemory, TryVec};
 use crate::proto::{LONGEST_VARINT, put_varint, varint};
 
@@ -25,7 +26,7 @@ impl PackedWindow {
 }
 
 pub(super) fn write(draft: &Draft, codec: Codec, identity: Identity) -> Allocated<Vec<u8>> {
-    let Draft { entries, windows } = draft;
+    let Draft { entries, windows, .. } = draft;
     let mut summary = Vec::new();
     for number in [identity.size, identity.sample, identity.stamp, entries.count, entries.bytes] {
         summary.extend(number.to_le_bytes());
@@ -71,12 +72,7 @@ pub(super) fn read_overview(mut file: BufReader<File>, path: &Path) -> Result<Ov
 
 /// The shard's codec and identity, its records and its uncompressed size.
 fn read_summary(file: &mut impl Read) -> Result<(Codec, Identity, u64, u64)> {
-    let version = u32::from_le_bytes(read_exactly(file, 4)?.try_into().expect("four bytes"));
-    if version != VERSION {
-        return Err(invalid(format!(
-            "the index has version {version}, and this release reads version {VERSION}"
-        )));
-    }
+    expect_version(file, VERSION)?;
     let summary = read_section(file)?;
     let (numbers, codec) = summary.split_first_chunk::<40>().ok_or_else(damaged)?;
     let [size, sample, stamp, count, bytes] =
@@ -138,26 +134,4 @@ fn parse_point(listed: &mut &[u8]) -> Option<(SeekPoint, u64)> {
     let (offset, stored_offset) = (next()?, next()?);
     let (byte, bits) = (next()?.try_into().ok()?, next()?.try_into().ok().filter(|bits| *bits < 8)?);
     Some((SeekPoint { offset, stored_offset, byte, bits }, next()?))
-}
-
-fn read_length(file: &mut impl Read) -> Result<u64> {
-    frame::peek_length(&read_exactly(file, HEADER_LEN as u64)?).ok_or_else(damaged)
-}
-
-fn read_section(file: &mut impl Read) -> Result<Vec<u8>> {
-    let length = read_length(file)?;
-    let mut section = read_exactly(file, length.saturating_add(FOOTER_LEN as u64))?;
-    let len = frame::get_payload(&mut &section[..], length).map_err(|_| damaged())?.len();
-    section.truncate(len);
-    Ok(section)
-}
-
-/// Memory grows with what is really there, whatever length was promised.
-fn read_exactly(file: &mut impl Read, len: u64) -> Result<Vec<u8>> {
-    let mut bytes = memory::with_capacity(usize::try_from(len.min(1 << 20)).expect("small"))?;
-    if file.take(len).read_to_end(&mut bytes)? as u64 == len { Ok(bytes) } else { Err(damaged()) }
-}
-
-fn damaged() -> Error {
-    invalid("the index is damaged or cut short").with_hint("build it again")
 }

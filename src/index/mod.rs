@@ -1,9 +1,11 @@
-//! Where a shard's records lie. `docs/formats.md` specifies the files.
+//! Where a shard's records lie, and their values. `docs/formats.md` specifies the files.
 
 mod dali;
 mod format;
 mod offsets;
+mod sections;
 mod sharing;
+pub(crate) mod values;
 
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -160,6 +162,8 @@ fn open_head(path: &Path) -> Result<(Vec<u8>, BufReader<File>)> {
 pub(crate) struct Draft {
     pub entries: Entries,
     pub windows: Vec<PackedWindow>,
+    /// It stays empty unless the scan is for a value index too.
+    pub values: values::ValueDraft,
 }
 
 /// A seek point with its window compressed.

@@ -3,7 +3,7 @@
 mod packed;
 
 pub(crate) use Unparsed::Malformed;
-pub(crate) use packed::{put_varints, varints};
+pub(crate) use packed::{count_varints, put_varints, skip_varints, varints};
 
 use crate::error::Error;
 use crate::memory::NoMemory;

@@ -32,11 +32,22 @@ pub(crate) fn varints(mut bytes: &[u8], out: &mut Vec<u64>) -> Parsed<()> {
 }
 
 /// Narrow sums let the compiler count many bytes to an instruction.
-fn count_varints(bytes: &[u8]) -> usize {
+pub(crate) fn count_varints(bytes: &[u8]) -> usize {
     bytes
         .chunks(128)
         .map(|part| usize::from(part.iter().map(|byte| u8::from(*byte < 0x80)).sum::<u8>()))
         .sum()
+}
+
+/// The bytes that the first `count` values of a packed list take, if it has that many.
+pub(crate) fn skip_varints(bytes: &[u8], mut count: usize) -> Option<usize> {
+    let mut len = 0_usize;
+    // Each value takes at least a byte, so this never passes the last one.
+    while count > 0 {
+        let part = bytes.get(len..len.checked_add(count)?)?;
+        (len, count) = (len + count, count - count_varints(part));
+    }
+    Some(len)
 }
 
 #[inline(always)]

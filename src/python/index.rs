@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 
@@ -44,6 +45,35 @@ impl Index {
         let first =
             usize::try_from(self.0.entries.count.saturating_sub(1) % step as u64).expect("below the step");
         self.0.entries.extents().skip(first).step_by(step).map(|extent| (extent.start, extent.end)).collect()
+    }
+}
+
+#[pyclass(frozen, module = "tfrecord_rs._native")]
+pub(super) struct ValueIndex(pub Arc<index::values::ValueIndex>);
+
+#[pymethods]
+impl ValueIndex {
+    /// The path must be absolute, since most of the file is read later.
+    #[new]
+    fn new(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        Ok(Self(Arc::new(py.detach(|| index::values::ValueIndex::open(&path))?)))
+    }
+
+    #[getter]
+    fn codec(&self) -> &'static str {
+        self.0.codec.name()
+    }
+
+    #[getter]
+    fn records(&self) -> u64 {
+        self.0.records
+    }
+
+    /// The shard's size, sample and stamp.
+    #[getter]
+    fn identity(&self) -> (u64, u64, u64) {
+        let index::Identity { size, sample, stamp } = self.0.identity;
+        (size, sample, stamp)
     }
 }
 

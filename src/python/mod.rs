@@ -40,7 +40,7 @@ mod _native {
         framing::{codec_name, decode_records, detect_codec, encode_record, masked_crc32c, printable},
         guard::note_fork,
         images::decode_image,
-        index::{FileLock, Index},
+        index::{FileLock, Index, ValueIndex},
         inspect::{JsonLines, image_info, message_fields},
         reader::{Reader, bytes_fetched, deliver_as, peek},
         scan::{build_indexes, scan},

@@ -10,7 +10,8 @@ use super::polling::run_to_end;
 use super::values::{bytes, list};
 use crate::codec::Codec;
 use crate::index::{Draft, Identity};
-use crate::read::{FileReport, ReadOptions, Scan, Shard};
+use crate::memory::Allocated;
+use crate::read::{FileReport, Keep, ReadOptions, Scan, Shard};
 
 type FileFields<'py> = (u64, u64, Option<&'static str>, Bound<'py, PyAny>);
 
@@ -23,7 +24,7 @@ pub(super) fn scan<'py>(
     supplier: &Bound<'py, PyAny>,
     progress: &Bound<'py, PyAny>,
 ) -> PyResult<Vec<FileFields<'py>>> {
-    let (reports, _) = run(with_indexes(files, indexes), options, false, supplier, progress)?;
+    let (reports, _) = run(with_indexes(files, indexes), options, Keep::Counts, supplier, progress)?;
     let fields = |report: &FileReport| {
         let damage = report.damage.iter().map(|damage| damage_fields(supplier.py(), damage));
         Ok((report.records, report.bytes, report.codec.map(Codec::name), list(supplier.py(), damage)?))
@@ -31,28 +32,35 @@ pub(super) fn scan<'py>(
     reports.iter().map(fields).collect()
 }
 
-/// Returns each file's index, or else its first fault. Without identities the format is DALI's.
+/// Returns each file's index, and with `values` its value index after that, or else its first fault.
+///
+/// Without identities the format is DALI's.
 #[pyfunction]
 pub(super) fn build_indexes<'py>(
     files: Vec<Shard>,
     identities: Option<Vec<(u64, u64, u64)>>,
+    values: bool,
     options: ReadOptions,
     supplier: &Bound<'py, PyAny>,
     progress: &Bound<'py, PyAny>,
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let py = supplier.py();
-    let (reports, drafts) = run(files, options, true, supplier, progress)?;
+    let keep = if values { Keep::ValueIndex } else { Keep::Index };
+    let (reports, drafts) = run(files, options, keep, supplier, progress)?;
     let finish = |(shard, (report, draft)): (usize, (FileReport, Draft))| {
         if let Some(damage) = report.damage.first() {
             return Ok(damage_fields(py, damage)?.0);
         }
-        let file = py.detach(|| match identities.as_ref().map(|identities| identities[shard]) {
-            Some((size, sample, stamp)) => {
-                draft.to_native(report.codec.unwrap_or(Codec::None), Identity { size, sample, stamp })
-            }
-            None => draft.to_dali(),
-        });
-        bytes(py, &file?)
+        let files = py.detach(|| -> Allocated<_> {
+            let Some((size, sample, stamp)) = identities.as_ref().map(|identities| identities[shard]) else {
+                return Ok(vec![draft.to_dali()?]);
+            };
+            let (codec, identity) = (report.codec.unwrap_or(Codec::None), Identity { size, sample, stamp });
+            let mut files = vec![draft.to_native(codec, identity)?];
+            files.extend(values.then(|| draft.values.into_file(codec, identity)).transpose()?);
+            Ok(files)
+        })?;
+        list(py, files.iter().map(|file| bytes(py, file)))
     };
     reports.into_iter().zip(drafts).enumerate().map(finish).collect()
 }
@@ -60,11 +68,11 @@ pub(super) fn build_indexes<'py>(
 fn run(
     files: Vec<Shard>,
     options: ReadOptions,
-    is_indexing: bool,
+    keep: Keep,
     supplier: &Bound<'_, PyAny>,
     progress: &Bound<'_, PyAny>,
 ) -> PyResult<(Vec<FileReport>, Vec<Draft>)> {
-    let (mut pipeline, mut scan) = Scan::start(files, &options, is_indexing)?;
+    let (mut pipeline, mut scan) = Scan::start(files, &options, keep)?;
     run_to_end(&mut pipeline, &mut scan, supplier, |_, done| progress.call1((done,)).map(drop))?;
     Ok(scan.finish(&pipeline))
 }

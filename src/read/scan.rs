@@ -1,9 +1,10 @@
 //! Counts and verifies records without keeping them.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::batch::JobSpec;
+use super::batch::{Cut, JobSpec, Step, Stepped};
 use super::options::ReadOptions;
 use super::pipeline::{Pipeline, Poll};
 use super::shard::{Keep, Shard};
@@ -12,6 +13,7 @@ use crate::codec::Codec;
 use crate::error::{Damage, Result};
 use crate::framer::Run;
 use crate::index::Draft;
+use crate::index::values::ValueDraft;
 use crate::memory::{Allocated, TryVec};
 
 /// What a scan found in one file.
@@ -32,9 +34,17 @@ pub struct FileReport {
 /// a failure to read is an error.
 pub fn scan(paths: impl IntoIterator<Item: Into<PathBuf>>, options: &ReadOptions) -> Result<Vec<FileReport>> {
     let (mut pipeline, mut scan) =
-        Scan::start(paths.into_iter().map(Shard::local).collect(), options, false)?;
+        Scan::start(paths.into_iter().map(Shard::local).collect(), options, Keep::Counts)?;
     while !matches!(sweep(&mut pipeline, &mut scan, Duration::MAX)?, Poll::End) {}
     Ok(scan.finish(&pipeline).0)
+}
+
+struct DraftValues;
+
+impl Step<ValueDraft> for DraftValues {
+    fn run(&self, runs: Vec<Run>) -> Stepped<ValueDraft> {
+        ValueDraft::of(runs.iter().flat_map(Run::padded_payloads).map(|(bytes, len)| &bytes[..len]))
+    }
 }
 
 pub(crate) struct Scan {
@@ -47,17 +57,18 @@ impl Scan {
     pub(crate) fn start(
         shards: Vec<Shard>,
         options: &ReadOptions,
-        is_indexing: bool,
-    ) -> Result<(Pipeline<()>, Self)> {
-        let drafts = shards.iter().filter(|_| is_indexing).map(|_| Draft::default()).collect();
+        keep: Keep,
+    ) -> Result<(Pipeline<ValueDraft>, Self)> {
+        let drafts = shards.iter().filter(|_| keep.is_for_index()).map(|_| Draft::default()).collect();
         let reports = shards.iter().map(|_| FileReport::default()).collect();
         // Which damage exceeds `max_errors` must not depend on timing.
         let options = options.clone().ordered(options.max_errors.is_some());
-        let keep = if is_indexing { Keep::Index } else { Keep::Counts };
-        Ok((Pipeline::streaming(shards, &options, keep, JobSpec::RAW, None)?, Self { reports, drafts }))
+        let step = (keep == Keep::ValueIndex).then(|| Arc::new(DraftValues) as Arc<dyn Step<_>>);
+        let spec = JobSpec { cut: Cut::Loose, step };
+        Ok((Pipeline::streaming(shards, &options, keep, spec, None)?, Self { reports, drafts }))
     }
 
-    pub(crate) fn finish(mut self, pipeline: &Pipeline<()>) -> (Vec<FileReport>, Vec<Draft>) {
+    pub(crate) fn finish(mut self, pipeline: &Pipeline<ValueDraft>) -> (Vec<FileReport>, Vec<Draft>) {
         let notes = pipeline.take_notes();
         notes.codecs.into_iter().for_each(|(shard, codec)| self.reports[shard].codec = Some(codec));
         notes.windows.into_iter().for_each(|(shard, window)| self.drafts[shard].windows.push(window));
@@ -65,13 +76,15 @@ impl Scan {
     }
 }
 
-impl Collector<()> for Scan {
-    fn add<'a>(&mut self, runs: impl Iterator<Item = &'a Run>, _: Option<()>) -> Allocated {
+impl Collector<ValueDraft> for Scan {
+    fn add<'a>(&mut self, runs: impl Iterator<Item = &'a Run>, mut values: Option<ValueDraft>) -> Allocated {
         for run in runs {
             self.reports[run.shard()].records += run.len() as u64;
             self.reports[run.shard()].bytes += run.framed_len() as u64;
             if let Some(draft) = self.drafts.get_mut(run.shard()) {
                 run.index_entries().try_for_each(|(len, tag)| draft.entries.push(len as u64, Some(tag)))?;
+                // A loose job lies within one file.
+                values.take().into_iter().try_for_each(|values| draft.values.join(values))?;
             }
         }
         Ok(())

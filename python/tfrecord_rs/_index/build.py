@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, Unpack
 
 from .. import _native
-from .._errors import InvalidArgumentsError, InvalidIndex, restated
+from .._errors import ExampleDecodeError, InvalidArgumentsError, InvalidIndex, restated
 from .._options import AccessOptions, Options, access_options
 from .._progress import ByteCounter, ProgressCallback
 from .._storage.remote import is_http, is_url, store_of
@@ -16,6 +16,7 @@ from .._storage.supplier import Supplier
 from .files import (
     DALI_SUFFIX,
     SUFFIX,
+    VALUES_SUFFIX,
     can_have_sidecars,
     for_each_shard,
     identity,
@@ -29,6 +30,7 @@ def build_index(
     folder: Path | None = None,
     *,
     format: Literal["native", "dali"] = "native",
+    values: bool = False,
     progress: ProgressCallback | None = None,
     **options: Unpack[AccessOptions],
 ) -> list[str]:
@@ -39,19 +41,21 @@ def build_index(
         folder: A path or URL for the indexes. By default each goes beside its shard.
         format: `"native"` gives `NAME.tfrindex`. `"dali"` gives `NAME.idx`, the text that DALI and
             PyPI's `tfrecord` read.
+        values: Also write `NAME.tfrvalues`, the value index that `Dataset.steps` and `Dataset.pack`
+            use. Its name follows that of the shard's other index in the result.
         progress: As for `scan`.
         **options: `compression`, `threads`, `verify`, `max_record_size` and `storage_options`.
 
     Raises:
         CorruptData: A shard is damaged. The indexes of those before it have been written.
+        ExampleDecodeError: With `values`, a record is not an Example or SequenceExample.
     """
-    if format not in ("native", "dali"):
-        raise InvalidArgumentsError(f'format must be "native" or "dali", not {format!r}')
+    suffixes = suffixes_for(format, values)
     checked = access_options(options)
     shards = indexable_shards(source, checked)
     place = None if folder is None else as_name(folder)
-    suffix = SUFFIX if format == "native" else DALI_SUFFIX
-    names = [name + suffix for name in names_in(place, shards)]
+    stems = names_in(place, shards)
+    names = [stem + suffix for stem in stems for suffix in suffixes]
     for name in names:
         if is_http(name) or not can_have_sidecars(name):
             raise InvalidArgumentsError(f"cannot write the index {name!r}", hint="name a folder for it")
@@ -64,11 +68,22 @@ def build_index(
     counter, size = ByteCounter(progress, total_size(shards)), group_size(checked)
     for first in range(0, len(shards), size):
         group = shards[first : first + size]
-        for number, data in enumerate(scan_for_indexes(group, checked, counter, format), first):
-            if isinstance(data, Exception):
-                raise data
-            save_index(names[number], data, shards[number], store if place else shards[number].store)
+        for number, files in enumerate(scan_for_indexes(group, checked, counter, format, values), first):
+            if isinstance(files, Exception):
+                raise files
+            for suffix, data in zip(suffixes, files, strict=True):
+                shard = shards[number]
+                save_index(stems[number] + suffix, data, shard, store if place else shard.store)
     return names
+
+
+def suffixes_for(format: str, values: bool) -> list[str]:
+    """The suffixes of the files that each shard gets."""
+    if format not in ("native", "dali"):
+        raise InvalidArgumentsError(f'format must be "native" or "dali", not {format!r}')
+    if format == "dali" and values:
+        raise InvalidArgumentsError("DALI's format has no value index", hint="use the native format")
+    return [DALI_SUFFIX] if format == "dali" else [SUFFIX, VALUES_SUFFIX] if values else [SUFFIX]
 
 
 def names_in(folder: str | None, shards: Sequence[Shard]) -> list[str]:
@@ -91,19 +106,19 @@ def group_size(options: Options) -> int:
 
 
 def scan_for_indexes(
-    shards: list[Shard], options: Options, counter: ByteCounter, format: str = "native"
-) -> list[bytes | Exception]:
-    """Each shard's index, or why it can have none."""
+    shards: list[Shard], options: Options, counter: ByteCounter, format: str = "native", values: bool = False
+) -> list[list[bytes] | Exception]:
+    """Each shard's index, with `values` followed by its value index, or why it can have none."""
     identities = (
         for_each_shard(lambda number: identity(shards[number]), shards) if format == "native" else None
     )
     with contextlib.closing(Supplier(shards, options)) as supplier:
-        results = _native.build_indexes(shards, identities, options, supplier, counter.show)
+        results = _native.build_indexes(shards, identities, values, options, supplier, counter.show)
     counter.finish_part(total_size(shards))
     for number, (shard, result) in enumerate(zip(shards, results, strict=True)):
         now = None if shard.store.is_remote else shard.store.entry(shard.name)
         if now and (now.size, now.stamp) != (shard.size, shard.stamp):
             results[number] = restated(InvalidIndex("the file is being written to"), path=shard.name)
-        elif isinstance(result, Exception):
+        elif isinstance(result, Exception) and not isinstance(result, ExampleDecodeError):
             result.add_note("only a whole file can be indexed; `tfrecord repair` keeps the intact records")
     return results

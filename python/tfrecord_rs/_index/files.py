@@ -5,7 +5,8 @@ import functools
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from .. import _native
 from .._digests import digest
@@ -18,8 +19,10 @@ from .._storage.sources import Shard, Source, absolute, rereadable, resolve
 from .._storage.stores import LOCAL, Store
 
 T = TypeVar("T")
+AnyIndex = TypeVar("AnyIndex", _native.Index, _native.ValueIndex)
 
 SUFFIX = ".tfrindex"
+VALUES_SUFFIX = ".tfrvalues"
 DALI_SUFFIX = ".idx"
 _SAMPLE_BYTES = 4096
 _SLOW_SECONDS = 0.005
@@ -27,6 +30,26 @@ _SLOW_SECONDS = 0.005
 _LEAST_INFLATED_IN_PARALLEL = 1 << 20
 # How many headers a DALI index is compared with, since it says nothing else about its shard.
 _LOCAL_PROBES, _REMOTE_PROBES = 64, 4
+
+
+@dataclass(frozen=True)
+class Kind(Generic[AnyIndex]):
+    """One of a shard's two indexes. They are found, checked and cached in the same way."""
+
+    suffix: str
+    open: Callable[[str], AnyIndex]
+    activity: str
+    """What building one is called."""
+
+    def names_among(self, names: list[str]) -> list[str]:
+        """Where it may be, given the names that the index of the records may have."""
+        if self.suffix == SUFFIX:
+            return names
+        return [name.removesuffix(SUFFIX) + self.suffix for name in names if name.endswith(SUFFIX)]
+
+
+RECORDS = Kind(SUFFIX, _native.Index, "indexing")
+VALUES = Kind(VALUES_SUFFIX, _native.ValueIndex, "indexing the values of")
 
 
 def indexable_shards(source: Source, options: Options) -> list[Shard]:
@@ -76,9 +99,11 @@ def identity(shard: Shard) -> tuple[int, int, int]:
     return size, _native.masked_crc32c(head) << 32 | _native.masked_crc32c(tail), shard.stamp
 
 
-def _open(path: str, shard: Shard, options: Options, *, is_cached: bool = False) -> _native.Index:
+def _open(
+    kind: Kind[AnyIndex], path: str, shard: Shard, options: Options, *, is_cached: bool = False
+) -> AnyIndex:
     """Raises `InvalidIndex` unless the local file at `path` is an index of `shard`."""
-    index = _native.Index(path)
+    index = kind.open(path)
     if options.compression not in (None, index.codec):
         raise _stale(path, f"is not for a file with compression={options.compression!r}")
     if is_cached and shard.store.is_remote and shard.stamp:
@@ -97,30 +122,36 @@ def _open(path: str, shard: Shard, options: Options, *, is_cached: bool = False)
     return index
 
 
-def open_stored(name: str, store: Store, shard: Shard, options: Options) -> _native.Index | None:
+def open_stored(
+    kind: Kind[AnyIndex], name: str, store: Store, shard: Shard, options: Options
+) -> AnyIndex | None:
     """The index of that name, if there is one. A remote one is copied into the cache, unless it is there."""
     if not store.is_remote:
-        return _open(name, shard, options) if os.path.isfile(name) else None
+        return _open(kind, name, shard, options) if os.path.isfile(name) else None
     entry = store.entry(name)
-    path = _cache_path(name, f"{entry.size} {entry.stamp} {shard.name} {shard.size} {shard.stamp}")
-    if entry.stamp and (index := open_cached(shard, options, path)):
+    path = _cache_path(
+        name, f"{entry.size} {entry.stamp} {shard.name} {shard.size} {shard.stamp}", kind.suffix
+    )
+    if entry.stamp and (index := open_cached(kind, shard, options, path)):
         return index
     data = store.read(name)
     with in_cache(path), replacing(path) as hidden:
         with open(hidden, "xb") as file:
             file.write(data)
         try:
-            _open(hidden, shard, options)
+            _open(kind, hidden, shard, options)
         except InvalidIndex as error:
             raise restated(error, path=name) from None
-    return _native.Index(path)
+    return kind.open(path)
 
 
-def open_cached(shard: Shard, options: Options, path: str | None = None) -> _native.Index | None:
+def open_cached(
+    kind: Kind[AnyIndex], shard: Shard, options: Options, path: str | None = None
+) -> AnyIndex | None:
     """The index that was built here for a shard, or else the one at `path` in the cache."""
-    path = path or cache_path(shard)
+    path = path or cache_path(shard, kind.suffix)
     with contextlib.suppress(InvalidIndex, FileNotFoundError):
-        return _open(path, shard, options, is_cached=True) if os.path.isfile(path) else None
+        return _open(kind, path, shard, options, is_cached=True) if os.path.isfile(path) else None
     return None
 
 
@@ -129,11 +160,10 @@ def save_index(name: str, data: bytes, shard: Shard, store: Store = LOCAL) -> No
     store.write(name, data, None if shard.store.is_remote else shard.stamp)
 
 
-def cache_path(shard: Shard) -> str:
+def cache_path(shard: Shard, suffix: str = SUFFIX) -> str:
     """Where the index that is built for this version of a shard goes."""
-    return _cache_path(
-        shard.name if shard.store.is_remote else os.path.realpath(shard.name), f"{shard.size} {shard.stamp}"
-    )
+    name = shard.name if shard.store.is_remote else os.path.realpath(shard.name)
+    return _cache_path(name, f"{shard.size} {shard.stamp}", suffix)
 
 
 def cached_indexes(shards: Sequence[Shard], options: Options) -> list[str | None]:
@@ -151,13 +181,13 @@ def cached_indexes(shards: Sequence[Shard], options: Options) -> list[str | None
     return []
 
 
-def _cache_path(name: str, version: str) -> str:
+def _cache_path(name: str, version: str, suffix: str) -> str:
     if not (folder := os.environ.get("TFRECORD_CACHE")):
         import platformdirs
 
         folder = platformdirs.user_cache_dir("tfrecord_rs", appauthor=False)
     key, version = digest(os.fsencode(name)), digest(os.fsencode(version))
-    return os.path.join(absolute(os.path.expanduser(folder)), key[:2], f"{key}-{version[:16]}{SUFFIX}")
+    return os.path.join(absolute(os.path.expanduser(folder)), key[:2], f"{key}-{version[:16]}{suffix}")
 
 
 @contextlib.contextmanager
@@ -172,20 +202,21 @@ def in_cache(path: str) -> Iterator[None]:
             error.strerror = f"{error.strerror} (set TFRECORD_CACHE to a folder where indexes can be kept)"
         raise
     if os.path.exists(path):
-        versions, key = _versions_in(folder), name.partition("-")[0]
-        for other in versions.get(key, set()) - {name}:
-            with contextlib.suppress(OSError):
-                os.unlink(os.path.join(folder, other))
-        versions[key] = {name}
+        versions, key, version = _versions_in(folder), name.partition("-")[0], os.path.splitext(name)[0]
+        for other in versions.get(key, set()) - {version}:
+            for suffix in (SUFFIX, VALUES_SUFFIX):
+                with contextlib.suppress(OSError):
+                    os.unlink(os.path.join(folder, other + suffix))
+        versions[key] = {version}
 
 
 @functools.cache
 def _versions_in(folder: str) -> dict[str, set[str]]:
-    """The indexes in a folder of the cache, by shard. A process lists it only once."""
+    """The stems of the indexes in a folder of the cache, by shard. A process lists it only once."""
     versions: dict[str, set[str]] = {}
     for name in os.listdir(folder):
-        if name.endswith(SUFFIX):
-            versions.setdefault(name.partition("-")[0], set()).add(name)
+        if name.endswith((SUFFIX, VALUES_SUFFIX)):
+            versions.setdefault(name.partition("-")[0], set()).add(os.path.splitext(name)[0])
     return versions
 
 

@@ -16,7 +16,19 @@ from .._storage.remote import stores_of
 from .._storage.sources import Path, Shard, absolute, as_name, total_size
 from .._storage.stores import Store
 from .build import group_size, names_in, scan_for_indexes
-from .files import cache_path, for_each_shard, in_cache, open_cached, open_stored, save_index, sidecar_names
+from .files import (
+    SUFFIX,
+    VALUES_SUFFIX,
+    AnyIndex,
+    Kind,
+    cache_path,
+    for_each_shard,
+    in_cache,
+    open_cached,
+    open_stored,
+    save_index,
+    sidecar_names,
+)
 
 IndexArgument: TypeAlias = Path | Iterable[Path]
 
@@ -49,30 +61,44 @@ def candidates(index: IndexArgument, shards: list[Shard], options: Options) -> l
     return [Candidates([name], stores[name]) for name in names]
 
 
-def get_indexes(shards: list[Shard], places: Sequence[Candidates], options: Options) -> list[_native.Index]:
+def get_indexes(
+    kind: Kind[AnyIndex], shards: list[Shard], places: Sequence[Candidates], options: Options
+) -> list[AnyIndex]:
     flaws: list[str] = []
-    found = for_each_shard(lambda number: _find(shards[number], places[number], options, flaws), shards)
+    found = find_indexes(kind, shards, places, options, flaws)
     missing = list(
         {shard.name: shard for shard, index in zip(shards, found, strict=True) if not index}.values()
     )
-    built = _build(missing, options, flaws) if missing else {}
+    built = _build(kind, missing, options, flaws) if missing else {}
     return [index or built[shard.name] for shard, index in zip(shards, found, strict=True)]
 
 
-def _find(shard: Shard, place: Candidates, options: Options, flaws: list[str]) -> _native.Index | None:
-    if place.store.is_remote:
-        # One that was built here spares the search of a remote store.
-        return open_cached(shard, options) or find_published(shard, place, options, flaws)
-    return find_published(shard, place, options, flaws) or open_cached(shard, options)
+def find_indexes(
+    kind: Kind[AnyIndex],
+    shards: list[Shard],
+    places: Sequence[Candidates],
+    options: Options,
+    flaws: list[str],
+) -> list[AnyIndex | None]:
+    """The indexes that exist and hold. What is wrong with any others is added to `flaws`."""
+
+    def find(number: int) -> AnyIndex | None:
+        shard, place = shards[number], places[number]
+        if place.store.is_remote:
+            # One that was built here spares the search of a remote store.
+            return open_cached(kind, shard, options) or find_published(kind, shard, place, options, flaws)
+        return find_published(kind, shard, place, options, flaws) or open_cached(kind, shard, options)
+
+    return for_each_shard(find, shards)
 
 
 def find_published(
-    shard: Shard, place: Candidates, options: Options, flaws: list[str]
-) -> _native.Index | None:
+    kind: Kind[AnyIndex], shard: Shard, place: Candidates, options: Options, flaws: list[str]
+) -> AnyIndex | None:
     """An index that other machines can find too. What is wrong with any others is added to `flaws`."""
-    for name in place.names:
+    for name in kind.names_among(place.names):
         try:
-            if index := open_stored(name, place.store, shard, options):
+            if index := open_stored(kind, name, place.store, shard, options):
                 return index
         except InvalidIndex as error:
             flaws.append(str(error))
@@ -82,10 +108,12 @@ def find_published(
     return None
 
 
-def _build(shards: list[Shard], options: Options, flaws: list[str]) -> dict[str, _native.Index]:
+def _build(
+    kind: Kind[AnyIndex], shards: list[Shard], options: Options, flaws: list[str]
+) -> dict[str, AnyIndex]:
     """Processes that need the same indexes share the work: each takes shards that no other has locked."""
-    _announce(shards, flaws)
-    built: dict[str, _native.Index] = {}
+    _announce(kind.activity, shards, flaws)
+    built: dict[str, AnyIndex] = {}
     waiting = collections.deque(shards)
     with counting_bar("indexing", total_size(shards)) as counter:
         while waiting:
@@ -93,55 +121,61 @@ def _build(shards: list[Shard], options: Options, flaws: list[str]) -> dict[str,
                 group: list[Shard] = []
                 for _ in range(len(waiting)):
                     shard = waiting.popleft()
-                    if not (lock := _lock(shard)):
+                    if not (lock := _lock(path := cache_path(shard, kind.suffix))):
                         waiting.append(shard)
-                    elif index := open_cached(shard, options):
-                        _unlock(shard, lock)
+                    elif index := open_cached(kind, shard, options):
+                        _unlock(path, lock)
                         built[shard.name] = index
                         counter.finish_part(shard.size)
                     else:
-                        locks.callback(_unlock, shard, lock)
+                        locks.callback(_unlock, path, lock)
                         group.append(shard)
                         if len(group) == group_size(options):
                             break
                 if group:
-                    built |= _build_group(group, options, counter)
+                    built |= _build_group(kind, group, options, counter)
                     waiting.extend(shard for shard in group if shard.name not in built)
                 elif waiting:
                     time.sleep(_PAUSE)
     return built
 
 
-def _build_group(shards: list[Shard], options: Options, counter: ByteCounter) -> dict[str, _native.Index]:
+def _build_group(
+    kind: Kind[AnyIndex], shards: list[Shard], options: Options, counter: ByteCounter
+) -> dict[str, AnyIndex]:
     built = {}
-    for shard, data in zip(shards, scan_for_indexes(shards, options, counter), strict=True):
-        if isinstance(data, Exception):
-            raise data
-        with in_cache(path := cache_path(shard)):
-            save_index(path, data, shard)
+    results = scan_for_indexes(shards, options, counter, values=kind.suffix == VALUES_SUFFIX)
+    for shard, files in zip(shards, results, strict=True):
+        if isinstance(files, Exception):
+            raise files
+        for suffix, data in zip((SUFFIX, VALUES_SUFFIX), files, strict=False):
+            # The pass for the values gives the index of the records too, which others may have open.
+            if not os.path.exists(path := cache_path(shard, suffix)) or suffix == kind.suffix:
+                with in_cache(path):
+                    save_index(path, data, shard)
         # Another process, which sees another version of the shard, may have removed it already.
         with contextlib.suppress(FileNotFoundError):
-            built[shard.name] = _native.Index(path)
+            built[shard.name] = kind.open(cache_path(shard, kind.suffix))
     return built
 
 
-def _lock(shard: Shard) -> _native.FileLock | None:
-    with in_cache(path := cache_path(shard)):
+def _lock(path: str) -> _native.FileLock | None:
+    with in_cache(path):
         return _native.FileLock.attempt(path + ".lock")
 
 
-def _unlock(shard: Shard, lock: _native.FileLock) -> None:
+def _unlock(path: str, lock: _native.FileLock) -> None:
     # Two may then hold a lock of this name at once, but both will find the index.
     with contextlib.suppress(OSError):
-        os.unlink(cache_path(shard) + ".lock")
+        os.unlink(path + ".lock")
     lock.release()
 
 
-def _announce(shards: list[Shard], flaws: list[str]) -> None:
+def _announce(activity: str, shards: list[Shard], flaws: list[str]) -> None:
     import logging
 
     what = shards[0].name + (f" and {len(shards) - 1} more" if len(shards) > 1 else "")
     size = (total_size(shards) or 0) / 1e6
     cache = os.path.dirname(os.path.dirname(cache_path(shards[0])))
-    message = f"tfrecord_rs: indexing {what} ({size:,.1f} MB) once, into {cache}"
+    message = f"tfrecord_rs: {activity} {what} ({size:,.1f} MB) once, into {cache}"
     logging.getLogger("tfrecord_rs").warning(_native.printable(message + (f"; {flaws[0]}" if flaws else "")))

@@ -21,7 +21,8 @@ Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 # Windows marks a download in a stream of the file, which becomes a file of its own when copied to Linux.
 _DOWNLOAD_MARK = ":zone.identifier"
-SIDECAR_SUFFIXES = (".idx", ".index", ".tfindex", ".tfrindex", ".json", ".txt", ".md", ".crc", _DOWNLOAD_MARK)
+_INDEX_SUFFIXES = (".idx", ".index", ".tfindex", ".tfrindex", ".tfrvalues")
+SIDECAR_SUFFIXES = (*_INDEX_SUFFIXES, ".json", ".txt", ".md", ".crc", _DOWNLOAD_MARK)
 _HIDDEN = (".", "_")
 _SEPARATORS = re.compile(r"[/\\]+" if os.sep == "\\" else "/+")
 # A stray name such as `x-1-of-20240101` must not list millions of missing shards.

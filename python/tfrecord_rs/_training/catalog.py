@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from .. import _native
 from .._errors import InvalidIndex, restated
 from .._framing import OVERHEAD
+from .._index.files import RECORDS
 from .._index.lookup import IndexArgument, candidates, get_indexes
 from .._options import Options
 from .._storage.sources import Shard
@@ -61,7 +62,7 @@ class Catalog:
         self._address: str | None = None
         """Where the indexes are in memory, if processes can share them."""
         if listed is None:
-            indexes = get_indexes(shards, self._candidates, options)
+            indexes = get_indexes(RECORDS, shards, self._candidates, options)
             self.counts = [index.records for index in indexes]
             self._native = self._open(indexes)
         else:
@@ -111,7 +112,7 @@ class Catalog:
 
     def _indexes(self, numbers: Sequence[int]) -> list[_native.Index]:
         shards = [self.shards[number] for number in numbers]
-        indexes = get_indexes(shards, [self._candidates[number] for number in numbers], self.options)
+        indexes = get_indexes(RECORDS, shards, [self._candidates[number] for number in numbers], self.options)
         for number, shard, index in zip(numbers, shards, indexes, strict=True):
             if index.records != self.counts[number]:
                 expected = "that are listed for it" if self._is_listed else "that it had when it was opened"

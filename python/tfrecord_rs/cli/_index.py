@@ -1,6 +1,7 @@
 """`tfrecord index`."""
 
 import contextlib
+import itertools
 import os
 from typing import Literal
 
@@ -8,8 +9,7 @@ import click
 
 import tfrecord_rs as tfr
 
-from .._index.build import names_in
-from .._index.files import DALI_SUFFIX, SUFFIX
+from .._index.build import names_in, suffixes_for
 from .._native import printable
 from .._progress import byte_progress
 from .._storage.remote import is_url
@@ -26,17 +26,23 @@ from ._output import Destination, force_option
     default="native",
     help="Ours, or the text of DALI and PyPI's tfrecord.",
 )
+@click.option("--values", is_flag=True, help="Also write the value indexes, for steps and packing.")
 @force_option
-def index(given: Input, folder: str | None, format: Literal["native", "dali"], force: bool) -> None:
+def index(
+    given: Input, folder: str | None, format: Literal["native", "dali"], values: bool, force: bool
+) -> None:
     """Write indexes for random access, and list them."""
     if given.size is None and folder is None:
         raise click.UsageError("the index of a pipe needs a --folder")
+    suffixes = suffixes_for(format, values)
     with given.rereadable() as files, byte_progress("indexing") as progress:
-        for name in names_in(folder, files.shards):
+        for stem, suffix in itertools.product(names_in(folder, files.shards), suffixes):
             with contextlib.suppress(FileNotFoundError):  # The folder is made later.
-                Destination(name + (SUFFIX if format == "native" else DALI_SUFFIX), files, force).check()
-        names = tfr.build_index(files.names, folder, format=format, progress=progress, **files.options)
-    for name, shard in zip(names, files.shards, strict=True):
+                Destination(stem + suffix, files, force).check()
+        names = tfr.build_index(
+            files.names, folder, format=format, values=values, progress=progress, **files.options
+        )
+    for name, shard in zip(names, (shard for shard in files.shards for _ in suffixes), strict=True):
         if shard.name in files.originals and not is_url(name):
             # With the time of the pipe's copy, it would take the real file for a later version.
             with contextlib.suppress(OSError):  # Some mounts have no times to set.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pyspark.sql.datasource import InputPartition
 
-from .._index.files import for_each_shard
+from .._index.files import RECORDS, for_each_shard
 from .._index.lookup import candidates, find_published
 from .._options import Options
 from .._storage.sources import Shard
@@ -39,7 +39,7 @@ def partitions(shards: list[Shard], size: int, index: str, options: Options) -> 
     places = candidates(index, large, options)
 
     def split(number: int) -> list[Part]:
-        found = find_published(shard := large[number], places[number], options, [])
+        found = find_published(RECORDS, shard := large[number], places[number], options, [])
         if found is None or found.codec not in _SEEKABLE:
             return []
         count = min(-(-(shard.size or 0) // size), found.records)

@@ -44,6 +44,18 @@ pub(crate) enum Keep {
     Counts,
     /// What an index needs: tags and seek points.
     Index,
+    /// The payloads and seek points, for both indexes at once.
+    ValueIndex,
+}
+
+impl Keep {
+    pub(crate) fn is_for_index(self) -> bool {
+        matches!(self, Self::Index | Self::ValueIndex)
+    }
+
+    pub(super) fn has_payloads(self) -> bool {
+        matches!(self, Self::Payloads | Self::ValueIndex)
+    }
 }
 
 /// What a scan learns about shards besides their records, by shard and in order.
@@ -65,9 +77,9 @@ impl Context {
             chunk_len: options.chunk_len(budget.transfers() / 2 / width.max(1)),
             keep,
             // Segments are longer than chunks, and with more files than threads they gain nothing.
-            uses_indexes: threads > 1 && width <= threads && keep != Keep::Index,
+            uses_indexes: threads > 1 && width <= threads && !keep.is_for_index(),
             // A scan with a file for each of many threads would otherwise spend its time waiting for the lock.
-            chunks_a_task: if keep != Keep::Payloads && threads > 8 && width >= threads { 4 } else { 1 },
+            chunks_a_task: if !keep.has_payloads() && threads > 8 && width >= threads { 4 } else { 1 },
             slim: OnceLock::new(),
             chunks: Spares::inherited(),
             carries: Spares::default(),

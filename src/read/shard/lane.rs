@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::context::{Context, Keep};
+use super::context::Context;
 use super::queues::{Fetch, Standing};
 use super::segments::Segmented;
 use super::source::{Access, Chunk, Sequential, Source};
@@ -315,7 +315,7 @@ impl Lane {
                 self.segmented = Some(Segmented::new(*segments));
             }
             Source::Sequential(mut source) => {
-                if context.keep == Keep::Index {
+                if context.keep.is_for_index() {
                     source.note_seek_points();
                 }
                 self.stored_offset = source.stored_offset();

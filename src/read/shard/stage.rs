@@ -193,7 +193,7 @@ fn check(found: &mut Vec<Found>, unit: &dyn Unit, context: &Context) {
     unit.sift(found);
     for item in found {
         match item {
-            Found::Records(run) if context.keep == Keep::Payloads => context.slim(run),
+            Found::Records(run) if context.keep.has_payloads() => context.slim(run),
             Found::Records(run) => run.drop_payloads(context.keep == Keep::Index),
             _ => {}
         }
