@@ -43,6 +43,7 @@ mod proto;
 #[cfg(feature = "python")]
 mod python;
 mod read;
+mod sample;
 mod shuffle;
 mod sys;
 mod write;

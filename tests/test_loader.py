@@ -17,7 +17,6 @@ from reference import python
 from shards import ID, flat, ids, write_ids
 
 import tfrecord_rs as tfr
-from tfrecord_rs._training.epochs import EpochIterator
 from tfrecord_rs._training.sampler import Consumer, Position
 
 SHUFFLES = ["full", "blocks", False]
@@ -56,7 +55,7 @@ orders = st.fixed_dictionaries(
 @settings(max_examples=300)
 @given(datasets, orders, st.integers(1, 4), st.data())
 def test_each_record_once_through_any_chain_of_resumes(tmp_path_factory, shards, order, most_workers, data):
-    """Workers are played through the private `EpochIterator`. test_torch.py has real ones."""
+    """Workers are played through the private course. test_torch.py has real ones."""
     dataset = tfr.Dataset(write_ids(tmp_path_factory.mktemp("data"), *shards), ID)
     wanted = list(range(len(dataset)))
     if wanted and data.draw(st.booleans()):
@@ -66,17 +65,15 @@ def test_each_record_once_through_any_chain_of_resumes(tmp_path_factory, shards,
     for is_last in [False] * data.draw(st.integers(0, 3)) + [True]:
         ranks, batch_size = data.draw(st.integers(1, 4)), data.draw(st.integers(1, 9))
         loader = tfr.Loader(dataset, batch_size=batch_size, **order)
-        sampler, decoding = loader._sampler, loader._decoding
+        course = loader._course
         if workers == 1:
             workers = data.draw(st.sampled_from([1, most_workers]))
-            states = (states or [sampler.save(Position(3))]) * workers
+            states = (states or [course.save(Position(3))]) * workers
         for worker in range(workers):
             consumers = [Consumer(rank, ranks, worker, workers) for rank in range(ranks)]
             try:
-                position = sampler.load(states[worker])
-                passes = [
-                    EpochIterator(sampler, decoding, position, one, order["threads"]) for one in consumers
-                ]
+                position = course.load(states[worker])
+                passes = [course.iterate(position, one, order["threads"]) for one in consumers]
             except tfr.InvalidArgumentsError as error:
                 assume("drop_remainder" not in str(error))
                 raise
@@ -87,7 +84,7 @@ def test_each_record_once_through_any_chain_of_resumes(tmp_path_factory, shards,
                 assert all(0 < size <= batch_size for size in sizes)
                 assert all(size == batch_size for size in sizes[: None if order["drop_remainder"] else -2])
             seen += flat(flat(batches))
-            (state,) = {json.dumps(sampler.save(each.progress.position)) for each in passes}
+            (state,) = {json.dumps(course.save(each.progress.position)) for each in passes}
             states[worker] = json.loads(state)
         dropped = max(dropped, ranks * batch_size)
     if order["drop_remainder"]:

@@ -10,7 +10,6 @@ from reference import python
 from shards import ID, flat, ids, write_ids
 
 import tfrecord_rs as tfr
-from tfrecord_rs._training.epochs import EpochIterator
 from tfrecord_rs._training.sampler import Consumer, Position
 
 SHUFFLES = [False, "full", "blocks"]
@@ -24,7 +23,7 @@ def real_ids(batches):
 @settings(max_examples=300)
 @given(st.lists(st.integers(0, 20), min_size=1, max_size=3), st.sampled_from(SHUFFLES), st.data())
 def test_each_sample_counts_once_through_any_chain_of_resumes(tmp_path_factory, counts, shuffle, data):
-    """Workers are played through the private `EpochIterator`."""
+    """Workers are played through the private course."""
     codec = data.draw(st.sampled_from(["none", "gzip"]))
     dataset = tfr.Dataset(write_ids(tmp_path_factory.mktemp("data"), counts, codec), ID)
     wanted = list(range(len(dataset)))
@@ -46,10 +45,7 @@ def test_each_sample_counts_once_through_any_chain_of_resumes(tmp_path_factory, 
         is_whole_epoch, total = is_last and positions[0] == Position(), 0
         for worker in range(workers):
             consumers = [Consumer(rank, ranks, worker, workers) for rank in range(ranks)]
-            passes = [
-                EpochIterator(loader._sampler, loader._decoding, positions[worker], one, threads)
-                for one in consumers
-            ]
+            passes = [loader._course.iterate(positions[worker], one, threads) for one in consumers]
             steps = None if is_last else data.draw(st.integers(0, 4))
             batches = [list(itertools.islice(each, steps)) for each in passes]
             assert len(set(map(len, batches))) == 1

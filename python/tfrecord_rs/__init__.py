@@ -38,6 +38,7 @@ from ._read.scan import FileReport, ScanReport, scan
 from ._storage.sources import Source, list_files
 from ._training.dataset import Dataset
 from ._training.loader import Loader
+from ._training.mix.source import Mix
 from ._training.samples import Location
 from ._write.writers import RecordWriter, ShardedWriter
 
@@ -64,6 +65,7 @@ __all__ = [
     "InvalidIndex",
     "Loader",
     "Location",
+    "Mix",
     "NotTFRecord",
     "Ragged",
     "RandomCrop",

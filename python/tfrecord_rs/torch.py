@@ -19,8 +19,10 @@ from ._index.lookup import IndexArgument
 from ._options import AccessOptions, integer
 from ._storage.sources import Source
 from ._training.catalog import SHUFFLE_BYTES
-from ._training.dataset import Dataset, parts_for_loader
-from ._training.epochs import EpochLoop, NextEpoch, Progress
+from ._training.dataset import Dataset
+from ._training.iterator import Progress
+from ._training.loop import EpochLoop, NextEpoch
+from ._training.mix.source import Mix
 from ._training.sampler import Consumer, OrderOptions, Shuffle, consumer_of
 
 __all__ = ["BatchDataset", "MaskedTensors", "RaggedTensors"]
@@ -99,7 +101,7 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
 
     def __init__(
         self,
-        source_or_dataset: Source | Dataset,
+        source_or_dataset: Source | Dataset | Mix,
         features: Features | Iterable[str] | None = None,
         *,
         batch_size: int,
@@ -121,25 +123,24 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
         order = OrderOptions(
             batch_size, shuffle, seed, drop_remainder, pad_remainder, shuffle_bytes
         ).checked()
-        self._open_epochs(
-            parts_for_loader(source_or_dataset, features, transform, index, options), order, options
-        )
+        self._open_course(source_or_dataset, features, transform, index, order, options)
         self._shared = _shared(torch.zeros(_MARKS + _MOST_WORKERS, dtype=torch.int64, device="cpu"))
         """What the main process and its workers must agree on, under fork and spawn."""
         self._iterations = 0
 
     def __len__(self) -> int:
         """The batches that each rank gets in a whole epoch, from all its workers together."""
-        return self._sampler.steps(self._rank().world_size)
+        return self._course.steps(self._rank().world_size)
+
+    def __bool__(self) -> bool:
+        return self._course.is_endless or len(self) > 0
 
     def __iter__(self) -> Iterator[Any]:
         consumer, worker = self._rank(), get_worker_info()
         if worker is not None:
             consumer = consumer._replace(worker=worker.id, workers=worker.num_workers)
         sharers = consumer.workers * int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        batches = self._iterate(
-            consumer, max((self._sampler.samples.catalog.options.threads or 1) // sharers, 1)
-        )
+        batches = self._iterate(consumer, max(self._course.threads // sharers, 1))
         epoch = batches.progress.start.epoch
         # The workers of one iteration agree on this, and no other iteration's do.
         token = hash((worker.seed - worker.id if worker else 0, self._iterations, epoch))
@@ -156,7 +157,7 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
         if worker is not None:
             # A worker stays at the end of its batches, since the others may not be at theirs.
             batches.on_end = None
-        if not batches.progress.total:
+        if batches.progress.total == 0:
             self._note_last_batch(epoch, consumer, token)
         return batches
 

@@ -4,9 +4,10 @@
 //! Units stay as protobuf encodes them, so cutting decodes nothing.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::message::{self, Kind, Parts, Visitor, WireValues};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::memory::{Allocated, NoMemory, TryVec};
 use crate::proto::{self, FieldValue, LONGEST_VARINT, Malformed, Parsed, Unparsed, field_len, put_prefix};
 
@@ -81,6 +82,21 @@ pub(crate) struct Units<'a> {
 impl<'a> Units<'a> {
     fn new(form: Form, count: usize, bytes: impl Into<Cow<'a, [u8]>>) -> Self {
         Self { measure: Measure { form, count: count as u64 }, bytes: bytes.into() }
+    }
+
+    /// Some of the units that `bytes` start with, if there are that many.
+    pub(crate) fn within(form: Form, bytes: Cow<'a, [u8]>, units: Range<u64>) -> Option<Self> {
+        let (start, count) = (form.skip(&bytes, units.start)?, units.end - units.start);
+        let end = start + form.skip(&bytes[start..], count)?;
+        let bytes = match bytes {
+            Cow::Borrowed(bytes) => Cow::Borrowed(&bytes[start..end]),
+            Cow::Owned(mut bytes) => {
+                bytes.truncate(end);
+                bytes.drain(..start);
+                Cow::Owned(bytes)
+            }
+        };
+        Some(Self { measure: Measure { form, count }, bytes })
     }
 }
 
@@ -202,7 +218,8 @@ fn count_fields(mut message: &[u8]) -> Option<usize> {
 
 /// Appends all that comes before `len` bytes of units, to make them a feature of a record.
 ///
-/// Each feature gets a map of its own, and protobuf merges those.
+/// It makes room for the units too. Each feature gets a map of its own, and protobuf merges those. With
+/// [`Form::Empty`] the bytes are a whole Feature.
 pub(crate) fn put_head(out: &mut Vec<u8>, name: &[u8], form: Form, len: usize) -> Allocated {
     // The fields that hold the units, from the map entry's value inwards.
     let wrappers: &[u8] = match form {
@@ -222,4 +239,10 @@ pub(crate) fn put_head(out: &mut Vec<u8>, name: &[u8], form: Form, len: usize) -
         put_prefix(out, *number, wrapped(depth));
     }
     Ok(())
+}
+
+/// The error for a feature of [`Form::Malformed`].
+#[cold]
+pub(crate) fn malformed(feature: &str) -> Error {
+    message::unparsed_feature(feature, Malformed("it is no list of values"))
 }

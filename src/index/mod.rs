@@ -20,6 +20,7 @@ use crate::frame::OVERHEAD;
 use crate::memory::{Allocated, TryVec};
 use crate::proto;
 pub(crate) use offsets::Offsets;
+pub(crate) use sharing::SharedTable;
 
 /// What tells a shard from most others without reading it all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

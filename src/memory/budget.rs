@@ -42,6 +42,10 @@ pub(crate) const MOST_PLANNED_WINDOWS: usize = 3;
 pub(crate) const SPAN: u64 = 8 << 20;
 /// How many spans the caller may be fetching at once.
 pub(crate) const MOST_FETCHED_SPANS: usize = 96;
+/// The parts of remote records that are asked for before their samples' turn.
+pub(crate) const FETCHED_PARTS: u64 = 64 << 20;
+/// The window of whole records from which the samples of a lone batch are cut.
+pub(crate) const LONE_WINDOW: u64 = 256 << 20;
 /// How many records are sorted into file order at once. Nothing of them is read meanwhile.
 pub(crate) const MOST_SORTED_RECORDS: u64 = 1 << 17;
 

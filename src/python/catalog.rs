@@ -13,15 +13,16 @@ use super::schema::Schema;
 use super::values::{bytes, moved};
 use crate::example::decode::Padded;
 use crate::example::dtype::{DType, Numbers};
+use crate::framer::Run;
 use crate::index::Offsets;
-use crate::memory;
+use crate::memory::{self, budget};
 use crate::read::{self, Decoded, Gathering, Pipeline, ReadOptions, Shard};
-use crate::shuffle::{Assignment, Batching, Epoch, Stretches};
+use crate::shuffle::{self, Assignment, Batching, Epoch, Shuffle, Stretches};
 
 #[pyclass(frozen, module = "tfrecord_rs._native")]
 pub(super) struct Catalog {
-    shards: Arc<read::Catalog>,
-    options: ReadOptions,
+    pub shards: Arc<read::Catalog>,
+    pub options: ReadOptions,
 }
 
 #[pymethods]
@@ -74,30 +75,29 @@ impl Catalog {
         schema: Option<&Schema>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let record = self.check(record)?;
-        let Some(run) = py.detach(|| read::read_one(&self.shards, record, &self.options)).transpose()? else {
-            return Ok(None);
-        };
-        let (padded, len) = run.padded_payloads().next().expect("one record was read");
-        match schema {
-            None => bytes(py, &padded[..len]),
-            Some(schema) => decode_one(py, Padded { bytes: padded, len }, schema)
-                .map_err(|error| self.shards.blame(run.origin(0), error))?,
-        }
-        .map(Some)
+        let run = py.detach(|| read::read_one(&self.shards, record, &self.options)).transpose()?;
+        run.map(|run| self.deliver(py, &run, schema)).transpose()
     }
 
-    /// `records` is a range that counts up by one, or an array.
     fn select(&self, records: &Bound<'_, PyAny>) -> PyResult<Selection> {
-        let records: Stretches = match records.cast::<PyRange>() {
-            Ok(range) => (range.start()?.cast_unsigned() as u64..range.stop()?.cast_unsigned() as u64).into(),
-            Err(_) => {
-                let array = records.extract::<PyReadonlyArray1<'_, i64>>()?;
-                Stretches::of(array.as_array().iter().map(|record| record.cast_unsigned()))?
-            }
-        };
+        let records = stretches(records)?;
         records.ranges().try_for_each(|range| self.check(range.end - 1).map(drop))?;
-        Ok(Selection { shards: self.shards.shards_of(&records), records: Arc::new(records) })
+        Ok(Selection { shards: self.shards.shards_of(&records), records: Arc::new(records), cutter: None })
     }
+
+    /// The largest mean size of the records of any of these shards.
+    fn record_size(&self, shards: Vec<usize>) -> u64 {
+        self.shards.record_len(&shards)
+    }
+}
+
+/// `numbers` is a range that counts up by one, or an array.
+pub(super) fn stretches(numbers: &Bound<'_, PyAny>) -> PyResult<Stretches> {
+    if let Ok(range) = numbers.cast::<PyRange>() {
+        return Ok((range.start()?.cast_unsigned() as u64..range.stop()?.cast_unsigned() as u64).into());
+    }
+    let array = numbers.extract::<PyReadonlyArray1<'_, i64>>()?;
+    Ok(Stretches::of(array.as_array().iter().map(|number| number.cast_unsigned()))?)
 }
 
 impl Catalog {
@@ -109,15 +109,39 @@ impl Catalog {
         options: &ReadOptions,
         delivery: &Delivery,
     ) -> crate::Result<(Pipeline<Decoded>, Schedule)> {
-        let window_bytes = epoch.as_ref().map_or(0, |epoch| epoch.window_bytes);
+        let cutter = selection.cutter.clone();
+        let lone_window = if cutter.is_some() { budget::LONE_WINDOW } else { 0 };
+        let window_bytes = epoch.as_ref().map_or(lone_window, |epoch| epoch.window_bytes);
         let draw_seed = epoch.as_ref().filter(|_| delivery.needs_seeds()).map(Epoch::draw_seed);
         let assignment = Arc::new(match epoch {
-            Some(epoch) => epoch.assignment(&selection.records, &self.shards.outlines())?,
+            Some(epoch) => {
+                let outlines = match (&cutter, epoch.shuffle) {
+                    (Some(cutter), Shuffle::Blocks) => cutter.outlines(&selection.records, window_bytes)?,
+                    _ => self.shards.outlines(),
+                };
+                epoch.assignment(&selection.records, &outlines)?
+            }
             None => Assignment::listed(Arc::clone(&selection.records)),
         });
         let (catalog, schedule) = (Arc::clone(&self.shards), Schedule(Arc::clone(&assignment)));
-        let gathering = Gathering { catalog, assignment, shards: &selection.shards, window_bytes, draw_seed };
+        let gathering =
+            Gathering { catalog, assignment, shards: &selection.shards, window_bytes, draw_seed, cutter };
         Ok((Pipeline::gathering(gathering, options, delivery.spec.clone()), schedule))
+    }
+
+    /// What Python gets of a run of one sample.
+    pub(super) fn deliver<'py>(
+        &self,
+        py: Python<'py>,
+        run: &Run,
+        schema: Option<&Schema>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (padded, len) = run.padded_payloads().next().expect("one record was read");
+        match schema {
+            None => bytes(py, &padded[..len]),
+            Some(schema) => decode_one(py, Padded { bytes: padded, len }, schema)
+                .map_err(|error| self.shards.blame(run.origin(0), error))?,
+        }
     }
 
     fn check(&self, record: u64) -> PyResult<u64> {
@@ -127,9 +151,11 @@ impl Catalog {
 
 #[pyclass(frozen, module = "tfrecord_rs._native")]
 pub(super) struct Selection {
-    records: Arc<Stretches>,
+    /// With a cutter, these are the numbers of its samples.
+    pub records: Arc<Stretches>,
     #[pyo3(get)]
-    shards: Vec<usize>,
+    pub shards: Vec<usize>,
+    pub cutter: Option<Arc<read::Cutter>>,
 }
 
 /// Which samples the batches of one gathering have.
@@ -166,6 +192,24 @@ pub(super) fn count_steps(
     pad_remainder: bool,
 ) -> PyResult<u64> {
     Ok(Batching::new(records, ranks, batch_size, drop_remainder).checked(pad_remainder)?.count)
+}
+
+/// The datasets of a mix's next `len` samples, and how many each has then given.
+#[pyfunction]
+pub(super) fn take_turns(
+    py: Python<'_>,
+    weights: Vec<u64>,
+    mut counts: Vec<u64>,
+    len: usize,
+) -> PyResult<(Bound<'_, PyAny>, Vec<u64>)> {
+    let turns = shuffle::take_turns(&weights, &mut counts, len)?;
+    Ok((moved(py, DType::I64, &[len], Numbers::Of64(turns).into())?, counts))
+}
+
+/// A seed of its own for each number.
+#[pyfunction]
+pub(super) fn derive_seed(seed: u64, number: u64) -> u64 {
+    shuffle::derive(seed, number)
 }
 
 /// The cores that this process may use.

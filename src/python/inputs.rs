@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use pyo3::intern;
 use pyo3::prelude::*;
 
+use crate::example::Kind;
 use crate::image::{Channels, Crop, Filter, ImageSpec, Size};
 use crate::read::{OnError, ReadOptions, Shard};
-use crate::shuffle::{Epoch, EpochPart, Shuffle};
+use crate::sample::{Axis, Feature, Offsets, Packing};
+use crate::shuffle::{Epoch, EpochPart, Share, Shuffle};
 
 macro_rules! field {
     ($object:ident.$name:ident) => {
@@ -92,6 +94,7 @@ impl FromPyObject<'_, '_> for Epoch {
 
     fn extract(epoch: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let (shuffle, parts): (String, Vec<_>) = (field!(epoch.shuffle), field!(epoch.parts));
+        let share: Option<_> = field!(epoch.share);
         let part = |(ranks, workers, batch_size, drop_remainder, steps)| EpochPart {
             ranks,
             workers,
@@ -112,6 +115,56 @@ impl FromPyObject<'_, '_> for Epoch {
             rank: field!(epoch.rank),
             worker: field!(epoch.worker),
             is_padded: field!(epoch.is_padded),
+            share: share.map(|(places, cuts)| Share { places, cuts }),
         })
+    }
+}
+
+impl FromPyObject<'_, '_> for Feature {
+    type Error = PyErr;
+
+    fn extract(feature: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (name, key, is_list, axis) = feature.extract()?;
+        Ok(Self { name, key, is_list, axis })
+    }
+}
+
+impl FromPyObject<'_, '_> for Axis {
+    type Error = PyErr;
+
+    fn extract(axis: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let kind: String = field!(axis.kind);
+        Ok(Self {
+            kind: match &*kind {
+                "int64" => Kind::Int64,
+                "float" => Kind::Float,
+                _ => Kind::Bytes,
+            },
+            is_raw: field!(axis.is_raw),
+            steps: field!(axis.steps),
+            width: field!(axis.width),
+            is_open: field!(axis.is_open),
+            is_optional: field!(axis.is_optional),
+        })
+    }
+}
+
+impl FromPyObject<'_, '_> for Offsets {
+    type Error = PyErr;
+
+    fn extract(offsets: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if offsets.is_none() {
+            return Ok(Self::Whole);
+        }
+        offsets.extract().map(Self::One).or_else(|_| offsets.extract().map(Self::Many))
+    }
+}
+
+impl FromPyObject<'_, '_> for Packing {
+    type Error = PyErr;
+
+    fn extract(packing: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let (length, split, truncate) = packing.extract()?;
+        Ok(Self { length, split, truncate })
     }
 }

@@ -2,6 +2,7 @@
 
 mod arrow;
 mod catalog;
+mod cutter;
 mod delivery;
 mod encoding;
 mod errors;
@@ -33,7 +34,8 @@ mod _native {
     #[pymodule_export]
     use super::{
         arrow::{ArrowBatch, ForeignArray, ForeignStream, export_schema, export_stream},
-        catalog::{Catalog, Schedule, Selection, count_cores, count_steps},
+        catalog::{Catalog, Schedule, Selection, count_cores, count_steps, derive_seed, take_turns},
+        cutter::{Cutter, RowTable, ShardRows, measure_steps},
         delivery::{Delivery, parse_batch, parse_example},
         encoding::{Columns, encode_example},
         events::{decode_event, encode_event, encode_png, read_scalars, start_event_file},

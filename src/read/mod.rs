@@ -22,7 +22,7 @@ mod tests;
 pub(crate) use batch::{Blank, Copied, Cut, JobSpec, LARGE_VALUE};
 #[cfg(feature = "python")]
 pub(crate) use batch::{DecodeStep, Decoded, Decoder, Form};
-pub(crate) use gather::{Catalog, Gathering, read_one};
+pub(crate) use gather::{Catalog, Cutter, Gathering, read_one};
 pub use options::{OnError, ReadOptions};
 pub use parallel::ParallelReader;
 pub(crate) use pipeline::{Pipeline, Poll};

@@ -5,6 +5,7 @@ use super::piece::Next;
 use super::shard::{Caller, LaneDone, LaneTask, Lanes, Request, Shard};
 use super::stream::Sequencer;
 
+#[expect(clippy::large_enum_variant, reason = "a pipeline has just one")]
 pub(super) enum Order {
     Streamed(Sequencer),
     Gathered(Gatherer),
@@ -53,6 +54,13 @@ impl Order {
         match self {
             Self::Streamed(sequencer) => sequencer.request(caller),
             Self::Gathered(gatherer) => gatherer.request(caller),
+        }
+    }
+
+    pub(super) fn supply(&mut self, lane: usize, bytes: std::io::Result<Vec<u8>>) {
+        match self {
+            Self::Streamed(sequencer) => sequencer.lanes.supply(lane, bytes),
+            Self::Gathered(gatherer) => gatherer.supply(lane, bytes),
         }
     }
 

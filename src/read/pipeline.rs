@@ -81,7 +81,10 @@ impl<T: Send + 'static> Pipeline<T> {
     pub(crate) fn gathering(gathering: Gathering<'_>, options: &ReadOptions, spec: JobSpec<T>) -> Self {
         let threads = thread_count(options.threads);
         let context = Context::new(options, threads, threads, Keep::Payloads);
-        if let Some(slim) = spec.step.as_ref().and_then(|step| step.slim()) {
+        // Samples are cut from records as they are stored, and have nothing to spare.
+        if let Some(slim) =
+            spec.step.as_ref().filter(|_| gathering.cutter.is_none()).and_then(|step| step.slim())
+        {
             context.start_slimming(slim, gathering.assignment.batch_size());
         }
         Self::over(Order::Gathered(Gatherer::new(Arc::clone(&context), gathering)), context, spec, None)
@@ -179,7 +182,7 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Answers a [`Poll::Hungry`]. No bytes mean the lane's end.
     pub(crate) fn supply(&self, lane: usize, bytes: std::io::Result<Vec<u8>>) {
-        self.pool.update(|plan| plan.order.lanes().map(|lanes| lanes.supply(lane, bytes)));
+        self.pool.update(|plan| plan.order.supply(lane, bytes));
     }
 
     /// Answers a [`Poll::Homeless`] with a blank of each length. Values that get none are left to the caller.

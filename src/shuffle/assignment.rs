@@ -44,6 +44,8 @@ pub(super) struct Sequence {
     /// The steps that workers take turns at, with what had gone before them, the worker and their number.
     pub turns: Option<(Batching, u64, u64, u64)>,
     pub gone: u64,
+    /// The places that it is made of, if those were given outright.
+    pub places: Option<Stretches>,
 }
 
 impl Sequence {
@@ -53,7 +55,7 @@ impl Sequence {
             Some((steps, gone, worker, workers)) => {
                 gone + steps.worker_place(worker, workers, self.gone + place)
             }
-            None => self.gone + place,
+            None => self.places.as_ref().map_or(self.gone + place, |places| places.get(place)),
         };
         self.permutation.map_or(place, |permutation| permutation.get(place))
     }

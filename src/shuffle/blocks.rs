@@ -22,6 +22,11 @@ pub(crate) struct Outline {
     pub is_divisible: bool,
 }
 
+/// The size that blocks should have, if all of them together have `total` bytes.
+pub(crate) fn block_bytes(window_bytes: u64, total: u64) -> u64 {
+    (window_bytes / BLOCKS).max(THRIFTY_BLOCK).min(window_bytes / FEWEST_BLOCKS).min(total / BLOCKS)
+}
+
 pub(super) struct Blocks {
     /// The selected records in file order.
     records: Stretches,
@@ -60,8 +65,7 @@ impl Blocks {
         let by_shard: Vec<_> = by_shard.filter(|(places, _)| !places.is_empty()).collect();
         let total: u64 =
             by_shard.iter().map(|(places, shard)| (places.end - places.start) * shard.record_len).sum();
-        let block_bytes =
-            (window_bytes / BLOCKS).max(THRIFTY_BLOCK).min(window_bytes / FEWEST_BLOCKS).min(total / BLOCKS);
+        let block_bytes = block_bytes(window_bytes, total);
         let mut blocks = Vec::new();
         for (mut places, shard) in by_shard {
             let most = if shard.is_divisible { (block_bytes / shard.record_len).max(1) } else { u64::MAX };

@@ -7,6 +7,7 @@ mod assignment;
 mod batching;
 mod blocks;
 mod permutation;
+mod quota;
 mod stretches;
 
 use std::sync::Arc;
@@ -16,8 +17,9 @@ pub(crate) use assignment::Assignment;
 use assignment::{Arrangement, Sequence};
 pub(crate) use batching::Batching;
 use blocks::Blocks;
-pub(crate) use blocks::{MixedWindow, Outline};
+pub(crate) use blocks::{MixedWindow, Outline, block_bytes};
 pub(crate) use permutation::{Permutation, derive};
+pub(crate) use quota::take_turns;
 pub(crate) use stretches::Stretches;
 
 #[derive(Clone, Copy)]
@@ -50,6 +52,15 @@ pub(crate) struct Epoch {
     pub worker: u64,
     /// Whether short batches are filled up. The order is the same either way.
     pub is_padded: bool,
+    /// What to take of the epoch's order, in place of what the parts would leave.
+    pub share: Option<Share>,
+}
+
+/// A consumer's part of one pass over a dataset of a mix.
+pub(crate) struct Share {
+    pub places: Vec<(u64, u64)>,
+    /// Places that no window crosses, in ascending order. The first and the last enclose the share.
+    pub cuts: Vec<u64>,
 }
 
 impl Epoch {
@@ -74,6 +85,15 @@ impl Epoch {
                 ..Sequence::default()
             }),
         };
+        if let (Some(share), Some(part)) = (&self.share, self.parts.last()) {
+            let places = Stretches::joining(share.places.iter().map(|(start, end)| *start..*end))?;
+            let steps = Batching::new(places.len(), 1, part.batch_size, false);
+            match &mut order {
+                Arrangement::Stepped(sequence) => sequence.places = Some(places),
+                Arrangement::Mixed(blocks, all) => *all = blocks.cut_windows(&share.cuts).map(|()| places)?,
+            }
+            return Ok(Assignment::new(Arc::clone(selection), order, steps, 0, 0, false));
+        }
         let mut is_divided = false;
         for (index, part) in self.parts.iter().enumerate() {
             if part.workers > 1 && self.worker >= part.workers {

@@ -35,7 +35,7 @@ impl Stretches {
     }
 
     /// The same numbers, none less than one before it.
-    pub(super) fn sorted(&self) -> Allocated<Self> {
+    pub(crate) fn sorted(&self) -> Allocated<Self> {
         let mut ranges = memory::with_capacity(self.ends.len())?;
         ranges.extend(self.ranges());
         ranges.sort_unstable_by_key(|range| range.start);
@@ -65,7 +65,7 @@ impl Stretches {
     }
 
     /// How many numbers of a sorted sequence are below `number`.
-    pub(super) fn count_below(&self, number: u64) -> u64 {
+    pub(crate) fn count_below(&self, number: u64) -> u64 {
         let index = self.ends.partition_point(|(_, end)| *end <= number);
         let before = index.checked_sub(1).map_or(0, |index| self.ends[index].0);
         self.ends.get(index).map_or(before, |(place, end)| place.saturating_sub(end - number).max(before))

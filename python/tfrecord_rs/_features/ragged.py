@@ -111,7 +111,7 @@ class Ragged:
         length = int(lengths.max(initial=0)) if length is None else integer("length", length, 0)
         if values.dtype == object and isinstance(fill, int) and fill == 0:
             fill = "" if values.size and isinstance(values.flat[0], str) else b""
-        elif values.dtype.kind in "biu" and not _holds(values.dtype, fill):
+        elif values.dtype.kind in "biu" and not holds(values.dtype, fill):
             raise InvalidArgumentsError(f"{values.dtype} cannot hold the fill {fill!r}")
         dense = np.empty((len(self), length, *values.shape[1:]), values.dtype)
         dense.fill(fill)
@@ -140,7 +140,7 @@ def is_feature_list(column: object) -> bool:
     return isinstance(column, Ragged) and column._is_list
 
 
-def _holds(dtype: np.dtype[Any], value: Any) -> bool:
+def holds(dtype: np.dtype[Any], value: Any) -> bool:
     try:
         return bool(dtype.type(value) == value)
     except (OverflowError, ValueError):

@@ -43,7 +43,7 @@ def stack(values: Sequence[Any]) -> Any:
         values = [value.double() if value.is_floating_point() else value for value in values]
     if all(isinstance(value, Ragged) for value in values):
         return joined(values)
-    if all(value is None or _is_numeric(value) for value in values) and any(
+    if all(value is None or is_numeric(value) for value in values) and any(
         value is not None for value in values
     ):
         return _stack_arrays([value if value is None else exact_array(value) for value in values])
@@ -106,14 +106,14 @@ def _kind(column: Any) -> str:
 
 def joined(rows: Sequence[Any]) -> Ragged:
     """Arrays, or `Ragged`s, as the rows of a `Ragged`."""
-    return unchecked(_concatenate(rows), _offsets([len(row) for row in rows]), isinstance(rows[0], Ragged))
+    return unchecked(concatenate(rows), _offsets([len(row) for row in rows]), isinstance(rows[0], Ragged))
 
 
 def as_objects(values: Sequence[Any]) -> np.ndarray[Any, Any]:
     return np.fromiter(values, object, len(values))
 
 
-def _is_numeric(value: object) -> bool:
+def is_numeric(value: object) -> bool:
     if isinstance(value, list):
         return all(isinstance(item, int | float | np.number) for item in value)
     return not isinstance(value, str | bytes) and (
@@ -134,11 +134,11 @@ def _stack_arrays(arrays: list[Any]) -> Any:
     return as_objects(arrays)
 
 
-def _concatenate(rows: Sequence[Any]) -> Any:
+def concatenate(rows: Sequence[Any]) -> Any:
     if isinstance(rows[0], Ragged):
         lengths = np.concatenate([row.lengths for row in rows]).tolist()
         return unchecked(
-            _concatenate([row.values for row in rows]), _offsets(lengths), False, fill_of(rows[0])
+            concatenate([row.values for row in rows]), _offsets(lengths), False, fill_of(rows[0])
         )
     # An empty list has become a float array, and must not make floats of the rest.
     rows = [row for row in rows if len(row)] or rows

@@ -54,7 +54,7 @@ def describe_files(shards: list[Shard]) -> dict[str, Any]:
     return {"count": len(shards), "digest": json_digest([[base_name(s.name), _size(s)] for s in shards])}
 
 
-def check_header(state: Mapping[str, Any], kind: str, version: int, shards: list[Shard]) -> None:
+def check_format(state: Mapping[str, Any], kind: str, version: int) -> None:
     if not isinstance(state, Mapping) or state.get("format") != kind:
         raise InvalidArgumentsError(f"this is not a saved state of the format {kind!r}")
     if state.get("version") != version:
@@ -62,6 +62,10 @@ def check_header(state: Mapping[str, Any], kind: str, version: int, shards: list
             f"the state has version {state.get('version')!r}, and this release reads version {version}",
             hint="upgrade tfrecord_rs",
         )
+
+
+def check_header(state: Mapping[str, Any], kind: str, version: int, shards: list[Shard]) -> None:
+    check_format(state, kind, version)
     if state.get("files") != describe_files(shards):
         raise InvalidArgumentsError(
             "the state was saved for other files: their number, order, base names and sizes must be the same"

@@ -183,13 +183,13 @@ def _stamp(info: Mapping[str, Any]) -> int:
     return int(digest(str(version).encode())[:14], 16) if version else 0
 
 
-def in_parallel(action: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """For actions that spend their time waiting on a store."""
+def in_parallel(action: Callable[[T], R], items: Iterable[T], threads: int = _MOST_LOOKUPS) -> list[R]:
+    """For actions that release the GIL. The default suits those that wait on a store."""
     from concurrent.futures import ThreadPoolExecutor
 
     results: list[R] = []
     items = iter(items)
-    with ThreadPoolExecutor(_MOST_LOOKUPS) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         while some := list(itertools.islice(items, 8 * _MOST_LOOKUPS)):
             results += pool.map(action, some)
     return results

@@ -161,6 +161,10 @@ def name_of(file: object) -> str:
     return os.fsdecode(name) if isinstance(name, str | bytes) else f"<{type(file).__name__}>"
 
 
+class OpenedData:
+    """The base of datasets and mixes, whose samples must not be taken for a list of paths."""
+
+
 def flatten(source: Source) -> Iterator[str | Readable]:
     if isinstance(source, str | bytes | os.PathLike) and not isinstance(source, io.IOBase):
         if "\0" in as_name(source):
@@ -172,6 +176,11 @@ def flatten(source: Source) -> Iterator[str | Readable]:
         raise InvalidArgumentsError(f"{name_of(source)!r} is open as text", hint="open it in binary mode")
     elif isinstance(source, Readable):
         yield source
+    elif isinstance(source, OpenedData):
+        raise InvalidArgumentsError(
+            f"a {type(source).__name__} cannot stand where paths, URLs or files are expected",
+            hint="to draw on several datasets, give Mix(datasets, weights) to a Loader or a BatchDataset",
+        )
     elif isinstance(source, set | frozenset):
         yield from flatten(sorted(source, key=lambda item: natural_key(str(item))))
     elif isinstance(source, Iterable):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._errors import TFRecordError, record_in_words
+from .._errors import ConversionError, TFRecordError, record_in_words
 from .._features.arrays import Array
 from .._features.stacking import StackingHistory, stack, unstack
 from .._native import printable
@@ -71,6 +71,10 @@ def batches_of(
     history: StackingHistory | None = None,
 ) -> Iterator[Batch]:
     """What a gathering of `samples` delivers, with the origin of each batch."""
-    for number, values in enumerate(gathering):
-        indexes = functools.partial(gathering.schedule.indexes, number)
-        yield Batch(values, is_stacked, Origin(samples, indexes, epoch_seed, history))
+    try:
+        for number, values in enumerate(gathering):
+            indexes = functools.partial(gathering.schedule.indexes, number)
+            yield Batch(values, is_stacked, Origin(samples, indexes, epoch_seed, history))
+    except ConversionError as error:
+        samples.trace(error)
+        raise

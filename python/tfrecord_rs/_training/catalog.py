@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from .. import _native
 from .._errors import InvalidIndex, restated
 from .._framing import OVERHEAD
-from .._index.files import RECORDS
-from .._index.lookup import IndexArgument, candidates, get_indexes
+from .._index.files import RECORDS, VALUES, AnyIndex
+from .._index.lookup import Candidates, IndexArgument, candidates, find_indexes, get_indexes
 from .._options import Options
 from .._storage.sources import Shard
 from .._storage.supplier import SuppliedReader, Supplier
@@ -26,6 +26,15 @@ class EpochPart(NamedTuple):
     steps: int
 
 
+class Share(NamedTuple):
+    """One consumer's part of one pass over a dataset of a mix."""
+
+    places: Sequence[tuple[int, int]]
+    """Ranges of places in the pass's order."""
+    cuts: Sequence[int]
+    """Places that no window crosses, in ascending order. The first and the last enclose the share."""
+
+
 @dataclass
 class Epoch:
     """Which batches to gather, as the native module takes it."""
@@ -38,6 +47,7 @@ class Epoch:
     rank: int = 0
     worker: int = 0
     is_padded: bool = False
+    share: Share | None = None
 
     @classmethod
     def in_order(cls, batch_size: int, window_bytes: int) -> "Epoch":
@@ -61,6 +71,8 @@ class Catalog:
         self._native: _native.Catalog | None = None
         self._address: str | None = None
         """Where the indexes are in memory, if processes can share them."""
+        self._value_indexes: dict[int, _native.ValueIndex | None] = {}
+        """Those that have been looked for, by shard."""
         if listed is None:
             indexes = get_indexes(RECORDS, shards, self._candidates, options)
             self.counts = [index.records for index in indexes]
@@ -73,10 +85,7 @@ class Catalog:
 
     @property
     def native(self) -> _native.Catalog:
-        if self._native is None:
-            self.shards = list(map(_afresh, self.shards))
-            self._native = self._open(None if self._is_listed else self._indexes(range(len(self.shards))))
-        return self._native
+        return self._native or self._reopen()
 
     def require(self, shards: Sequence[int]) -> None:
         """See that these shards have their indexes."""
@@ -84,10 +93,33 @@ class Catalog:
             address = self.native.load(missing, self._indexes(missing), self._address)
             self._address = address if len(missing) > 1 else self._address
 
-    def is_plain_and_local(self, shards: Sequence[int]) -> bool:
-        return all(
-            self.shards[shard].is_local and self.native.codec(shard) in ("none", None) for shard in shards
-        )
+    def require_values(self, shards: Sequence[int]) -> list[_native.ValueIndex | None]:
+        """See that these shards have both indexes. Returns every shard's value index, where it has one."""
+        self._reopen()
+        if missing := [shard for shard in shards if not self._value_indexes.get(shard)]:
+            indexes = get_indexes(VALUES, *self._places(missing), self.options)
+            self._value_indexes.update(zip(missing, self._checked(missing, indexes), strict=True))
+        # The pass that builds a value index has left the other in the cache.
+        self.require(shards)
+        return list(map(self._value_indexes.get, range(len(self.shards))))
+
+    def have_plain_values(self, shards: Sequence[int]) -> bool:
+        """Whether these shards are uncompressed and have value indexes. None is built."""
+        # Most datasets have none, and the first shard tells that.
+        for some in (shards[:1], shards):
+            if unknown := [shard for shard in some if shard not in self._value_indexes]:
+                found = find_indexes(VALUES, *self._places(unknown), self.options, [])
+                for shard, index in zip(unknown, found, strict=True):
+                    self._value_indexes[shard] = index and self._checked([shard], [index])[0]
+            if not all(index and index.codec == "none" for index in map(self._value_indexes.get, some)):
+                return False
+        return True
+
+    def is_plain(self, shards: Sequence[int]) -> bool:
+        return all(self.native.codec(shard) in ("none", None) for shard in shards)
+
+    def is_local(self, shards: Sequence[int]) -> bool:
+        return all(self.shards[shard].is_local for shard in shards)
 
     def gather(
         self,
@@ -101,7 +133,14 @@ class Catalog:
         return Gathering(self, selection, epoch, options, delivery)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_native": None}
+        return self.__dict__ | {"_native": None, "_value_indexes": {}}
+
+    def _reopen(self) -> _native.Catalog:
+        """In a new process the shards are listed afresh, and their indexes found again."""
+        if self._native is None:
+            self.shards = list(map(_afresh, self.shards))
+            self._native = self._open(None if self._is_listed else self._indexes(range(len(self.shards))))
+        return self._native
 
     def _open(self, indexes: list[_native.Index] | None) -> _native.Catalog:
         sizes = [shard.size or 0 for shard in self.shards]
@@ -111,13 +150,17 @@ class Catalog:
         return native
 
     def _indexes(self, numbers: Sequence[int]) -> list[_native.Index]:
-        shards = [self.shards[number] for number in numbers]
-        indexes = get_indexes(RECORDS, shards, [self._candidates[number] for number in numbers], self.options)
-        for number, shard, index in zip(numbers, shards, indexes, strict=True):
+        return self._checked(numbers, get_indexes(RECORDS, *self._places(numbers), self.options))
+
+    def _places(self, numbers: Sequence[int]) -> tuple[list[Shard], list[Candidates]]:
+        return [self.shards[number] for number in numbers], [self._candidates[number] for number in numbers]
+
+    def _checked(self, numbers: Sequence[int], indexes: list[AnyIndex]) -> list[AnyIndex]:
+        for number, index in zip(numbers, indexes, strict=True):
             if index.records != self.counts[number]:
                 expected = "that are listed for it" if self._is_listed else "that it had when it was opened"
                 problem = f"the file has {index.records} records, not the {self.counts[number]} {expected}"
-                raise restated(InvalidIndex(problem), path=shard.name)
+                raise restated(InvalidIndex(problem), path=self.shards[number].name)
         return indexes
 
 

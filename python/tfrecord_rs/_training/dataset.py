@@ -2,28 +2,33 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, SupportsIndex, TypeVar, Unpack
 
 from .._errors import ConversionError, InvalidArgumentsError, OutOfMemory
+from .._features.ragged import Ragged
 from .._features.schema import Features
 from .._index.files import indexable_shards
 from .._index.lookup import IndexArgument
 from .._keywords import explains_keywords
-from .._options import AccessOptions, access_options, batch_size_for, check_access_keywords
+from .._options import AccessOptions, access_options, check_access_keywords
 from .._read.inference import columns_for
-from .._storage.sources import Source, total_size
+from .._storage.sources import OpenedData, Source
 from .batch import Batch, Origin, batches_of
 from .catalog import Catalog, Epoch
+from .cutting import Uncut
 from .decoding import Decoding
+from .keys import reading_only
+from .packing import Fill, Packing, rows_of
 from .samples import Indices, Location, Samples
+from .steps import Edges, Windows, steps_of
 
 D = TypeVar("D", bound="Dataset")
 
 _ITERATION_BYTES = 1 << 20
 
 
-class Dataset:
+class Dataset(OpenedData):
     """The records of a source by number, for PyTorch's `DataLoader`, Grain and `Loader`.
 
     It is thread-safe, and every record is verified as it is read. It can be pickled for a worker process,
@@ -55,7 +60,7 @@ class Dataset:
         shards = indexable_shards(source, checked)
         decoding = Decoding(None if features is None else columns_for(features, shards, checked))
         decoding = decoding.transformed(transform)
-        construct(self, Samples(Catalog(shards, index, checked)), decoding)
+        construct(self, reading_only(decoding.columns, Samples(Catalog(shards, index, checked))), decoding)
 
     def __len__(self) -> int:
         return len(self._samples)
@@ -89,7 +94,7 @@ class Dataset:
         is_stacked = decoding.starts_stacked(False)
         # A picture may decode to a thousand times its stored size.
         most = 4 if decoding.has_pictures else 1024
-        size = batch_size_for(_ITERATION_BYTES, sum(catalog.counts), total_size(catalog.shards) or 0, most)
+        size = self._samples.batch_size_for(_ITERATION_BYTES, most)
         while True:
             rest, epoch = self._samples.pick(slice(done, None)), Epoch.in_order(size, 16 * _ITERATION_BYTES)
             try:
@@ -141,14 +146,63 @@ class Dataset:
         """A dataset of these records, in this order. It takes a slice, numbers, or a boolean mask."""
         return construct(copy.copy(self), self._samples.pick(indices), self._decoding)
 
+    @explains_keywords
+    def steps(
+        self,
+        windows: Windows,
+        *,
+        edges: Edges = "repeat",
+        trim: tuple[int, int] = (0, 0),
+        values: Mapping[str, Ragged] | None = None,
+    ) -> Self:
+        """A dataset with one sample for each step of each record, such as each frame of a robot's episodes.
+
+        A feature's steps are its first axis in one record. Only the steps that a sample has are read,
+        through the value index, which is built if it is missing. `steps` must come before any `map`.
+
+        Args:
+            windows: The offsets for each name that a sample has. At step `t`, an integer `d` gives the
+                value at `t + d`, a sequence of integers gives those values along a new first axis, and
+                `None` gives the record's whole value. A TFDS path stands for all the features below it.
+            edges: `"repeat"` takes the first or last step for those beyond the ends, and
+                `sample["_valid"][name]` then says which were real, for offsets other than 0 and `None`.
+                `"drop"` keeps only the steps whose windows all lie inside.
+            trim: How many steps to remove first from the start and the end of every record.
+            values: A `Ragged` for each further name that `windows` may have. It has a row for each of
+                this dataset's records, as long as the record is before trimming.
+        """
+        uncut = Uncut.of(self._samples, self._decoding, "steps")
+        return construct(copy.copy(self), *steps_of(self._samples, uncut, windows, edges, trim, values))
+
+    @explains_keywords
+    def pack(self, length: int, *, split: bool = False, truncate: bool = False, fill: Fill = 0) -> Self:
+        """A dataset of rows of `length` values, each filled with several records, such as token lists.
+
+        The features must all be `VarLen` numbers, of one length in each record. A row also has
+        `"_segment_ids"`, which count its records from 1 and are 0 for padding, and `"_positions"`, which
+        count from 0 in each of them. The value index is built if it is missing.
+        `pack` must come before any `map`.
+
+        Args:
+            length: The values in a row. A longer record is cut into pieces of this many.
+            split: Lay records end to end and cut them wherever a row ends. By default they stay whole,
+                and are fitted together with their neighbours so that little padding is left.
+            truncate: Keep only the first `length` values of a record.
+            fill: What rows are padded with. With several features, a fill other than 0 is a dict by name.
+        """
+        uncut, packing = Uncut.of(self._samples, self._decoding, "pack"), Packing(length, split, truncate)
+        return construct(copy.copy(self), *rows_of(self._samples, uncut, packing, fill))
+
     def locate(self, index: SupportsIndex) -> Location:
-        """The file, the number there and the offset of a record."""
+        """The file, the number there and the offset of a record, or of a sample's first record."""
         return self._samples.locate(index)
 
     def __repr__(self) -> str:
         """The same in every process and wherever the files are, since Grain's checkpoints compare it."""
-        files, selection = self._samples.identity["files"]["digest"], self._samples.identity["selection"]
-        return f"<Dataset records={len(self)} files={files} selection={selection}>"
+        identity = self._samples.identity
+        files, selection = identity["files"]["digest"], identity["selection"]
+        cut = f" cut={identity['samples']['digest']}" if "samples" in identity else ""
+        return f"<Dataset {self._samples.noun}s={len(self)} files={files} selection={selection}{cut}>"
 
     def _read(self, samples: Samples, *, ends_stacked: bool) -> Batch:
         catalog, decoding, selection = samples.catalog, self._decoding, samples.select()
@@ -157,7 +211,11 @@ class Dataset:
         if shards := selection.shards:
             catalog.require(shards)
             with contextlib.closing(catalog.gather(selection, decoding.delivery(is_stacked))) as batches:
-                (values,) = batches
+                try:
+                    (values,) = batches
+                except ConversionError as error:
+                    samples.trace(error)
+                    raise
         else:
             values = decoding.empty(is_stacked)
         return decoding.finish(Batch(values, is_stacked, Origin(samples, lambda: range(len(samples)))))
@@ -188,4 +246,5 @@ def parts_for_loader(
     if given:
         raise InvalidArgumentsError(f"the Dataset has its own {given[0]}", hint="pass it there")
     columns = own.columns if features is None else columns_for(features, catalog.shards, catalog.options)
-    return source._samples, Decoding(columns, own.assembler, own.maps).transformed(transform)
+    decoding = Decoding(columns, own.assembler, own.maps).transformed(transform)
+    return reading_only(columns, source._samples), decoding

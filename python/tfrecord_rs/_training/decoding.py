@@ -2,21 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from .. import _native
 from .._errors import InvalidArgumentsError, TFRecordError
 from .._features.schema import ColumnSet
+from .assembly import Assembler
 from .batch import Batch, Origin
 from .maps import Map
-
-
-class Assembler(Protocol):
-    """Makes other values of decoded features. An error of `batch` has its row as `record`, and no path."""
-
-    def record(self, features: dict[str, Any]) -> Any: ...
-
-    def batch(self, columns: dict[str, Any]) -> Any: ...
 
 
 class Decoding:

@@ -16,7 +16,7 @@ Shuffle: TypeAlias = bool | Literal["full", "blocks"]
 _FORMAT = "tfrecord_rs.loader"
 _VERSION = 1
 # More than this many ranks, or workers on one, is a mistake.
-_MOST_PROCESSES = 1 << 20
+MOST_PROCESSES = 1 << 20
 
 
 class Position(NamedTuple):
@@ -38,7 +38,7 @@ class Consumer(NamedTuple):
 
 def consumer_of(rank: object, world_size: object) -> Consumer:
     consumer = Consumer(integer("rank", rank, 0), integer("world_size", world_size, 1))
-    if not consumer.rank < consumer.world_size <= _MOST_PROCESSES:
+    if not consumer.rank < consumer.world_size <= MOST_PROCESSES:
         raise InvalidArgumentsError(f"there is no rank {rank} in a world_size of {world_size}")
     return consumer
 
@@ -69,12 +69,13 @@ class Sampler:
 
     def __init__(self, samples: Samples, options: OrderOptions) -> None:
         self.samples = samples
-        self._batch_size, shuffle, self.seed, self._drop_remainder, self.pads, self._shuffle_bytes = options
+        self._batch_size, asked, self.seed, self._drop_remainder, self.pads, self._shuffle_bytes = options
         self._selection: _native.Selection | None = None
-        self._is_automatic = bool(shuffle) and not isinstance(shuffle, str)
-        if self._is_automatic:
-            shuffle = "full" if samples.catalog.is_plain_and_local(self.selection.shards) else "blocks"
-        self._shuffle = str(shuffle or "none")
+        self._is_automatic = bool(asked) and not isinstance(asked, str)
+        self.shuffle = (
+            samples.best_shuffle(self.selection.shards) if self._is_automatic else str(asked or "none")
+        )
+        samples.check_shuffle(self.shuffle)
         self._require_indexes()
 
     @property
@@ -91,10 +92,10 @@ class Sampler:
     def warn_if_empty(self, consumer: Consumer) -> None:
         if consumer.worker == 0 and not self.steps(consumer.world_size):
             cause = (
-                f"drop_remainder leaves out all {len(self.samples)} records, which are too few to give "
+                f"drop_remainder leaves out all {len(self.samples)} {self.samples.noun}s, which are too few to give "
                 f"each of {consumer.world_size} ranks a batch of {self._batch_size}"
                 if len(self.samples)
-                else "the dataset has no records"
+                else f"the dataset has no {self.samples.noun}s"
             )
             warn(f"the epoch has no batches, because {cause}")
 
@@ -116,10 +117,9 @@ class Sampler:
         self, position: Position, consumer: Consumer, delivery: _native.Delivery, threads: int | None
     ) -> Gathering:
         """The batches that follow a position that `continued` has given."""
-        self._require_indexes()
         epoch = Epoch(
             parts=position.parts,
-            shuffle=self._shuffle,
+            shuffle=self.shuffle,
             shuffle_bytes=self._shuffle_bytes,
             seed=self.seed,
             number=position.epoch,
@@ -127,14 +127,22 @@ class Sampler:
             worker=consumer.worker,
             is_padded=self.pads,
         )
+        return self.gather_epoch(epoch, delivery, threads)
+
+    def gather_epoch(self, epoch: Epoch, delivery: _native.Delivery, threads: int | None) -> Gathering:
+        self._require_indexes()
         return self.samples.catalog.gather(self.selection, delivery, epoch, threads)
+
+    def shuffle_after(self, saved: object) -> str:
+        """The shuffle to resume with. Moving the files must not change the order within an epoch."""
+        return str(saved) if self._is_automatic and saved in ("full", "blocks") else self.shuffle
 
     def save(self, position: Position) -> dict[str, Any]:
         return {
             "format": _FORMAT,
             "version": _VERSION,
             **copy.deepcopy(self.samples.identity),
-            **self._settings(self._shuffle),
+            **self._settings(self.shuffle),
             "epoch": position.epoch,
             "worker": position.worker,
             "legs": [part._asdict() for part in position.parts],
@@ -146,15 +154,19 @@ class Sampler:
             position = Position(
                 state["epoch"], tuple(EpochPart(**part) for part in state["legs"]), state["worker"]
             )
-            # Where the files are must not change the order in the middle of an epoch.
-            is_adopted = self._is_automatic and state["shuffle"] in ("full", "blocks")
-            shuffle = state["shuffle"] if is_adopted else self._shuffle
+            shuffle = self.shuffle_after(state["shuffle"])
             differing = [name for name, value in self._settings(shuffle).items() if state[name] != value]
             is_same_selection = state["selection"] == self.samples.identity["selection"]
         except (KeyError, TypeError) as error:
             raise InvalidArgumentsError(f"the state is incomplete ({error!r})") from None
+        if state.get("samples") != self.samples.identity.get("samples"):
+            raise InvalidArgumentsError(
+                "the state was saved for other samples of these files",
+                hint="select the same records, and give steps or pack the same arguments",
+            )
         if not is_same_selection:
-            raise InvalidArgumentsError("the state was saved for another selection of these files' records")
+            noun = self.samples.noun
+            raise InvalidArgumentsError(f"the state was saved for another selection of these files' {noun}s")
         if differing:
             value = False if state[differing[0]] == "none" else state[differing[0]]
             raise InvalidArgumentsError(
@@ -162,11 +174,11 @@ class Sampler:
             )
         check_counts(position.epoch, position.worker, *(number for part in position.parts for number in part))
         if not all(
-            min(part[:3]) >= 1 and max(part[:2]) <= _MOST_PROCESSES and isinstance(part.drop_remainder, bool)
+            min(part[:3]) >= 1 and max(part[:2]) <= MOST_PROCESSES and isinstance(part.drop_remainder, bool)
             for part in position.parts
         ):
             raise InvalidArgumentsError("the state is damaged: its ranks, workers and batch sizes cannot be")
-        self._shuffle = shuffle
+        self.shuffle = shuffle
         return position
 
     def __getstate__(self) -> dict[str, Any]:
@@ -182,5 +194,5 @@ class Sampler:
 
     def _require_indexes(self) -> None:
         # The other orders read listed shards from front to back.
-        if self._shuffle == "full":
+        if self.shuffle == "full":
             self.samples.catalog.require(self.selection.shards)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -11,8 +11,10 @@ import numpy.typing as npt
 
 from .. import _native
 from .._digests import digest
-from .._errors import InvalidArgumentsError
+from .._errors import ConversionError, InvalidArgumentsError
+from .._options import batch_size_for
 from .._read.state import describe_files
+from .._storage.sources import total_size
 from .catalog import Catalog
 
 Indices: TypeAlias = slice | Iterable[SupportsIndex]
@@ -33,12 +35,13 @@ class Location(NamedTuple):
 class Samples:
     """Some of a catalog's samples, by number. Here a sample is one record.
 
-    Datasets and loaders only pick, shuffle and resume numbers. So a subclass can number other samples,
-    by overriding `locate`, `place`, `read_directly`, `select` and `identity`.
+    Datasets and loaders only pick, shuffle and resume numbers, so a subclass can number other samples.
 
     Args:
         ranges: The numbers, in order. By default they are all that there are.
     """
+
+    noun = "record"
 
     def __init__(self, catalog: Catalog, ranges: list[range] | None = None) -> None:
         self.catalog = catalog
@@ -46,6 +49,10 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self._numbers)
+
+    @property
+    def numbers(self) -> Numbers:
+        return self._numbers
 
     def pick(self, indices: Indices) -> Self:
         return self._with(self._numbers_at(indices))
@@ -55,13 +62,13 @@ class Samples:
         return self._with(range(number, number + 1))
 
     def locate(self, index: SupportsIndex) -> Location:
-        self.catalog.require([self.catalog.native.locate(self._number(index))[0]])
+        self.catalog.require([self.catalog.native.locate(self._first_record(index))[0]])
         path, record, offset = self.place(index)
         return Location(path, record, offset or 0)
 
     def place(self, index: SupportsIndex) -> tuple[str, int, int | None]:
         """Its location for a message. The offset is left out if an index would have to be built for it."""
-        shard, record, offset = self.catalog.native.locate(self._number(index))
+        shard, record, offset = self.catalog.native.locate(self._first_record(index))
         return self.catalog.shards[shard].name, record, offset
 
     def read_directly(self, index: SupportsIndex, schema: _native.Schema | None) -> Any:
@@ -71,6 +78,21 @@ class Samples:
     def select(self) -> _native.Selection:
         """The samples, as the native module gathers them."""
         return self.catalog.native.select(self._numbers)
+
+    def batch_size_for(self, batch_bytes: int, most: int) -> int:
+        """How many samples take about `batch_bytes` before they are decoded."""
+        stored = total_size(self.catalog.shards) or 0
+        return batch_size_for(batch_bytes, sum(self.catalog.counts), stored, most)
+
+    def best_shuffle(self, shards: Sequence[int]) -> str:
+        """What `shuffle=True` stands for, given the shards that the samples draw on."""
+        return "full" if self.catalog.is_local(shards) and self.catalog.is_plain(shards) else "blocks"
+
+    def check_shuffle(self, shuffle: str) -> None:
+        """Raises if the samples cannot be given in that order."""
+
+    def trace(self, error: ConversionError) -> None:
+        """Raises an error that says better which record is to blame, if there is one."""
 
     @functools.cached_property
     def identity(self) -> dict[str, Any]:
@@ -90,11 +112,14 @@ class Samples:
         vars(picked).update(self.__getstate__(), _numbers=numbers)
         return picked
 
+    def _first_record(self, index: SupportsIndex) -> int:
+        return self._number(index)
+
     def _number(self, index: SupportsIndex) -> int:
         try:
             return int(self._numbers[operator.index(index)])
         except (IndexError, OverflowError):
-            raise IndexError(f"there is no record {index} in a dataset of {len(self)}") from None
+            raise IndexError(f"there is no {self.noun} {index} in a dataset of {len(self)}") from None
 
     def _numbers_at(self, indices: Indices) -> Numbers:
         if isinstance(indices, slice):
@@ -111,7 +136,7 @@ class Samples:
             places = np.flatnonzero(places)
         if places.ndim != 1 or (places.size and places.dtype.kind not in "iu"):
             raise InvalidArgumentsError(
-                "indices must be a slice, a list of integers, or a boolean for each record"
+                f"indices must be a slice, a list of integers, or a boolean for each {self.noun}"
             )
         if places.size:
             for extreme in (places.min(), places.max()):

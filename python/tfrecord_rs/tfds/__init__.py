@@ -3,11 +3,10 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from .._errors import InvalidArgumentsError
 from .._features.images import Image
-from .._features.schema import ColumnSet
 from .._index.files import indexable_shards
 from .._index.lookup import IndexArgument
 from .._options import AccessOptions, access_options
@@ -15,23 +14,36 @@ from .._read.inference import infer_features
 from .._storage.sources import Path, Shard
 from .._training.catalog import Catalog
 from .._training.dataset import Dataset, construct
-from .._training.decoding import Decoding
+from .._training.keys import reading_only
 from .._training.samples import Samples
-from ._assembly import NestedAssembler
+from ._assembly import nested_decoding
 from ._folder import Folder
 from ._images import chosen_images
 from ._leaves import Leaf, leaves_of
 from ._splits import names_in, pieces_of
 
-__all__ = ["PreparedDataset", "load"]
+__all__ = ["FeatureInfo", "PreparedDataset", "load"]
 
 _MODEST_VALUES = 1 << 24
 _DEFLATE_EXPANSION = 1032
 
 
+class FeatureInfo(NamedTuple):
+    """What one record has of a feature, as `features.json` describes it."""
+
+    dtype: str
+    """NumPy's name for it, or `"bytes"`."""
+    shape: tuple[int | None, ...]
+    """The sequences around the feature come first. `None` stands for any size."""
+    is_image: bool
+    """Whether it holds pictures, which stay their files' bytes unless `decode_images` asks for them."""
+
+
 class PreparedDataset(Dataset):
     """A `Dataset` of nested dicts. `load` makes it."""
 
+    features: dict[str, FeatureInfo]
+    """The loaded features, under the paths that `keys`, `decode_images` and `steps` take."""
     label_names: dict[str, list[str]]
     """The names of each label feature that has them, under its path, such as `"objects/label"`."""
 
@@ -87,15 +99,21 @@ def load(
             found for leaf in leaves for found in (leaf.as_stored(stored) if leaf.is_opaque else [leaf])
         ]
 
-    assembler = NestedAssembler([leaf for leaf in leaves if not leaf.is_opaque], images)
-    decoding = Decoding(ColumnSet.of(assembler.features), assembler).transformed(transform)
+    leaves = [leaf for leaf in leaves if not leaf.is_opaque]
+    decoding = nested_decoding(leaves, images).transformed(transform)
     starts = dict(zip(counts, itertools.accumulate(counts.values(), initial=0), strict=False))
     ranges = [range(starts[piece.name] + piece.start, starts[piece.name] + piece.stop) for piece in pieces]
     samples = Samples(Catalog(shards, index, checked, list(counts.values())), ranges)
-    dataset = construct(object.__new__(PreparedDataset), samples, decoding)
+    dataset = construct(object.__new__(PreparedDataset), reading_only(decoding.columns, samples), decoding)
+    dataset.features = {leaf.key: _info_of(leaf) for leaf in leaves}
     named = ((leaf.key, prepared.label_names(leaf.path)) for leaf in leaves if leaf.has_labels)
     dataset.label_names = {key: names for key, names in named if names}
     return dataset
+
+
+def _info_of(leaf: Leaf) -> FeatureInfo:
+    shape = tuple(None if size == -1 else size for size in leaf.lengths + leaf.shape)
+    return FeatureInfo(leaf.dtype, shape, leaf.encoding == "image")
 
 
 def _chosen(leaves: list[Leaf], keys: Iterable[str] | None) -> list[Leaf]:

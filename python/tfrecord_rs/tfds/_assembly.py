@@ -1,55 +1,44 @@
 """Puts flat Example keys back together as the nested values that TFDS wrote."""
 
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._errors import ConversionError, InvalidArgumentsError, restated
-from .._features.images import CROPS_KEY, Image, shape_of
+from .._features.images import Image, shape_of
 from .._features.ragged import Ragged
+from .._features.schema import ColumnSet
 from .._features.specs import Fixed, Raw, Spec, VarLen
 from .._features.stacking import as_objects, joined, stack
 from .._native import printable
+from .._training.assembly import Assembler, Builder, Output
+from .._training.cutting import Axis
+from .._training.decoding import Decoding
 from ._images import as_described, described_spec
 from ._leaves import Leaf
 
 
-class NestedAssembler:
-    """An `Assembler`. Leaves that a spec can describe are decoded natively, and only moved here."""
-
-    def __init__(self, leaves: list[Leaf], images: Mapping[str, Image | None]) -> None:
-        """`images` is what `chosen_images` gives. The pictures that it leaves out stay bytes."""
-        self.features: dict[str, Spec] = {}
-        self._parts: list[tuple[Leaf, _Computed | None]] = []
-        for leaf in leaves:
-            image = images.get(leaf.key)
-            if image is not None:
-                leaf = Leaf(leaf.path, leaf.lengths, shape=shape_of(image))
-            elif leaf.encoding == "image" and leaf.key not in images:
-                leaf = Leaf(leaf.path, leaf.lengths)
-            spec = _native_spec(leaf) if image is None else _picture_spec(leaf, image)
-            computed = None if spec else _Computed(leaf, image)
-            self.features |= computed.features if computed else {leaf.key: spec} if spec else {}
-            self._parts.append((leaf, computed))
-
-    def record(self, features: dict[str, Any]) -> Any:
-        return self._nest(features, lambda computed: computed.record(features))
-
-    def batch(self, columns: dict[str, Any]) -> Any:
-        return self._nest(columns, lambda computed: computed.batch(columns))
-
-    def _nest(self, flat: dict[str, Any], compute: Callable[["_Computed"], Any]) -> dict[str, Any]:
-        nested: dict[str, Any] = {}
-        for leaf, computed in self._parts:
-            parent = nested
-            for name in leaf.path[:-1]:
-                parent = parent.setdefault(name, {})
-            parent[leaf.path[-1]] = compute(computed) if computed else flat[leaf.key]
-        if CROPS_KEY in flat and CROPS_KEY not in self.features:
-            nested[CROPS_KEY] = flat[CROPS_KEY]
-        return nested
+def nested_decoding(leaves: list[Leaf], images: Mapping[str, Image | None]) -> Decoding:
+    """`images` is what `chosen_images` gives. The pictures that it leaves out stay bytes."""
+    parts: list[tuple[Leaf, Mapping[str, Spec], _Computed | None]] = []
+    for leaf in leaves:
+        image = images.get(leaf.key)
+        if image is not None:
+            leaf = Leaf(leaf.path, leaf.lengths, shape=shape_of(image))
+        elif leaf.encoding == "image" and leaf.key not in images:
+            leaf = Leaf(leaf.path, leaf.lengths)
+        if spec := _native_spec(leaf) if image is None else _picture_spec(leaf, image):
+            parts.append((leaf, {leaf.key: spec}, None))
+        else:
+            computed = _Computed(leaf, image)
+            parts.append((leaf, computed.features, computed))
+    columns = ColumnSet.of({name: spec for _, features, _ in parts for name, spec in features.items()})
+    specs = {spec.name: spec for spec in columns.specs}
+    outputs = [Output(leaf.path, [specs[name] for name in names], builder) for leaf, names, builder in parts]
+    return Decoding(columns, Assembler(outputs, has_paths=True))
 
 
 def _picture_spec(leaf: Leaf, image: Image) -> Spec | None:
@@ -76,7 +65,7 @@ class _Computed:
     """A leaf that is encoded, ragged, or open in a later dimension. With `image`, its values are pictures."""
 
     def __init__(self, leaf: Leaf, image: Image | None) -> None:
-        self._leaf, self._is_encoded = leaf, leaf.encoding != "none"
+        self._leaf, self._image, self._is_encoded = leaf, image, leaf.encoding != "none"
         if leaf.encoding == "image":
             image = described_spec(leaf)
         # In nested sequences only the innermost items need a shape. Row lengths give the rest.
@@ -121,6 +110,29 @@ class _Computed:
             null = np.ma.masked_array(np.zeros(self._leaf.shape, self._leaf.dtype), True)
             return np.ma.stack([null if value is None else value for value in values])
         return joined(values) if -1 in self._flat_shape else stack(values)
+
+    def for_window(self, shape: tuple[int, ...]) -> tuple[Builder, Axis | None] | None:
+        leaf = self._leaf
+        if self._is_ragged or (leaf.is_optional and -1 not in self._flat_shape[:1]):
+            return None
+        if leaf.lengths:
+            window = _Computed(replace(leaf, lengths=shape, is_optional=False), self._image)
+            has_step_values = self._is_encoded or self._image is not None
+            return window, None if has_step_values else Axis.of(leaf.dtype, self._flat_shape)
+        if not leaf.shape or leaf.encoding not in ("none", "bytes") or self._shapes:
+            return None
+        window = _Computed(replace(leaf, shape=shape + leaf.shape[1:], is_optional=False), None)
+        return window, Axis.of(
+            "uint16" if leaf.is_bfloat16 and self._is_encoded else leaf.dtype,
+            leaf.shape,
+            is_raw=self._is_encoded,
+        )
+
+    def step_count(self) -> int | str | None:
+        if self._is_ragged:
+            return self._row_lengths[0]
+        is_picture = self._leaf.encoding == "image" and not self._leaf.lengths
+        return None if is_picture or self._flat_shape[:1] in ((), (-1,)) else self._flat_shape[0]
 
     def _build(self, features: dict[str, Any]) -> Any:
         leaf, values = self._leaf, features[self._values]

@@ -9,7 +9,7 @@ use crate::checksum::MaskedCrc;
 use crate::error::Result;
 use crate::example::units::{Form, Measure, Units};
 use crate::index::sections::damaged;
-use crate::memory::{Allocated, TryVec};
+use crate::memory::{self, Allocated, TryVec};
 use crate::proto::{self, LONGEST_VARINT, put_varint};
 
 /// A payload has a checksum for each block of this many bytes.
@@ -201,18 +201,27 @@ impl<'a> Layout<'a> {
         Ok((before, after))
     }
 
-    /// The number of the first block that fails its checksum. `bytes` are whole blocks from `first` on.
-    pub(crate) fn first_bad_block(&mut self, first: u64, bytes: &[u8]) -> Result<Option<u64>> {
-        let (start, blocks) = (self.checksums + first * 4, bytes.chunks(BLOCK_LEN));
-        let stored = self
-            .reader
-            .get(start..start + blocks.len() as u64 * 4)
-            .map_err(|error| self.index.blame(error))?;
-        let mut pairs = blocks.zip(stored.as_chunks().0);
-        Ok(pairs
-            .position(|(block, stored)| MaskedCrc::of(block).to_bytes() != *stored)
-            .map(|at| first + at as u64))
+    /// The checksums of some of the payload's blocks.
+    pub(crate) fn checksums(&mut self, blocks: Range<u64>) -> Result<Checksums> {
+        let stored = self.reader.get(self.checksums + blocks.start * 4..self.checksums + blocks.end * 4);
+        Ok(Checksums(memory::copy(stored.map_err(|error| self.index.blame(error))?.as_chunks().0)?))
     }
 }
 
+/// Those of some consecutive blocks.
+pub(crate) struct Checksums(Vec<[u8; 4]>);
+
+impl Checksums {
+    /// Where the first block that fails starts in `bytes`, with its stored and its computed checksum.
+    pub(crate) fn first_mismatch(&self, bytes: &[u8]) -> Option<(usize, MaskedCrc, MaskedCrc)> {
+        let blocks = bytes.chunks(BLOCK_LEN).zip(&self.0).enumerate();
+        blocks
+            .map(|(number, (block, stored))| {
+                (number * BLOCK_LEN, MaskedCrc::from_bytes(*stored), MaskedCrc::of(block))
+            })
+            .find(|(_, stored, found)| stored != found)
+    }
+}
+
+/// A unit's number, and where it starts among the feature's bytes.
 type Mark = (u64, u64);

@@ -2,7 +2,7 @@
 //!
 //! For every feature of every record the index has a [`Measure`]. These are kept key by key, so that
 //! counting the steps of a dataset reads only the keys that matter. A large record also has a
-//! [`Layout`], with which a part of it can be read and verified alone. Only the summary is read on
+//! [layout](ValueIndex::layout), with which a part of it can be read and verified alone. Only the summary is read on
 //! opening. The rest stays in the file, where the page cache shares it between processes.
 
 mod draft;
@@ -23,7 +23,7 @@ use crate::frame::OVERHEAD;
 use crate::memory::{self, TryVec};
 use crate::proto::varint;
 pub(crate) use draft::ValueDraft;
-pub(crate) use layout::{BLOCK, Layout, Placed, Stretch};
+pub(crate) use layout::{BLOCK, Checksums};
 use pages::Pages;
 
 const MAGIC: &[u8] = b"TFRVALUE";
@@ -91,10 +91,6 @@ impl ValueIndex {
     /// The number by which this index knows a key, if any record has it.
     pub(crate) fn find(&self, key: Key<'_>) -> Option<usize> {
         self.columns.iter().position(|column| column.name == key.name && column.is_list == key.is_list)
-    }
-
-    pub(crate) fn keys(&self) -> impl Iterator<Item = Key<'_>> {
-        self.columns.iter().map(|column| Key { name: &column.name, is_list: column.is_list })
     }
 
     /// The bytes that a key's units take in all the records.

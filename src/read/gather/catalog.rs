@@ -73,6 +73,14 @@ impl Catalog {
         (shard, record - (self.ends[shard] - self.entries[shard].records))
     }
 
+    /// Where a record starts, and its framed size. Its shard must have its index.
+    #[inline]
+    pub(super) fn extent(&self, record: u64) -> (Origin, u64) {
+        let (shard, record) = self.locate(record);
+        let extent = self.offsets(shard).expect("the shard has its index").extent(record);
+        (Origin { shard, position: Position { record, offset: extent.start } }, extent.end - extent.start)
+    }
+
     /// Cuts records at the ends of shards, and numbers them within those.
     pub(super) fn split(&self, mut records: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
         std::iter::from_fn(move || {
@@ -108,6 +116,16 @@ impl Catalog {
         error.at(origin.position).in_file(&self.shard(origin.shard).name)
     }
 
+    /// The same, unless the error names a file already, as one in an index does.
+    pub(super) fn blame_unless_placed(&self, origin: Origin, error: Error) -> Error {
+        if error.path().is_some() { error } else { self.blame(origin, error) }
+    }
+
+    /// The largest mean size of the records of any of these shards.
+    pub(crate) fn record_len(&self, shards: &[usize]) -> u64 {
+        shards.iter().map(|shard| self.entries[*shard].record_len()).max().unwrap_or(1)
+    }
+
     /// What the block shuffle goes by. It does not depend on which indexes are loaded, or on their format.
     pub(crate) fn outlines(&self) -> Vec<Outline> {
         let outline = |entry: &CatalogEntry| Outline {
@@ -137,8 +155,12 @@ impl CatalogEntry {
 
     /// Whether one read gives any one record.
     pub(super) fn is_direct(&self) -> bool {
-        matches!(self.shard.access, Access::Local(_))
-            && self.offsets().is_some_and(|offsets| offsets.codec == Codec::None)
+        matches!(self.shard.access, Access::Local(_)) && self.is_plain()
+    }
+
+    /// Whether its index is there, and says that it is not compressed.
+    pub(super) fn is_plain(&self) -> bool {
+        self.offsets().is_some_and(|offsets| offsets.codec == Codec::None)
     }
 
     /// The open file, or `None` if the caller supplies the bytes.

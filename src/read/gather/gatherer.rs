@@ -1,27 +1,27 @@
 //! Gives the records of an [`Assignment`] in its order, batch by batch.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::batch_end::BatchEnd;
 use super::catalog::Catalog;
+use super::cutter::Cutter;
+use super::errand::{Brief, Errand, GatherTask, Gathered, Holder, Outcome, Work};
+use super::fetches::Fetches;
 use super::planner::Planner;
-use super::point_reads;
-use super::span::Span;
-use super::window::{FullWindow, Window};
+use super::window::FullWindow;
 use super::windows::Windows;
 use crate::error::{Error, Result};
 use crate::framer::Run;
-use crate::memory::{Allocated, budget, buffer::Spares};
+use crate::memory::{budget, buffer::Spares};
 use crate::read::piece::{Next, Piece};
 use crate::read::records::Records;
 use crate::read::shard::{Caller, Context, LaneDone, Lanes, Request};
 use crate::shuffle::Assignment;
 
 const TASK_RECORDS: u64 = 256;
-/// A task whose records prove larger than expected stops after this many bytes, and hands back the rest.
-const MOST_TASK_BYTES: usize = 2 * budget::CHUNK;
 /// Finding and reading a record takes about as long as reading this many more bytes in a row.
 const SEEK_EFFORT: u64 = 4 << 10;
 
@@ -29,6 +29,8 @@ const SEEK_EFFORT: u64 = 4 << 10;
 pub(crate) struct Gathering<'a> {
     pub catalog: Arc<Catalog>,
     pub assignment: Arc<Assignment>,
+    /// If there is one, the assignment's numbers are those of its samples, which stand in for records.
+    pub cutter: Option<Arc<Cutter>>,
     /// The shards that the assignment may draw on.
     pub shards: &'a [usize],
     /// The memory for records that are read before their turn.
@@ -37,93 +39,13 @@ pub(crate) struct Gathering<'a> {
     pub draw_seed: Option<u64>,
 }
 
-/// Some places of one batch that have no records yet.
-#[derive(Clone)]
-struct Errand {
-    from: Holder,
-    places: Range<u64>,
-    /// The size that each record is expected to have.
-    record_len: u64,
-    assignment: Arc<Assignment>,
-    draw_seed: Option<u64>,
-}
-
-impl Errand {
-    fn expected_bytes(&self) -> u64 {
-        (self.places.end - self.places.start).saturating_mul(self.record_len)
-    }
-}
-
-/// Where a task finds its records.
-#[derive(Clone)]
-enum Holder {
-    Files(Arc<Catalog>),
-    Window(Arc<FullWindow>),
-}
-
-pub(crate) struct GatherTask {
-    work: Work,
-    /// Roughly the bytes that are left to read.
-    pub effort: u64,
-}
-
-enum Work {
-    Records(Errand, Arc<Context>, Spares),
-    Plan(Box<Planner>),
-}
-
-pub(crate) struct Gathered(Outcome);
-
-enum Outcome {
-    /// The first place and the bytes that were expected, the records, and what is left of the errand.
-    Records(u64, u64, Result<Run>, Option<Errand>),
-    Planned(Box<Planner>, Allocated<(Window, Vec<Span>)>),
-}
-
-impl GatherTask {
-    pub(crate) fn run(self) -> Gathered {
-        let (mut errand, context, spares) = match self.work {
-            Work::Records(errand, context, spares) => (errand, context, spares),
-            Work::Plan(mut planner) => {
-                let plan = planner.plan();
-                return Gathered(Outcome::Planned(planner, plan));
-            }
-        };
-        let (places, expected) = (errand.places.clone(), errand.expected_bytes());
-        let mut run = match &errand.from {
-            Holder::Files(catalog) => {
-                errand.assignment.records(places.clone()).map_err(Error::from).and_then(|records| {
-                    point_reads::read(catalog, &records, MOST_TASK_BYTES, context.rules, &spares)
-                })
-            }
-            Holder::Window(window) => {
-                window.gather(places.clone(), MOST_TASK_BYTES, &spares).map_err(Error::from)
-            }
-        };
-        errand.places.start = run.as_ref().map_or(places.end, |run| places.start + run.len() as u64);
-        if let Ok(run) = &mut run {
-            errand.record_len = (run.framed_len() / run.len()) as u64;
-            if matches!(errand.from, Holder::Files(..)) {
-                context.slim(run);
-            }
-        }
-        if let Some(seed) = errand.draw_seed {
-            run = run.and_then(|mut run| {
-                run.set_seeds(errand.assignment.seeds(places.start..errand.places.start, seed)?);
-                Ok(run)
-            });
-        }
-        // The last task of a window frees it here, outside the lock.
-        Gathered(Outcome::Records(places.start, expected, run, (!errand.places.is_empty()).then_some(errand)))
-    }
-}
-
 pub(crate) struct Gatherer {
-    context: Arc<Context>,
+    brief: Arc<Brief>,
     pub catalog: Arc<Catalog>,
     assignment: Arc<Assignment>,
-    /// `None` if each record is read by itself, when its turn comes.
+    /// It has one of these two at most. With neither, each record is read by itself when its turn comes.
     windows: Option<Windows>,
+    fetches: Option<Fetches>,
     current: Option<Arc<FullWindow>>,
     /// The first place that no errand has.
     next: u64,
@@ -136,39 +58,54 @@ pub(crate) struct Gatherer {
     running: usize,
     /// The memory of what is gathered, and what the running tasks are expected to take.
     held: u64,
-    spares: Spares,
-    draw_seed: Option<u64>,
     batch_end: BatchEnd,
 }
 
 impl Gatherer {
     pub(crate) fn new(context: Arc<Context>, gathering: Gathering<'_>) -> Self {
-        let Gathering { catalog, assignment, shards, window_bytes, draw_seed } = gathering;
+        let Gathering { catalog, assignment, cutter, shards, window_bytes, draw_seed } = gathering;
         let entries = || shards.iter().map(|shard| &catalog.entries[*shard]);
-        let record_len = entries().map(|entry| entry.record_len()).max().unwrap_or(1);
-        let windows = (assignment.is_mixed() || !entries().all(|entry| entry.is_direct())).then(|| {
+        let (record_len, is_direct) = (catalog.record_len(shards), entries().all(|entry| entry.is_direct()));
+        let needs_windows = match &cutter {
+            None => assignment.is_mixed() || !is_direct,
+            // A few keys of large records are quicker to read by themselves, in any order.
+            Some(cutter) => {
+                (assignment.is_mixed() && cutter.recipe.bundles().is_some())
+                    || !entries().all(|entry| entry.is_plain())
+            }
+        };
+        let windows = needs_windows.then(|| {
             // A window is freed all at once, and the next but one then needs as many buffers.
             context.chunks.keep_more(usize::try_from(window_bytes).unwrap_or(usize::MAX));
-            let planner =
-                Planner::new(Arc::clone(&catalog), Arc::clone(&assignment), window_bytes, record_len);
-            Windows::new(&context, planner)
+            let (catalog, assignment) = (Arc::clone(&catalog), Arc::clone(&assignment));
+            Windows::new(
+                &context,
+                Planner::new(catalog, assignment, cutter.clone(), window_bytes, record_len),
+            )
         });
         Self {
             batch_end: BatchEnd::new(assignment.is_padded.then(|| assignment.batch_size())),
-            context,
-            catalog,
-            assignment,
             windows,
+            fetches: (!needs_windows && !is_direct)
+                .then(|| Fetches::new(Arc::clone(&catalog), assignment.len())),
             current: None,
             next: 0,
             given: 0,
-            record_len,
+            record_len: cutter.as_ref().map_or(record_len, |cutter| cutter.typical_len()),
             handed_back: BTreeMap::new(),
             gathered: BTreeMap::new(),
             running: 0,
             held: 0,
-            spares: Spares::default(),
-            draw_seed,
+            catalog: Arc::clone(&catalog),
+            assignment: Arc::clone(&assignment),
+            brief: Arc::new(Brief {
+                context,
+                catalog,
+                assignment,
+                cutter,
+                draw_seed,
+                spares: Spares::default(),
+            }),
         }
     }
 
@@ -185,6 +122,9 @@ impl Gatherer {
         if let Some(planner) = self.windows.as_mut().and_then(Windows::lend_planner) {
             return Some(GatherTask { work: Work::Plan(planner), effort: 0 });
         }
+        if let Some(places) = self.fetches.as_mut().and_then(Fetches::lend_places) {
+            return Some(GatherTask { work: Work::Locate(places, Arc::clone(&self.brief)), effort: 0 });
+        }
         let first = self.handed_back.first_key_value().map_or(self.next, |(first, _)| *first);
         if first == self.assignment.len() || !(first == self.given || self.has_room()) {
             return None;
@@ -199,10 +139,7 @@ impl Gatherer {
         (self.running, self.held) = (self.running + 1, self.held + errand.expected_bytes());
         // All that is left can be gathered in parallel, so a large assignment starts the threads at once.
         let effort = (self.assignment.len() - first).saturating_mul(self.record_len + SEEK_EFFORT);
-        Some(GatherTask {
-            work: Work::Records(errand, Arc::clone(&self.context), self.spares.clone()),
-            effort,
-        })
+        Some(GatherTask { work: Work::Records(errand, Arc::clone(&self.brief)), effort })
     }
 
     pub(crate) fn finish(&mut self, Gathered(outcome): Gathered) {
@@ -213,6 +150,11 @@ impl Gatherer {
                 self.held = self.held + run.as_ref().map_or(0, Run::weight) as u64 - expected;
                 self.gathered.insert(first, run);
                 self.handed_back.extend(rest.map(|rest| (rest.places.start, rest)));
+            }
+            Outcome::Located(located, error) => {
+                if let Some(fetches) = &mut self.fetches {
+                    fetches.take_located(located, error);
+                }
             }
             Outcome::Planned(planner, plan) => {
                 if let Some(windows) = &mut self.windows {
@@ -245,7 +187,7 @@ impl Gatherer {
             }
             Some(Err(error)) => self.abort(error),
             None if self.given < self.next || self.current.is_some() => Next::NotYet,
-            None => match self.windows.as_mut().and_then(|windows| windows.failure.take()) {
+            None => match self.take_failure() {
                 Some(error) => self.abort(error),
                 None if self.is_all_read() => Next::Finished,
                 None => Next::NotYet,
@@ -254,12 +196,33 @@ impl Gatherer {
     }
 
     pub(crate) fn request(&self, caller: Caller) -> Option<Request> {
+        if let Some(fetches) = &self.fetches {
+            return fetches.request(self.errand_len()).filter(|_| caller != Caller::Busy);
+        }
         self.windows.as_ref().filter(|_| caller != Caller::Busy || self.is_behind())?.request(caller)
+    }
+
+    /// Answers a request.
+    pub(crate) fn supply(&mut self, lane: usize, bytes: io::Result<Vec<u8>>) {
+        match (&mut self.fetches, &mut self.windows) {
+            (Some(fetches), _) => fetches.supply(lane, bytes),
+            (_, Some(windows)) => windows.lanes.supply(lane, bytes),
+            _ => {}
+        }
+    }
+
+    fn take_failure(&mut self) -> Option<Error> {
+        let in_windows = self.windows.as_mut().and_then(|windows| windows.failure.take());
+        in_windows.or_else(|| self.fetches.as_mut()?.take_failure())
+    }
+
+    fn errand_len(&self) -> usize {
+        usize::try_from(task_records(self.record_len)).expect("it is small")
     }
 
     /// However large the records are, two tasks may be under way.
     fn has_room(&self) -> bool {
-        let (context, tasks) = (&self.context, self.running + self.gathered.len());
+        let (context, tasks) = (&self.brief.context, self.running + self.gathered.len());
         let bytes = context.budget.transfers() / if self.windows.is_some() { 2 } else { 1 };
         tasks <= budget::GATHER_TASKS_A_WORKER * (context.threads - 1)
             && (tasks < 2 || self.held < bytes as u64)
@@ -274,15 +237,17 @@ impl Gatherer {
                 self.fill_windows();
             }
             Holder::Window(window)
+        } else if let Some(fetches) = &mut self.fetches {
+            let fetched = fetches.take(self.next, usize::try_from(end - self.next).expect("it is small"))?;
+            end = self.next + fetched.located.len() as u64;
+            Holder::Fetched(Arc::new(fetched))
         } else {
-            Holder::Files(Arc::clone(&self.catalog))
+            Holder::Files
         };
         Some(Errand {
             from,
             places: std::mem::replace(&mut self.next, end)..end,
             record_len: self.record_len,
-            assignment: Arc::clone(&self.assignment),
-            draw_seed: self.draw_seed,
         })
     }
 
@@ -310,7 +275,7 @@ impl Gatherer {
 
     fn abort(&mut self, error: Error) -> Next {
         (self.next, self.given) = (self.assignment.len(), self.assignment.len());
-        (self.windows, self.current, self.handed_back, self.gathered) = Default::default();
+        (self.windows, self.fetches, self.current, self.handed_back, self.gathered) = Default::default();
         self.batch_end = BatchEnd::new(None);
         Next::Piece(Piece::Aborted(error))
     }

@@ -2,7 +2,11 @@
 
 mod batch_end;
 mod catalog;
+mod cutter;
+mod errand;
+mod fetches;
 mod gatherer;
+mod parts;
 mod planner;
 mod point_reads;
 mod span;
@@ -10,6 +14,8 @@ mod window;
 mod windows;
 
 pub(crate) use catalog::Catalog;
+pub(crate) use cutter::Cutter;
+pub(super) use errand::{GatherTask, Gathered};
+pub(super) use gatherer::Gatherer;
 pub(crate) use gatherer::Gathering;
-pub(super) use gatherer::{GatherTask, Gathered, Gatherer};
 pub(crate) use point_reads::read_one;

@@ -1,12 +1,15 @@
 //! Decides which records each window holds, and which spans read them. It runs outside the pool's lock.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::catalog::Catalog;
+use super::cutter::Cutter;
 use super::span::Span;
 use super::window::{Picks, Window};
-use crate::memory::{self, Allocated, TryVec, budget};
+use crate::memory::{self, Allocated, NoMemory, TryVec, budget};
+use crate::sample::Recipe;
 use crate::shuffle::{Assignment, MixedWindow, Stretches};
 
 /// A window may pass its size by a quarter and by this much, since that is cheaper than to read twice.
@@ -17,6 +20,8 @@ const SORTING_WEIGHT: u64 = 32;
 pub(super) struct Planner {
     catalog: Arc<Catalog>,
     assignment: Arc<Assignment>,
+    /// If there is one, the assignment's numbers are those of its samples.
+    cutter: Option<Arc<Cutter>>,
     window_bytes: u64,
     /// The most records in a window that is not the assignment's own.
     most_records: u64,
@@ -30,11 +35,12 @@ impl Planner {
     pub(super) fn new(
         catalog: Arc<Catalog>,
         assignment: Arc<Assignment>,
+        cutter: Option<Arc<Cutter>>,
         window_bytes: u64,
         record_len: u64,
     ) -> Self {
         let most_records = (window_bytes / record_len).clamp(1, budget::MOST_SORTED_RECORDS);
-        Self { catalog, assignment, window_bytes, most_records, planned: 0, growing: None }
+        Self { catalog, assignment, cutter, window_bytes, most_records, planned: 0, growing: None }
     }
 
     pub(super) fn is_finished(&self) -> bool {
@@ -48,9 +54,11 @@ impl Planner {
 
     /// The next window, and the spans that are complete with it.
     pub(super) fn plan(&mut self) -> Allocated<(Window, Vec<Span>)> {
-        let (window, records) = match self.assignment.window(self.planned).transpose()? {
-            Some(mixed) => self.mixed(mixed)?,
-            None => self.listed()?,
+        let (window, records) = match (self.assignment.window(self.planned).transpose()?, &self.cutter) {
+            (Some(mixed), None) => self.mixed(mixed)?,
+            (None, None) => self.listed()?,
+            (Some(mixed), Some(cutter)) => self.mixed_samples(&*cutter.recipe, mixed)?,
+            (None, Some(cutter)) => self.listed_samples(&*cutter.recipe)?,
         };
         let mut spans = Vec::from_iter(self.growing.take());
         records.into_iter().try_for_each(|records| Span::add(&mut spans, &self.catalog, records))?;
@@ -113,5 +121,91 @@ impl Planner {
         let stretches = Stretches::of(records.iter().map(|(record, _)| *record))?;
         stretches.ranges().try_for_each(|range| ranges.try_push(range))?;
         Ok((Window::new(places, picks, records.len() as u64), ranges))
+    }
+
+    fn mixed_samples(&self, recipe: &dyn Recipe, mixed: MixedWindow) -> Allocated<(Window, Vec<Range<u64>>)> {
+        let mut needed = Needed::default();
+        mixed
+            .records
+            .into_iter()
+            .flatten()
+            .try_for_each(|sample| needed.add(recipe, &self.catalog, sample))?;
+        self.holding(needed, mixed.wanted.end - mixed.wanted.start)
+    }
+
+    /// As [`Planner::listed`]. A window ends with a bundle if it can, so that no record is read twice.
+    fn listed_samples(&self, recipe: &dyn Recipe) -> Allocated<(Window, Vec<Range<u64>>)> {
+        let (start, mut needed, mut bundle) = (self.planned, Needed::default(), None);
+        let enough = self.assignment.batch_end(start).max(2 * start);
+        let (mut place, end) = (start, self.assignment.len().min(start + budget::MOST_SORTED_RECORDS));
+        while place < end {
+            for sample in self.assignment.records(place..end.min(place + 1024))? {
+                let is_new = bundle.replace(recipe.bundle_of(sample)) != bundle;
+                let is_full = needed.bytes >= self.window_bytes || place >= enough;
+                if place > start && ((is_new && is_full) || needed.is_overfull(self.most_bytes())) {
+                    return self.holding(needed, place - start);
+                }
+                needed.add(recipe, &self.catalog, sample)?;
+                place += 1;
+            }
+        }
+        self.holding(needed, place - start)
+    }
+
+    /// The window for the next `count` places, whose samples need these records.
+    fn holding(&self, needed: Needed, count: u64) -> Allocated<(Window, Vec<Range<u64>>)> {
+        // A shard without seek points can be read on from one window to the next only if it comes last
+        // in the one and first in the other.
+        let shard = |record: u64| self.catalog.locate(record).0;
+        let (first, last) = (needed.first.map(shard), needed.last.map(shard));
+        let mut records = memory::vector(needed.records.into_iter())?;
+        records.sort_unstable();
+        for (wanted, is_first) in [(last, false), (first, true)] {
+            if let Some(at) = records.iter().position(|record| Some(shard(*record)) == wanted) {
+                let end = at + records[at..].partition_point(|record| Some(shard(*record)) == wanted);
+                if is_first { records[..end].rotate_left(at) } else { records[at..].rotate_left(end - at) }
+            }
+        }
+        let (mut ranges, mut picks, mut len) = (Vec::new(), Vec::new(), 0);
+        for range in Stretches::of(records)?.ranges() {
+            picks.try_push((range.start, len))?;
+            len += range.end - range.start;
+            ranges.try_push(range)?;
+        }
+        picks.sort_unstable();
+        Ok((Window::new(self.planned..self.planned + count, Picks::ByRecord(picks), len), ranges))
+    }
+}
+
+/// The records that some samples draw on.
+#[derive(Default)]
+struct Needed {
+    records: HashSet<u64>,
+    bytes: u64,
+    /// The first record of the first sample, and of the last.
+    first: Option<u64>,
+    last: Option<u64>,
+    pieces: Vec<crate::sample::Piece>,
+}
+
+impl Needed {
+    fn add(&mut self, recipe: &dyn Recipe, catalog: &Catalog, sample: u64) -> Allocated {
+        let record = recipe.first_record(sample);
+        (self.first, self.last) = (self.first.or(Some(record)), Some(record));
+        self.pieces.clear();
+        recipe.pieces(sample, &mut self.pieces)?;
+        let others = self.pieces.chunk_by(|a, b| a.record == b.record).skip(1).map(|pieces| pieces[0].record);
+        for record in [record].into_iter().chain(others) {
+            self.records.try_reserve(1).map_err(|_| NoMemory)?;
+            if self.records.insert(record) {
+                self.bytes += catalog.framed_len(record..record + 1).max(SORTING_WEIGHT);
+            }
+        }
+        Ok(())
+    }
+
+    /// One record is never too much, since its samples cannot do with less.
+    fn is_overfull(&self, most_bytes: u64) -> bool {
+        self.bytes > most_bytes && self.first != self.last && self.records.len() > 1
     }
 }

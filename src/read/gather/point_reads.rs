@@ -107,7 +107,7 @@ fn read_soon(catalog: &Catalog, origins: &[Origin], bounds: &[usize]) {
 }
 
 #[inline]
-fn verify(entry: &CatalogEntry, frame: &[u8], at: Position, rules: Rules) -> Result<()> {
+pub(super) fn verify(entry: &CatalogEntry, frame: &[u8], at: Position, rules: Rules) -> Result<()> {
     entry.confirm(frame, frame::get_header(&mut &*frame)?, at)?;
     if rules.verify { frame::check_payload(frame) } else { Ok(()) }
 }

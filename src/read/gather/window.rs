@@ -13,6 +13,9 @@ pub(super) enum Picks {
     Listed(Vec<u32>),
     /// From this index on.
     Permuted(Permutation, u64),
+    /// Samples look their records up. For each range of those, in ascending order, this has its first
+    /// record and that one's number in the window.
+    ByRecord(Vec<(u64, u64)>),
 }
 
 /// A window that is filling, in any order.
@@ -65,9 +68,9 @@ impl FullWindow {
                 Picks::InOrder => place,
                 Picks::Listed(picks) => picks[usize::try_from(place).expect("an index")].into(),
                 Picks::Permuted(permutation, first) => permutation.get(first + place),
+                Picks::ByRecord(_) => unreachable!("its places are samples"),
             };
-            let (end, run) = &self.runs[self.runs.partition_point(|(end, _)| *end <= pick)];
-            let index = run.len() - usize::try_from(end - pick).expect("within the run");
+            let (run, index) = self.find(pick);
             (run.frame(index), run.origin(index))
         });
         let fitting = frames.take_while(|(frame, _)| {
@@ -75,5 +78,18 @@ impl FullWindow {
             bytes - frame.len() < most
         });
         Run::copied(&fitting.collect::<Vec<_>>(), spares)
+    }
+
+    /// The frame of a record that one of its samples draws on.
+    pub(super) fn frame_of(&self, record: u64) -> &[u8] {
+        let Picks::ByRecord(ranges) = &self.picks else { unreachable!("its places are records") };
+        let (first, pick) = ranges[ranges.partition_point(|(first, _)| *first <= record) - 1];
+        let (run, index) = self.find(pick + (record - first));
+        run.frame(index)
+    }
+
+    fn find(&self, pick: u64) -> (&Run, usize) {
+        let (end, run) = &self.runs[self.runs.partition_point(|(end, _)| *end <= pick)];
+        (run, run.len() - usize::try_from(end - pick).expect("within the run"))
     }
 }

@@ -92,12 +92,28 @@ fn gathering(
     let selection =
         selection.map_or((0..catalog.len()).into(), |some| Stretches::of(some.iter().copied()).unwrap());
     let parts = vec![EpochPart { ranks: 1, workers: 1, batch_size, drop_remainder: false, steps: 0 }];
-    let epoch =
-        Epoch { shuffle, window_bytes, seed: 1, number: 0, parts, rank: 0, worker: 0, is_padded: false };
+    let epoch = Epoch {
+        shuffle,
+        window_bytes,
+        seed: 1,
+        number: 0,
+        parts,
+        rank: 0,
+        worker: 0,
+        is_padded: false,
+        share: None,
+    };
     let shards = &catalog.shards_of(&selection);
     let assignment = epoch.assignment(&Arc::new(selection), &catalog.outlines()).unwrap();
     Pipeline::gathering(
-        Gathering { catalog, assignment: Arc::new(assignment), shards, window_bytes, draw_seed: None },
+        Gathering {
+            catalog,
+            assignment: Arc::new(assignment),
+            shards,
+            window_bytes,
+            draw_seed: None,
+            cutter: None,
+        },
         options,
         step.cut(Cut::Marked),
     )

@@ -1,0 +1,86 @@
+"""Hands out batches so that a saved position counts exactly those that the caller has got."""
+
+import abc
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+
+@dataclass
+class Progress(abc.ABC):
+    """Where an iteration began, and how many batches it has delivered since."""
+
+    start: Any
+    steps: int = 0
+    total: int | None = None
+    """How many it delivers in all, if it ends."""
+
+    @property
+    @abc.abstractmethod
+    def position(self) -> Any:
+        """The one after those batches."""
+
+
+class BatchIterator(abc.ABC):
+    """The batches that follow a position. Threads may share it, and then take turns.
+
+    A batch counts in `progress` only once it is returned. One that is not, as after Ctrl-C, is made again.
+    """
+
+    prepare: Callable[[Any, Progress], Any] | None = None
+    """Makes what is returned of a batch. It is given the progress before that batch."""
+    on_end: Callable[[Progress], None] | None = None
+    """Called once, when the caller asks for a batch beyond the last."""
+
+    def __init__(self, progress: Progress) -> None:
+        self.progress = progress
+        self._start_reading()
+        self._reader_step: int | None = 0
+        self._has_ended = False
+        self._locks: dict[int, threading.RLock] = {}
+        """One for each process, since a fork may catch the lock in another thread's hands."""
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        counted = None
+        try:
+            with self._locks.setdefault(os.getpid(), threading.RLock()):
+                batch = self._make_batch()
+                counted = self.progress.steps = self.progress.steps + 1
+        except BaseException:
+            # Releasing the lock is a call, at whose end Ctrl-C can still strike.
+            if counted == self.progress.steps:
+                self.progress.steps -= 1
+            raise
+        return batch
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    @abc.abstractmethod
+    def _start_reading(self) -> None:
+        """Starts afresh at the position that `progress` has."""
+
+    @abc.abstractmethod
+    def _read_batch(self) -> tuple[Any] | None:
+        """The next batch, or `None` at the end."""
+
+    def _make_batch(self) -> Any:
+        if self._has_ended:
+            raise StopIteration
+        step = self.progress.steps
+        is_in_step, self._reader_step = self._reader_step == step, None
+        if not is_in_step:
+            self.close()
+            self._start_reading()
+        if (read := self._read_batch()) is None:
+            if self.on_end is not None:
+                self.on_end(self.progress)
+            self._has_ended = True
+            raise StopIteration
+        self._reader_step = step + 1
+        return read[0] if self.prepare is None else self.prepare(read[0], self.progress)

@@ -1,0 +1,142 @@
+"""Rows of one length, each made of the values of several records."""
+
+import collections
+import contextlib
+import numbers
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .. import _native
+from .._errors import ConversionError, InvalidArgumentsError
+from .._features.base import STRINGS
+from .._features.ragged import holds
+from .._features.schema import ColumnSet, NativeSpec, native_spec
+from .._features.specs import Fixed, Raw
+from .._options import integer
+from .assembly import Output
+from .catalog import Epoch
+from .cutting import Axis, Cut, CutFeature, CutSamples, Uncut, check_names_are_free, stored_shape
+from .decoding import Decoding
+from .samples import Samples
+
+Fill: TypeAlias = float | Mapping[str, float]
+
+_MARKS = ("_segment_ids", "_positions")
+_LONGEST = 2**31 - 1
+
+
+class Packing(NamedTuple):
+    length: int
+    split: bool
+    truncate: bool
+
+
+def rows_of(records: Samples, uncut: Uncut, packing: Packing, fill: Fill) -> tuple[Samples, Decoding]:
+    """The parts of the dataset that `Dataset.pack` returns."""
+    length = integer("length", packing.length, 1)
+    if length > _LONGEST:
+        raise InvalidArgumentsError(f"length must be at most {_LONGEST}, since positions are int32")
+    stored = uncut.outputs
+    check_names_are_free(stored, _MARKS, "pack")
+    specs = list(map(_packable_spec, stored))
+    if not specs:
+        raise InvalidArgumentsError("pack needs at least one feature")
+    features = [
+        CutFeature(spec.name, spec.key, axis=Axis.of(spec.dtype, stored_shape(spec))) for spec in specs
+    ]
+    outputs = [
+        Output(output.path, [native_spec(spec.name, Fixed(spec.dtype, (length, *spec.shape)), spec.origin)])
+        for output, spec in zip(stored, specs, strict=True)
+    ]
+    outputs += (Output((name,), [native_spec(name, Raw("int32", length))]) for name in _MARKS)
+    filled, decoding = list(zip(features, _fills(fill, specs), strict=True)), uncut.decoding_for(outputs)
+    checked = Packing(length, bool(packing.split), bool(packing.truncate))
+    return CutSamples(_Rows(records, uncut.columns, filled, checked)), decoding
+
+
+class _Rows(Cut):
+    kind = "pack"
+
+    def __init__(
+        self, records: Samples, columns: ColumnSet, filled: list[tuple[CutFeature, float]], packing: Packing
+    ) -> None:
+        super().__init__(records)
+        self.arguments = self._packing = packing
+        self._columns, self._filled = columns, filled
+        self._table_name = os.urandom(16).hex()
+        self._address: str | None = None
+        """Where the rows are in memory, if processes can share them."""
+
+    def check_shuffle(self, shuffle: str) -> None:
+        chosen = self.records.numbers
+        if shuffle == "blocks" and not isinstance(chosen, range) and (np.diff(chosen) < 0).any():
+            raise InvalidArgumentsError(
+                'the shuffle "blocks" needs the records of packed rows in ascending order',
+                hint='sort the numbers that select is given before pack, or pass shuffle="full"',
+            )
+
+    def trace(self, error: ConversionError) -> None:
+        """A row's error names its first record. Decoding the records from there on finds the bad one."""
+        delivery, epoch = Decoding(self._columns).delivery(True), Epoch.in_order(256, 16 << 20)
+        for shard, first, records, _ in self._parts():
+            if self.catalog.shards[shard].name == error.path and error.record in records:
+                chosen = np.arange(records.start, records.stop) if isinstance(records, range) else records
+                rest = self.catalog.native.select(first + chosen[np.argmax(chosen == error.record) :])
+                with contextlib.closing(self.catalog.gather(rest, delivery, epoch)) as batches:
+                    try:
+                        collections.deque(batches, maxlen=0)
+                    except ConversionError as exact:
+                        raise exact from None
+
+    def _open(self, indexes: Sequence[_native.ValueIndex | None]) -> _native.Cutter:
+        table = self._address and _native.RowTable.attach(self._table_name, self._address)
+        if not table:
+            features = [feature for feature, _ in self._filled]
+            shards = self._for_each_shard(
+                lambda index, part: _native.ShardRows(
+                    index, part.first, part.records, features, self._packing
+                )
+            )
+            table = _native.RowTable(self._table_name, shards)
+            self._address = table.address
+        return _native.Cutter.pack(self.catalog.native, indexes, self._filled, self._packing.length, table)
+
+
+def _packable_spec(output: Output) -> NativeSpec:
+    spec = output.specs[0]
+    is_plain = not (output.builder or spec.is_list or spec.partitions) and spec.storage == "list"
+    if not is_plain or spec.extent != "many" or spec.dtype in STRINGS or 0 in spec.shape:
+        raise InvalidArgumentsError(
+            f"pack takes only VarLen numbers, which {output.name!r} is not",
+            hint="leave it out of the dataset's features, and tokenise text beforehand",
+        )
+    return spec
+
+
+def _fills(fill: Fill, specs: list[NativeSpec]) -> list[float]:
+    names = [spec.name for spec in specs]
+    if not isinstance(fill, Mapping):
+        if len(specs) > 1 and not (isinstance(fill, numbers.Real) and fill == 0):
+            raise InvalidArgumentsError(
+                f"fill={fill!r} would pad all of {names} alike",
+                hint=f"pass a dict such as {{{names[0]!r}: {fill!r}}}, and the others are padded with 0",
+            )
+        fill = dict.fromkeys(names, fill)
+    if unknown := [name for name in fill if name not in names]:
+        raise InvalidArgumentsError(f"fill names {unknown[0]!r}, which is not among {names}")
+    return [_as_stored(fill.get(spec.name, 0), spec) for spec in specs]
+
+
+def _as_stored(fill: Any, spec: NativeSpec) -> float:
+    """An int64 or a float, which is what a record would hold for it."""
+    dtype = np.dtype(spec.dtype)
+    if isinstance(fill, numbers.Real | np.bool_):
+        if dtype.kind != "f" and holds(dtype, fill):
+            return int(np.array(fill, dtype).astype(np.int64))
+        with contextlib.suppress(FloatingPointError, OverflowError), np.errstate(over="raise"):
+            if dtype.kind == "f":
+                return float(np.float32(dtype.type(fill)))
+    raise InvalidArgumentsError(f"{spec.name!r} is {spec.dtype}, which cannot hold the fill {fill!r}")
