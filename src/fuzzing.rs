@@ -2,11 +2,18 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
+use crate::codec::Codec;
 use crate::example::decode::{Padded, Schema, Values};
+use crate::example::dtype::DType;
 use crate::example::spec::{Extent, Place, Spec, Storage};
 use crate::image::{Channels, Crop, Filter, ImageSpec, Size, render_alone};
-use crate::index::{Index, Offsets};
+use crate::index::values::{ValueDraft, ValueIndex};
+use crate::index::{Identity, Index, Offsets};
+use crate::read::{Catalog, Cutter, ReadOptions, Shard};
+use crate::sample::{self, Axis, Feature, Steps, count_steps};
+use crate::shuffle::Stretches;
 
 /// Each value as its little-endian bytes, by Feature.
 pub type Cells = Vec<Vec<Vec<u8>>>;
@@ -82,6 +89,57 @@ pub fn open_index(path: &Path) -> crate::Result<Vec<Range<u64>>> {
         }
     }
     Ok(extents)
+}
+
+/// The value index of a plain shard that has these records.
+pub fn index_values(records: &[Vec<u8>], size: u64) -> crate::Result<Vec<u8>> {
+    let mut draft = ValueDraft::default();
+    draft.join(ValueDraft::of(records.iter().map(Vec::as_slice)).map_err(|(_, error)| error)?)?;
+    Ok(draft.into_file(Codec::None, Identity { size, ..Identity::default() })?)
+}
+
+/// Cuts a window from every `stride`th step of the key `"a"`, and returns each with its number.
+///
+/// The paths are those of a plain shard, its index and its value index.
+pub fn cut_steps(
+    [shard, index, values]: [&Path; 3],
+    dtype: &str,
+    is_list: bool,
+    (offsets, stride): (&[i64], usize),
+) -> crate::Result<Vec<(u64, Vec<u8>)>> {
+    let (index, values) = (Index::open(index)?, Arc::new(ValueIndex::open(values)?));
+    let (count, size) = (index.entries.count, shard.metadata()?.len());
+    if values.records != count || values.identity.size != size {
+        return Err(crate::Error::invalid("the package refuses such an index"));
+    }
+    let catalog = Arc::new(Catalog::new([(Shard::local(shard), size, count)].into_iter(), false));
+    catalog.set_offsets(0, Offsets::expand(&[&index], None)?.remove(0));
+    let kind = dtype.parse::<DType>().expect("the target names a dtype").kind();
+    let axis = Axis { kind, is_raw: false, steps: None, width: 1, is_open: false, is_optional: true };
+    let features = vec![Feature { name: "a".into(), key: "a".into(), is_list, axis: Some(axis) }];
+    let records = Arc::new(Stretches::from(0..count));
+    let counts = count_steps(&values, &records, &features, "steps")?;
+    let ends = counts.into_iter().scan(0, |end, count| {
+        *end += count;
+        Some(*end)
+    });
+    let offsets = vec![sample::Offsets::Many(offsets.to_vec())];
+    let steps = Steps {
+        features,
+        offsets,
+        records,
+        ends: ends.collect(),
+        trim: (0, 0),
+        margins: (0, 0),
+        place_key: None,
+    };
+    let cutter = Cutter::new(catalog, Box::new(steps), vec![Some(values)]);
+    let cut = |sample| {
+        let run = cutter.read_one(sample, &ReadOptions::new()).expect("the shard is plain and local")?;
+        let (bytes, len) = run.padded_payloads().next().expect("one sample was cut");
+        Ok((sample, bytes[..len].to_vec()))
+    };
+    (0..cutter.recipe.len()).step_by(stride).map(cut).collect()
 }
 
 /// Decodes a picture by a spec that the bits of `choices` make up, and checks the size of the result.

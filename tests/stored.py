@@ -1,6 +1,7 @@
 """What a release stores for later ones to open. `python tests/stored.py` adds this one's to `fixtures/`."""
 
 import io
+import itertools
 import json
 import pickle
 from pathlib import Path
@@ -22,6 +23,9 @@ LOADERS = {
     "full": {"shuffle": "full", "seed": 7},
     "blocks": {"shuffle": "blocks", "seed": 7, "shuffle_bytes": 1 << 20},
 }
+CUT_SHARDS = ["episodes.tfrecord", "episodes.tfrecord.gz"]
+CUT_LOADERS = [f"{kind} {shuffle}" for kind in ("steps", "pack", "mix") for shuffle in ("full", "blocks")]
+CUT_STEPS = 12
 
 
 def reader(folder, name):
@@ -30,6 +34,16 @@ def reader(folder, name):
 
 def loader(folder, name, **seat):
     return tfr.Loader([folder / shard for shard in SHARDS], ID, batch_size=7, **LOADERS[name], **seat)
+
+
+def cut_loader(folder, name, **seat):
+    """A loader of steps, of packed rows, or of a mix of both."""
+    episodes = tfr.Dataset([folder / shard for shard in CUT_SHARDS], {"id": tfr.VarLen("int64")})
+    steps, rows = episodes.steps({"id": [-1, 0, 1]}, edges="drop", trim=(1, 0)), episodes.pack(3)
+    mix = tfr.Mix([steps, rows.map(lambda row: {"id": row["id"]})], [0.7, 0.3])
+    kind, shuffle = name.split()
+    source = {"steps": steps, "pack": rows, "mix": mix}[kind]
+    return tfr.Loader(source, batch_size=3, shuffle=shuffle, seed=7, shuffle_bytes=1 << 16, **seat)
 
 
 def values():
@@ -50,6 +64,31 @@ def values():
             run=".", tag="t", step=1, wall_time=2.0, kind="image", value=[image], plugin=None, record=b""
         ),
     ]
+
+
+def store_states(path, saved):
+    lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in saved.items())
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def store_cuts(folder):
+    folder.mkdir(parents=True)
+    numbers = itertools.count(1)
+    for name in CUT_SHARDS:
+        with tfr.RecordWriter(folder / name) as writer:
+            for steps in (5, 0, 9, 1, 2, 14, 4, 7):
+                # One record of each shard is large enough to have a layout, with marks.
+                frames = [bytes([step]) * (1300 if steps == 14 else 1) for step in range(steps)]
+                example = {"id": np.fromiter(numbers, np.int64, steps), "frames": np.array(frames, object)}
+                writer.write_example(example if steps else {})
+    tfr.build_index(folder, values=True)
+    saved = {}
+    for name in CUT_LOADERS:
+        ranked, alone = cut_loader(folder, name, rank=1, world_size=2), cut_loader(folder, name)
+        list(zip(range(3), ranked, strict=False))
+        alone.load_state_dict(ranked.state_dict())
+        saved[name] = {"state": ranked.state_dict(), "rest": ids(itertools.islice(alone, CUT_STEPS))}
+    store_states(folder / "states.json", saved)
 
 
 def store(folder):
@@ -73,8 +112,8 @@ def store(folder):
         list(zip(range(3), ranked, strict=False))
         alone.load_state_dict(ranked.state_dict())
         saved[name] = {"state": ranked.state_dict(), "rest": ids(alone)}
-    lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in saved.items())
-    (folder / "states.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    store_states(folder / "states.json", saved)
+    store_cuts(folder / "cuts")
 
 
 if __name__ == "__main__":

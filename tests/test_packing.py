@@ -156,7 +156,7 @@ def test_errors_name_the_record_and_the_feature(tmp_path):
     with pytest.raises(tfr.ConversionError, match='it has 2 values, but "a" has 1') as caught:
         tfr.Dataset(paths, dict.fromkeys("ab", tfr.VarLen("int64"))).pack(8)
     assert (caught.value.path, caught.value.record, caught.value.feature) == (paths[1], 2, "b")
-    with pytest.raises(tfr.ConversionError, match="record 0.*float"):
+    with pytest.raises(tfr.ConversionError, match=r"record 0.*float"):
         tfr.Dataset(paths, {"a": tfr.VarLen("float32")}).pack(8)
     rows = tfr.Dataset(paths, {"a": tfr.VarLen("uint8")}).pack(8)
     for read in (
@@ -194,7 +194,7 @@ def test_another_process_has_the_same_rows_whether_or_not_it_can_share_them(tmp_
         writer.write_batch({"tokens": tfr.Ragged(np.arange(offsets[-1]), offsets)})
     rows = tfr.Dataset(tmp_path / "many", TOKENS).pack(16)
     (tmp_path / "rows").write_bytes(pickle.dumps(rows))
-    code = "import pickle, sys; rows = pickle.load(open(sys.argv[1], 'rb')); print(len(rows), rows[-5]['tokens'])"
+    code = "import pickle; rows = pickle.load(open(sys.argv[1], 'rb')); print(len(rows), rows[-5]['tokens'])"
     expected = f"{len(rows)} {rows[-5]['tokens']}"
     assert python(code, tmp_path / "rows").stdout.strip() == expected
     del rows

@@ -1,5 +1,6 @@
 """Every release opens what the earlier ones stored. The fixtures are never changed."""
 
+import itertools
 import json
 import pickle
 
@@ -29,6 +30,22 @@ def test_states(folder, name):
     resumed.load_state_dict(saved["state"])
     assert ids(resumed) == saved["rest"]
     assert len(set(flat(saved["rest"]))) == COUNT - (65 if name in stored.READERS else 42)
+
+
+def test_value_indexes(folder, cache):
+    for name in stored.CUT_SHARDS:
+        episodes = tfr.Dataset(folder / "cuts" / name, {"frames": tfr.VarLen("bytes")})
+        expected = episodes.get_batch(slice(None))["frames"].values.tolist()
+        assert [step["frames"] for step in episodes.steps({"frames": 0})] == expected
+    assert not cache.exists(), "an index was built anew"
+
+
+@pytest.mark.parametrize("name", stored.CUT_LOADERS)
+def test_states_of_steps_rows_and_mixes(folder, name):
+    saved = json.loads((folder / "cuts/states.json").read_text())[name]
+    resumed = stored.cut_loader(folder / "cuts", name)
+    resumed.load_state_dict(saved["state"])
+    assert ids(itertools.islice(resumed, stored.CUT_STEPS)) == saved["rest"]
 
 
 def test_pickles(folder):

@@ -1,10 +1,12 @@
 """Prepared TFDS folders, written by TFDS itself and compared with what it reads."""
 
+import functools
 import io
 import json
 import pickle
 import shutil
 
+import cuts
 import numpy as np
 import pytest
 from pictures import assert_equal, encoded, png_of, scene, values_of
@@ -14,6 +16,7 @@ from servers import WebServer
 from shards import flat
 
 import tfrecord_rs as tfr
+from tfrecord_rs._features.stacking import keyed_columns
 from tfrecord_rs.tfds import load
 
 COUNT = 10
@@ -158,6 +161,54 @@ def test_every_kind_of_feature_has_the_values_that_tfds_gives(tf, tfds, prepared
     assert dataset[0]["maybe"] is None
     encoded = load(prepared, "train")[4]["image"]
     np.testing.assert_array_equal(Image.open(io.BytesIO(encoded)), dataset[4]["image"])
+
+
+@pytest.mark.parametrize("decode_images", [False, True])
+@pytest.mark.parametrize("offsets", [1, [-1, 0, 2]])
+def test_every_kind_of_sequence_has_the_steps_of_its_records(prepared, decode_images, offsets):
+    dataset = load(prepared, "train", decode_images=decode_images)
+    whole, refused = [dict(keyed_columns(cuts.plain(record))) for record in dataset], set()
+    for path in dataset.features:
+        try:
+            steps = dataset.steps({path: offsets})
+        except tfr.InvalidArgumentsError as error:
+            assert "has no steps" in str(error)
+            refused.add(path)
+            continue
+        (keys,) = (keys for keys in whole[0] if "/".join(keys) == path)
+        expected = list(cuts.plain_steps([{path: record[keys]} for record in whole], {path: offsets}))
+        for sample in expected:
+            sample |= functools.reduce(lambda value, key: {key: value}, reversed(keys), sample.pop(path))
+        cuts.assert_reads_as(steps, expected)
+    single = {"id", "flag", "huge", "double", "text", "label", "a/b/kind", "maybe", "pair/de", "pair/en"}
+    assert refused == single | {"image", "mask", "deep", "depth", "open"}
+
+
+def test_a_path_stands_for_all_below_it_and_the_longest_wins(prepared):
+    dataset = load(
+        prepared, "train[1:3]", keys=["steps", "id", "video"], decode_images={"video": tfr.Image(2)}
+    )
+    assert dataset.features == {
+        "id": ("int64", (), False),
+        "steps/reward": ("float32", (None,), False),
+        "steps/seen/state": ("float64", (None, 2), False),
+        "video": ("uint8", (None, 4, 4, 3), True),
+    }
+    values = {"steps/return": tfr.Ragged([10, 11, 20, 21, 22], [0, 2, 5])}
+    sample = dataset.steps({"steps/seen": None, "steps": [0, 1], "id": None, "video": 0}, values=values)[4]
+    assert cuts.plain(sample) == {
+        "id": 2,
+        "steps": {"reward": [2, 2], "return": [22, 22], "seen": cuts.plain(dataset[1]["steps"]["seen"])},
+        "video": dataset[1]["video"][2].tolist(),
+        "_valid": {"steps": [True, False]},
+    }
+    with pytest.raises(tfr.InvalidArgumentsError, match="values cannot have 'steps'"):
+        dataset.steps({"steps": 0}, values={"steps": values["steps/return"]})
+    rows = load(prepared, "train[:3]", keys=["steps/reward"]).pack(4, fill={"steps/reward": -1})
+    assert [cuts.plain(row["steps"]) for row in rows] == [
+        {"reward": [0, 0, 1, 2]},
+        {"reward": [0, 1, -1, -1]},
+    ]
 
 
 def plain(value, row=None):

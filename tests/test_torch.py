@@ -15,6 +15,7 @@ import needs
 import numpy as np
 import pytest
 import torch
+from cuts import numbered, write_shards
 from reference import flip, python
 from shards import ID, flat, ids, write_ids
 from torch.utils.data import DataLoader
@@ -250,6 +251,50 @@ def test_the_classifier_learns_and_evaluates_each_picture_once(tmp_path):
     output = subprocess.check_output([sys.executable, EXAMPLES / "classify_torch.py", tmp_path], text=True)
     correct, total = map(int, output.split()[-4:-1:2])
     assert (total, correct > 0.9 * total) == (301, True)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_give_each_step_and_row_once(tmp_path, method):
+    paths = write_shards(tmp_path, numbered([[5, 9000, 0, 12], [30, 3]]), ["none", "gzip"])
+    dataset = tfr.Dataset(paths, {"tokens": tfr.VarLen("int64")})
+    for cut in (dataset.steps({"tokens": [0]}), dataset.pack(64)):
+        batches = BatchDataset(cut, batch_size=50, pad_remainder=True)
+        loader = DataLoader(batches, None, num_workers=2, multiprocessing_context=method)
+        seen = torch.cat([batch["tokens"][batch["_mask"]].flatten() for batch in loader])
+        assert sorted(seen[seen > 0].tolist()) == list(range(1, 9051))
+
+
+@pytest.mark.parametrize(("method", "workers"), [(None, 0), ("fork", 2), ("spawn", 2)])
+def test_a_mix_resumes_through_a_stateful_dataloader(tmp_path, method, workers):
+    dataset = tfr.Dataset(write_ids(tmp_path, [60, 40], ["none", "gzip"]), ID)
+    mix = tfr.Mix([dataset.select(slice(60)), dataset.select(slice(60, None))], [3, 2])
+
+    def loader():
+        batches = BatchDataset(mix, batch_size=5)
+        return StatefulDataLoader(batches, None, num_workers=workers, multiprocessing_context=method)
+
+    first, resumed = loader(), loader()
+    batches = iter(first)
+    before = ids(itertools.islice(batches, 7))
+    resumed.load_state_dict(first.state_dict())
+    after = ids(itertools.islice(resumed, 13))
+    assert after == ids(itertools.islice(batches, 13))
+    assert sorted(flat(before + after)) == list(range(100))
+
+
+@pytest.mark.parametrize(
+    ("name", "last_line"),
+    [
+        ("robot_mixture.py", "the resumed loader goes on with the same batch: True"),
+        ("mesh_simulation.py", "learnt a diffusion rate of 0.100, and the true one is 0.100"),
+        ("packed_pretraining.py", "two hosts went on from the state of four, and repeated 0 rows"),
+    ],
+)
+def test_the_examples_of_steps_packing_and_mixing(tmp_path, name, last_line):
+    lines = subprocess.check_output([sys.executable, EXAMPLES / name, tmp_path], text=True).splitlines()
+    first_loss, *_, last_loss = (float(line.split()[-1]) for line in lines if "loss" in line)
+    assert last_loss < first_loss / 2
+    assert lines[-1] == last_line
 
 
 def test_the_grain_example():

@@ -133,9 +133,22 @@ fn algorithm(spec: &ImageSpec) -> ResizeAlg {
         Filter::Nearest => unreachable!("it is no convolution"),
         Filter::Bilinear => FilterType::Bilinear,
         Filter::Bicubic => FilterType::CatmullRom,
-        Filter::Lanczos3 => FilterType::Lanczos3,
+        Filter::Lanczos3 => FilterType::Custom(
+            fast_image_resize::Filter::new("lanczos3", lanczos3, 3.0).expect("its support is positive"),
+        ),
     };
     if spec.antialiases { ResizeAlg::Convolution(filter) } else { ResizeAlg::Interpolation(filter) }
+}
+
+/// The library's own takes two sines, which are a tenth of the time of a small picture.
+fn lanczos3(distance: f64) -> f64 {
+    if distance == 0.0 || distance.abs() >= 3.0 {
+        return f64::from(distance == 0.0);
+    }
+    let angle = distance * std::f64::consts::FRAC_PI_3;
+    let sine = angle.sin();
+    // The sine of three times the angle is `sine * (3 - 4 * sine²)`.
+    (sine / angle).powi(2) * (1.0 - sine * sine * (4.0 / 3.0))
 }
 
 /// Swaps left and right.

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _native
 from .._digests import json_digest
-from .._errors import ConversionError, InvalidArgumentsError, TFRecordError, restated
+from .._errors import ConversionError, InvalidArgumentsError, InvalidIndex, TFRecordError, restated
 from .._features.arrays import Array
 from .._features.base import STRINGS
 from .._features.schema import ColumnSet, NativeSpec
@@ -84,11 +84,12 @@ class Cut(abc.ABC):
         self.records, self.catalog = records, records.catalog
         self.shards = self.catalog.native.select(records.numbers).shards
         self._native: _native.Cutter | None = None
+        self._fingerprints: dict[int, tuple[int, int]] = {}
 
     @property
     def native(self) -> _native.Cutter:
         if self._native is None:
-            self._native = self._open(self.catalog.require_values(self.shards))
+            self._native = self._open(self._value_indexes())
         return self._native
 
     def best_shuffle(self) -> str:
@@ -106,9 +107,19 @@ class Cut(abc.ABC):
     @abc.abstractmethod
     def _open(self, indexes: Sequence[_native.ValueIndex | None]) -> _native.Cutter: ...
 
+    def _value_indexes(self) -> list[_native.ValueIndex | None]:
+        """In another process they must still be those of the files that the samples were numbered by."""
+        indexes = self.catalog.require_values(self.shards)
+        for shard in self.shards:
+            fingerprint = (index := indexes[shard]) and index.identity[:2]
+            if fingerprint and self._fingerprints.setdefault(shard, fingerprint) != fingerprint:
+                error = InvalidIndex(f"the file has changed since {self.kind} was called")
+                raise restated(error, path=self.catalog.shards[shard].name)
+        return indexes
+
     def _for_each_shard(self, action: Callable[[_native.ValueIndex, ShardPart], T]) -> list[T]:
         """The results for each shard that has chosen records. Errors are given its name."""
-        indexes = self.catalog.require_values(self.shards)
+        indexes = self._value_indexes()
 
         def act(part: ShardPart) -> T:
             index = indexes[part.shard]

@@ -91,11 +91,12 @@ class Sampler:
 
     def warn_if_empty(self, consumer: Consumer) -> None:
         if consumer.worker == 0 and not self.steps(consumer.world_size):
+            noun = self.samples.noun
             cause = (
-                f"drop_remainder leaves out all {len(self.samples)} {self.samples.noun}s, which are too few to give "
+                f"drop_remainder leaves out all {len(self.samples)} {noun}s, which are too few to give "
                 f"each of {consumer.world_size} ranks a batch of {self._batch_size}"
                 if len(self.samples)
-                else f"the dataset has no {self.samples.noun}s"
+                else f"the dataset has no {noun}s"
             )
             warn(f"the epoch has no batches, because {cause}")
 

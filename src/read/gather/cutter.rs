@@ -18,7 +18,7 @@ use crate::sample::Recipe;
 use crate::shuffle::{Outline, Stretches, block_bytes};
 
 pub(crate) struct Cutter {
-    pub(super) catalog: Arc<Catalog>,
+    pub catalog: Arc<Catalog>,
     pub recipe: Box<dyn Recipe>,
     /// By shard. Those that samples draw on have one, and have their offsets in the catalog.
     indexes: Vec<Option<Indexed>>,

@@ -5,6 +5,7 @@
 
 mod budget;
 mod chores;
+mod cutting;
 mod gathering;
 mod streaming;
 
@@ -26,6 +27,8 @@ use crate::{Codec, ParallelWriter, WriteOptions, frame};
 
 /// A record that starts with this fails its step.
 const POISON: u8 = 0xff;
+/// A sample that was cut from a record starts with this, and has its number at the end.
+const EXAMPLE: u8 = 0x0a;
 
 fn threads(count: usize) -> ReadOptions {
     ReadOptions::new().threads(NonZeroUsize::new(count))
@@ -75,13 +78,7 @@ fn flip_byte(path: &Path, place: impl FnOnce(usize) -> usize) {
     std::fs::write(path, bytes).unwrap();
 }
 
-fn gathering(
-    paths: &[PathBuf],
-    selection: Option<&[u64]>,
-    (shuffle, window_bytes, batch_size): (Shuffle, u64, u64),
-    options: &ReadOptions,
-    step: Numbers,
-) -> Pipeline<Output> {
+fn catalog_of(paths: &[PathBuf]) -> Arc<Catalog> {
     let indexes: Vec<_> = paths.iter().map(|path| Index::open(index_of(path).as_ref()).unwrap()).collect();
     let shards = paths.iter().zip(&indexes);
     let shards =
@@ -89,10 +86,15 @@ fn gathering(
     let catalog = Arc::new(Catalog::new(shards, false));
     let offsets = Offsets::expand(&indexes.iter().collect::<Vec<_>>(), None).unwrap();
     offsets.into_iter().enumerate().for_each(|(shard, offsets)| catalog.set_offsets(shard, offsets));
-    let selection =
-        selection.map_or((0..catalog.len()).into(), |some| Stretches::of(some.iter().copied()).unwrap());
+    catalog
+}
+
+/// The shuffle, the window and the batch size.
+type Order = (Shuffle, u64, u64);
+
+fn epoch_of((shuffle, window_bytes, batch_size): Order) -> Epoch {
     let parts = vec![EpochPart { ranks: 1, workers: 1, batch_size, drop_remainder: false, steps: 0 }];
-    let epoch = Epoch {
+    Epoch {
         shuffle,
         window_bytes,
         seed: 1,
@@ -102,21 +104,24 @@ fn gathering(
         worker: 0,
         is_padded: false,
         share: None,
-    };
+    }
+}
+
+fn gathering(
+    paths: &[PathBuf],
+    selection: Option<&[u64]>,
+    order: Order,
+    options: &ReadOptions,
+    step: Numbers,
+) -> Pipeline<Output> {
+    let catalog = catalog_of(paths);
+    let selection =
+        selection.map_or((0..catalog.len()).into(), |some| Stretches::of(some.iter().copied()).unwrap());
     let shards = &catalog.shards_of(&selection);
-    let assignment = epoch.assignment(&Arc::new(selection), &catalog.outlines()).unwrap();
-    Pipeline::gathering(
-        Gathering {
-            catalog,
-            assignment: Arc::new(assignment),
-            shards,
-            window_bytes,
-            draw_seed: None,
-            cutter: None,
-        },
-        options,
-        step.cut(Cut::Marked),
-    )
+    let assignment = Arc::new(epoch_of(order).assignment(&Arc::new(selection), &catalog.outlines()).unwrap());
+    let gathering =
+        Gathering { catalog, assignment, shards, window_bytes: order.1, draw_seed: None, cutter: None };
+    Pipeline::gathering(gathering, options, step.cut(Cut::Marked))
 }
 
 /// The step that gives each record's number. One that `keeps_payloads` has them copied if they are large.
@@ -146,6 +151,7 @@ impl Step<Output> for Numbers {
     fn run(&self, runs: Vec<Run>) -> Stepped<Output> {
         let number = |(index, (_, payload)): (usize, (_, &[u8]))| match payload[0] {
             POISON => Err((index, Error::invalid("poison"))),
+            EXAMPLE => Ok(u64::from_be_bytes(*payload.last_chunk().unwrap())),
             _ => Ok(u64::from_be_bytes(*payload.first_chunk().unwrap())),
         };
         Ok(Output {
