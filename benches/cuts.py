@@ -7,7 +7,7 @@ It writes about 3 GB into the folder, once. The files are in the page cache.
 
 import functools
 import itertools
-import subprocess
+import multiprocessing
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -19,37 +19,10 @@ from timing import best_rates
 
 import tfrecord_rs as tfr
 
-SHARDS = 8
+SHARDS, WEIGHTS = 8, [0.5, 0.3, 0.2]
 TOKENS = {"tokens": tfr.VarLen("int32")}
 FRAMES = {"frames": tfr.VarLen("bytes"), "action": tfr.VarLen("float32", 7)}
 WINDOWS = {"frames": [-1, 0], "action": range(4)}
-
-AT_SCALE = """
-import re, sys, time, tfrecord_rs as tfr
-def memory():
-    status = open("/proc/self/status").read()
-    return [int(re.search(name + r":\\s+(\\d+)", status)[1]) / 1000 for name in ("RssAnon", "VmHWM")]
-def shared():
-    lines = [line for line in open("/proc/self/maps") if "/memfd:" in line]
-    return sum(int(end, 16) - int(start, 16) for start, end in (line.split()[0].split("-") for line in lines)) / 1e6
-before, start = memory(), time.perf_counter()
-records = tfr.Dataset(sys.argv[1], {"tokens": tfr.VarLen("int32")})
-dataset = records.steps({"tokens": [-1, 0]}) if sys.argv[2] == "steps" else records.pack(2048)
-print(f"open {time.perf_counter() - start:5.2f} s, {shared():4.0f} MB shared, peak {memory()[1] - before[0]:4.0f} MB", end="")
-for shuffle in ("full", "blocks"):
-    loader = tfr.Loader(dataset, batch_size=64, shuffle=shuffle, shuffle_bytes=16 << 20)
-    leg = dict(ranks=4, workers=1, batch_size=64, drop_remainder=False, steps=len(loader) // 8)
-    state, times = loader.state_dict() | {"legs": [leg]}, []
-    for _ in range(3):
-        start = time.perf_counter()
-        loader.load_state_dict(state)
-        next(batches := iter(loader))
-        times.append(time.perf_counter() - start)
-        used = memory()[0] - before[0]
-        del batches
-    print(f"; {shuffle}: resume {min(times) * 1e3:4.0f} ms, {used:3.0f} MB", end="")
-print()
-"""
 
 
 def written(folder: Path, batches: Callable[[np.random.Generator], Iterator[dict[str, Any]]]) -> Path:
@@ -75,28 +48,55 @@ def episodes(rng: np.random.Generator) -> Iterator[dict[str, Any]]:
         yield {"frames": frames, "action": rng.random((1, steps * 7), np.float32)}
 
 
-def time_indexing(root: Path) -> None:
-    for name, batches in [
-        ("episodes", episodes),
-        ("documents", functools.partial(token_lists, 200_000, 400)),
-    ]:
-        folder = written(root / name, batches)
-        size = sum(path.stat().st_size for path in folder.glob("part-?"))
-        sides = {
-            "scan": lambda: tfr.scan(folder) and size,  # noqa: B023
-            "value index": lambda: tfr.build_index(folder, values=True) and size,  # noqa: B023
-        }
-        rates = ", ".join(f"{side} {rate / 1e9:.1f} GB/s" for side, rate in best_rates(sides, size).items())  # type: ignore[arg-type]
-        stored = sum(path.stat().st_size for path in folder.glob("*.tfrvalues"))
-        print(f"{name}: {rates}; the index is {stored / size:.2%} of the data")
+def time_indexing(folder: Path) -> None:
+    records, size = len(tfr.Dataset(folder)), sum(path.stat().st_size for path in folder.glob("part-?"))
+
+    def index() -> int:
+        return records * len(tfr.build_index(folder, values=True)) // (2 * SHARDS)
+
+    rates = best_rates({"scan": lambda: tfr.scan(folder).records, "value index": index}, records)
+    speeds = ", ".join(f"{side} {rate / records * size / 1e9:.1f} GB/s" for side, rate in rates.items())
+    stored = sum(path.stat().st_size for path in folder.glob("*.tfrvalues"))
+    print(f"{folder.name}: {speeds}; the index is {stored / size:.2%} of the data")
+
+
+def megabytes() -> tuple[float, float, float]:
+    """This process's own memory, its shared tables, and the most that it has had resident."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    maps = [line.split()[0] for line in Path("/proc/self/maps").read_text().splitlines() if "/memfd:" in line]
+    shared = sum(int(end, 16) - int(start, 16) for start, end in (own.split("-") for own in maps))
+    return int(status["RssAnon"].split()[0]) / 1e3, shared / 1e6, int(status["VmHWM"].split()[0]) / 1e3
+
+
+def open_and_resume(folder: Path, kind: str) -> str:
+    """It runs in a fresh process."""
+    (before, _, peak_before), start = megabytes(), time.perf_counter()
+    records = tfr.Dataset(folder, TOKENS)
+    dataset = records.steps({"tokens": [-1, 0]}) if kind == "steps" else records.pack(2048)
+    opening, (own, shared, peak) = time.perf_counter() - start, megabytes()
+    line = f"open {opening * 1e3:.0f} ms, {own - before:.0f} MB own, {shared:.0f} shared"
+    line += f", peak {peak - peak_before:.0f}"
+    for shuffle in ("full", "blocks"):
+        loader = tfr.Loader(dataset, batch_size=64, shuffle=shuffle, shuffle_bytes=16 << 20)
+        leg = {"ranks": 4, "workers": 1, "batch_size": 64, "drop_remainder": False, "steps": len(loader) // 8}
+        state, times = loader.state_dict() | {"legs": [leg]}, []
+        for _ in range(3):
+            start = time.perf_counter()
+            loader.load_state_dict(state)
+            next(batches := iter(loader))
+            times.append(time.perf_counter() - start)
+            own = megabytes()[0]
+            del batches
+        line += f"; {shuffle}: resume {min(times) * 1e3:.0f} ms, {own - before:.0f} MB own"
+    return line
 
 
 def time_at_scale(root: Path) -> None:
     for kind, millions in [("steps", 3), ("steps", 30), ("pack", 2), ("pack", 20)]:
         records, mean = (millions * 10**4, 100) if kind == "steps" else (millions * 10**6, 20)
         folder = written(root / f"{kind}-{millions}", functools.partial(token_lists, records, mean))
-        print(f"{kind}, {millions:2} M:", end=" ", flush=True)
-        subprocess.run([sys.executable, "-c", AT_SCALE, folder, kind], check=True)
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            print(f"{kind}, {millions} M: {pool.apply(open_and_resume, (folder, kind))}")
 
 
 def seconds_a_batch(source: tfr.Dataset | tfr.Mix, batch_size: int) -> float:
@@ -110,29 +110,29 @@ def seconds_a_batch(source: tfr.Dataset | tfr.Mix, batch_size: int) -> float:
     return (time.perf_counter() - start) / count
 
 
-def time_mixing(root: Path) -> None:
-    weights = [0.5, 0.3, 0.2]
-    documents = tfr.Dataset(written(root / "documents", functools.partial(token_lists, 200_000, 400)), TOKENS)
-    steps = tfr.Dataset(written(root / "episodes", episodes), FRAMES).steps(WINDOWS)
-    for name, dataset, size in [
-        ("steps", steps, 32),
-        ("packed rows", documents.pack(2048), 64),
-        ("records", documents, 1024),
-    ]:
-        parts = [
-            dataset.select(slice(len(dataset) * part // 3, len(dataset) * (part + 1) // 3))
-            for part in range(3)
-        ]
-        rounds = [
-            [seconds_a_batch(source, size) for source in (*parts, tfr.Mix(parts, weights))] for _ in range(5)
-        ]
-        *alone, mixed = np.median(rounds, axis=0)
-        print(
-            f"{name}: a mix gives {size / mixed:,.0f} a second, and costs {mixed / np.dot(alone, weights):.2f} of its parts"
-        )
+def time_mixing(name: str, dataset: tfr.Dataset, batch_size: int) -> None:
+    parts = [dataset.select(part) for part in np.array_split(np.arange(len(dataset)), len(WEIGHTS))]
+    sources: list[tfr.Dataset | tfr.Mix] = [*parts, tfr.Mix(parts, WEIGHTS)]
+    rounds = [[seconds_a_batch(source, batch_size) for source in sources] for _ in range(7)]
+    *alone, mixed = np.median(rounds, axis=0)
+    print(
+        f"{name}: {batch_size / mixed:,.0f} a second, at {mixed / np.dot(alone, WEIGHTS):.2f} times the cost"
+    )
+
+
+def main(root: Path, jobs: list[str]) -> None:
+    videos = written(root / "episodes", episodes)
+    documents = written(root / "documents", functools.partial(token_lists, 200_000, 400))
+    if "index" in jobs:
+        time_indexing(videos)
+        time_indexing(documents)
+    if "scale" in jobs:
+        time_at_scale(root)
+    if "mix" in jobs:
+        time_mixing("a mix of steps", tfr.Dataset(videos, FRAMES).steps(WINDOWS), 32)
+        time_mixing("a mix of packed rows", tfr.Dataset(documents, TOKENS).pack(2048), 64)
+        time_mixing("a mix of records", tfr.Dataset(documents, TOKENS), 256)
 
 
 if __name__ == "__main__":
-    jobs = {"index": time_indexing, "scale": time_at_scale, "mix": time_mixing}
-    for job in sys.argv[2:] or jobs:
-        jobs[job](Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:] or ["index", "scale", "mix"])

@@ -112,7 +112,7 @@ pub fn cut_steps(
     if values.records != count || values.identity.size != size {
         return Err(crate::Error::invalid("the package refuses such an index"));
     }
-    let catalog = Arc::new(Catalog::new([(Shard::local(shard), size, count)].into_iter(), false));
+    let catalog = Arc::new(Catalog::new([(Shard::local(shard), size, count)], false));
     catalog.set_offsets(0, Offsets::expand(&[&index], None)?.remove(0));
     let kind = dtype.parse::<DType>().expect("the target names a dtype").kind();
     let axis = Axis { kind, is_raw: false, steps: None, width: 1, is_open: false, is_optional: true };

@@ -167,21 +167,18 @@ def test_every_kind_of_feature_has_the_values_that_tfds_gives(tf, tfds, prepared
 @pytest.mark.parametrize("offsets", [1, [-1, 0, 2]])
 def test_every_kind_of_sequence_has_the_steps_of_its_records(prepared, decode_images, offsets):
     dataset = load(prepared, "train", decode_images=decode_images)
-    whole, refused = [dict(keyed_columns(cuts.plain(record))) for record in dataset], set()
+    whole = [dict(keyed_columns(cuts.plain(record))) for record in dataset]
+    single = {"id", "flag", "huge", "double", "text", "label", "a/b/kind", "maybe", "pair/de", "pair/en"}
     for path in dataset.features:
-        try:
-            steps = dataset.steps({path: offsets})
-        except tfr.InvalidArgumentsError as error:
-            assert "has no steps" in str(error)
-            refused.add(path)
+        if path in single | {"image", "mask", "deep", "depth", "open"}:
+            with pytest.raises(tfr.InvalidArgumentsError, match="has no steps"):
+                dataset.steps({path: offsets})
             continue
         (keys,) = (keys for keys in whole[0] if "/".join(keys) == path)
         expected = list(cuts.plain_steps([{path: record[keys]} for record in whole], {path: offsets}))
         for sample in expected:
             sample |= functools.reduce(lambda value, key: {key: value}, reversed(keys), sample.pop(path))
-        cuts.assert_reads_as(steps, expected)
-    single = {"id", "flag", "huge", "double", "text", "label", "a/b/kind", "maybe", "pair/de", "pair/en"}
-    assert refused == single | {"image", "mask", "deep", "depth", "open"}
+        cuts.assert_reads_as(dataset.steps({path: offsets}), expected)
 
 
 def test_a_path_stands_for_all_below_it_and_the_longest_wins(prepared):

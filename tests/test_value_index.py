@@ -156,13 +156,15 @@ def test_any_damage_to_the_index_is_found_out(tmp_path, cache):
     sound = index.read_bytes()
     expected = plain(tfr.Dataset(path, FEATURES).steps(WINDOWS).get_batch(slice(0, None, 7)))
     assert not cache.exists()
+    errors = set()
     for damaged in [*(flip(sound, at) for at in range(0, len(sound), 211)), sound[:-1], sound + b"\0", b""]:
         rewrite(index, damaged)
         try:
             assert plain(tfr.Dataset(path, FEATURES).steps(WINDOWS).get_batch(slice(0, None, 7))) == expected
         except tfr.InvalidIndex as error:
-            assert error.path == str(index)
-            assert "build" in error.hint or "delete" in error.hint
+            errors.add((error.path, error.hint))
+    # Damage to the summary is met on opening, and the index is then built anew.
+    assert errors == {(str(index), "build it again")}
 
 
 def test_an_index_of_a_later_version_is_passed_over(tmp_path, caplog):

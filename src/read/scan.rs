@@ -39,11 +39,22 @@ pub fn scan(paths: impl IntoIterator<Item: Into<PathBuf>>, options: &ReadOptions
     Ok(scan.finish(&pipeline).0)
 }
 
+/// The value index of each stretch of a job that lies in one shard, with that shard.
+pub(crate) type Drafted = Vec<(usize, ValueDraft)>;
+
 struct DraftValues;
 
-impl Step<ValueDraft> for DraftValues {
-    fn run(&self, runs: Vec<Run>) -> Stepped<ValueDraft> {
-        ValueDraft::of(runs.iter().flat_map(Run::padded_payloads).map(|(bytes, len)| &bytes[..len]))
+impl Step<Drafted> for DraftValues {
+    /// An unordered scan puts the records of several files into one job.
+    fn run(&self, runs: Vec<Run>) -> Stepped<Drafted> {
+        let (mut drafted, mut before) = (Vec::new(), 0);
+        for runs in runs.chunk_by(|a, b| a.shard() == b.shard()) {
+            let payloads = runs.iter().flat_map(Run::padded_payloads).map(|(bytes, len)| &bytes[..len]);
+            let draft = ValueDraft::of(payloads).map_err(|(index, error)| (before + index, error))?;
+            drafted.push((runs[0].shard(), draft));
+            before += runs.iter().map(Run::len).sum::<usize>();
+        }
+        Ok(drafted)
     }
 }
 
@@ -58,7 +69,7 @@ impl Scan {
         shards: Vec<Shard>,
         options: &ReadOptions,
         keep: Keep,
-    ) -> Result<(Pipeline<ValueDraft>, Self)> {
+    ) -> Result<(Pipeline<Drafted>, Self)> {
         let drafts = shards.iter().filter(|_| keep.is_for_index()).map(|_| Draft::default()).collect();
         let reports = shards.iter().map(|_| FileReport::default()).collect();
         // Which damage exceeds `max_errors` must not depend on timing.
@@ -68,7 +79,7 @@ impl Scan {
         Ok((Pipeline::streaming(shards, &options, keep, spec, None)?, Self { reports, drafts }))
     }
 
-    pub(crate) fn finish(mut self, pipeline: &Pipeline<ValueDraft>) -> (Vec<FileReport>, Vec<Draft>) {
+    pub(crate) fn finish(mut self, pipeline: &Pipeline<Drafted>) -> (Vec<FileReport>, Vec<Draft>) {
         let notes = pipeline.take_notes();
         notes.codecs.into_iter().for_each(|(shard, codec)| self.reports[shard].codec = Some(codec));
         notes.windows.into_iter().for_each(|(shard, window)| self.drafts[shard].windows.push(window));
@@ -76,18 +87,16 @@ impl Scan {
     }
 }
 
-impl Collector<ValueDraft> for Scan {
-    fn add<'a>(&mut self, runs: impl Iterator<Item = &'a Run>, mut values: Option<ValueDraft>) -> Allocated {
+impl Collector<Drafted> for Scan {
+    fn add<'a>(&mut self, runs: impl Iterator<Item = &'a Run>, values: Option<Drafted>) -> Allocated {
         for run in runs {
             self.reports[run.shard()].records += run.len() as u64;
             self.reports[run.shard()].bytes += run.framed_len() as u64;
             if let Some(draft) = self.drafts.get_mut(run.shard()) {
                 run.index_entries().try_for_each(|(len, tag)| draft.entries.push(len as u64, Some(tag)))?;
-                // A loose job lies within one file.
-                values.take().into_iter().try_for_each(|values| draft.values.join(values))?;
             }
         }
-        Ok(())
+        values.into_iter().flatten().try_for_each(|(shard, draft)| self.drafts[shard].values.join(draft))
     }
 
     /// A failure of I/O or memory says nothing about the file, so it is not reported as damage.

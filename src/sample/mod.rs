@@ -64,6 +64,11 @@ pub(crate) trait Recipe: Send + Sync {
     /// A number that the samples of one bundle share.
     fn bundle_of(&self, sample: u64) -> u64;
 
+    /// The end of the samples, from this one on, that are known to draw on just the same records.
+    fn end_of_alike(&self, sample: u64) -> u64 {
+        sample + 1
+    }
+
     /// Roughly a sample's size, given the bytes that each feature has in a typical record.
     fn typical_len(&self, feature_lens: &[u64]) -> u64;
 }

@@ -142,6 +142,10 @@ impl Recipe for Steps {
         self.row(sample) as u64
     }
 
+    fn end_of_alike(&self, sample: u64) -> u64 {
+        self.ends[self.row(sample)]
+    }
+
     fn typical_len(&self, feature_lens: &[u64]) -> u64 {
         let steps = (self.len() / self.records.len().max(1)).max(1);
         let len = |(offsets, len): (&Offsets, &u64)| match offsets {

@@ -17,7 +17,8 @@ const PART_RECORDS: usize = 64;
 /// Where jobs end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cut {
-    /// After whatever is ready. Anything but records comes only at a job's start.
+    /// After whatever is ready. Anything but records comes only at a job's start. So a job lies within one
+    /// file if the files are read one after another, but not if they are unordered or interleaved.
     Loose,
     /// After this many records, across files. A job before an error or the end is shorter.
     Batch { size: usize, drop_remainder: bool },

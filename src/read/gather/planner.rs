@@ -125,11 +125,12 @@ impl Planner {
 
     fn mixed_samples(&self, recipe: &dyn Recipe, mixed: MixedWindow) -> Allocated<(Window, Vec<Range<u64>>)> {
         let mut needed = Needed::default();
-        mixed
-            .records
-            .into_iter()
-            .flatten()
-            .try_for_each(|sample| needed.add(recipe, &self.catalog, sample))?;
+        for mut samples in mixed.records {
+            while !samples.is_empty() {
+                needed.add(recipe, &self.catalog, samples.start)?;
+                samples.start = recipe.end_of_alike(samples.start);
+            }
+        }
         self.holding(needed, mixed.wanted.end - mixed.wanted.start)
     }
 

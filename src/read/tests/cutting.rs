@@ -1,5 +1,7 @@
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Numbers, Transcript, catalog_of, epoch_of, flip_byte, threads, transcript, write};
 use crate::Codec;
@@ -7,7 +9,7 @@ use crate::example::{self, Example, Kind};
 use crate::index::Identity;
 use crate::index::values::{ValueDraft, ValueIndex};
 use crate::pool::simulated::shuffled;
-use crate::read::{Cut, Cutter, Gathering, Pipeline};
+use crate::read::{Cut, Cutter, Gathering, Keep, Pipeline, Poll, Scan, Shard, sweep};
 use crate::sample::{Axis, Feature, Offsets, Steps};
 use crate::shuffle::{Shuffle, Stretches};
 
@@ -96,5 +98,31 @@ fn of_several_damaged_steps_the_same_one_is_met_after_the_same_batches() {
     let cutter = cutter(folder.path(), [Codec::None; 3], true);
     for seed in 0..12 {
         assert_eq!(compare(&cutter, seed).faults.len(), 1, "seed {seed}");
+    }
+}
+
+#[test]
+fn any_order_of_finishing_gives_each_shard_the_value_index_of_its_own_records() {
+    let (folder, mut paths, mut expected) = (tempfile::tempdir().unwrap(), Vec::new(), Vec::new());
+    let file_of = |draft: ValueDraft| draft.into_file(Codec::None, Identity::default()).unwrap();
+    for shard in 0..6 {
+        let record = |number: usize| {
+            let features = [("a".to_owned(), example::Feature::Int64(vec![7; (number + shard) % 50]))].into();
+            Example { features, ..Example::default() }.encode()
+        };
+        let (records, mut draft): (Vec<_>, _) = ((0..3000).map(record).collect(), ValueDraft::default());
+        draft.join(ValueDraft::of(records.iter().map(Vec::as_slice)).unwrap()).unwrap();
+        expected.push(file_of(draft));
+        paths.push(write(&folder.path().join(shard.to_string()), Codec::None, records));
+    }
+    for seed in 0..20 {
+        let drafts = shuffled(seed, || {
+            let options = threads([2, 8][seed as usize % 2]).buffer_size(NonZeroUsize::new(16 << 10));
+            let shards = paths.iter().map(Shard::local).collect();
+            let (mut pipeline, mut scan) = Scan::start(shards, &options, Keep::ValueIndex).unwrap();
+            while !matches!(sweep(&mut pipeline, &mut scan, Duration::MAX).unwrap(), Poll::End) {}
+            scan.finish(&pipeline).1
+        });
+        assert!(drafts.into_iter().map(|draft| file_of(draft.values)).eq(expected.clone()), "seed {seed}");
     }
 }

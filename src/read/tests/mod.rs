@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use super::batch::{Blank, Copied, Cut, JobSpec, LARGE_VALUE, Step, Stepped};
 use super::shard::Slim;
-use super::{Catalog, Gathering, Pipeline, Poll, ReadOptions, Scan, Shard, sweep};
+use super::{Catalog, Gathering, Keep, Pipeline, Poll, ReadOptions, Scan, Shard, sweep};
 use crate::error::Error;
 use crate::framer::{Excerpt, Run};
 use crate::index::{Identity, Index, Offsets};
@@ -59,7 +59,7 @@ fn write(path: &Path, codec: Codec, payloads: impl IntoIterator<Item = Vec<u8>>)
 }
 
 fn write_index(path: &Path) {
-    let (mut pipeline, mut scan) = Scan::start(vec![Shard::local(path)], &threads(1), true).unwrap();
+    let (mut pipeline, mut scan) = Scan::start(vec![Shard::local(path)], &threads(1), Keep::Index).unwrap();
     while !matches!(sweep(&mut pipeline, &mut scan, Duration::MAX).unwrap(), Poll::End) {}
     let (reports, drafts) = scan.finish(&pipeline);
     let identity = Identity { size: path.metadata().unwrap().len(), ..Identity::default() };
