@@ -2,10 +2,11 @@
 
     python benches/cuts.py FOLDER [index] [scale] [mix]
 
-It writes about 3 GB into the folder, once. The files are in the page cache.
+It needs Pillow, and writes about 3 GB into the folder, once. The files are in the page cache.
 """
 
 import functools
+import io
 import itertools
 import multiprocessing
 import sys
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import PIL.Image
 from timing import best_rates
 
 import tfrecord_rs as tfr
@@ -45,6 +47,14 @@ def token_lists(records: int, mean: int, rng: np.random.Generator) -> Iterator[d
 def episodes(rng: np.random.Generator) -> Iterator[dict[str, Any]]:
     for steps in rng.integers(30, 200, 24):
         frames = tfr.Ragged([rng.bytes(25_000) for _ in range(steps)], [0, steps])
+        yield {"frames": frames, "action": rng.random((1, steps * 7), np.float32)}
+
+
+def filmed(rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+    coarse = PIL.Image.fromarray(rng.integers(256, size=(32, 32, 3), dtype=np.uint8))
+    coarse.resize((256, 256)).save(file := io.BytesIO(), "JPEG", quality=90)
+    for steps in rng.integers(30, 200, 6):
+        frames = tfr.Ragged([file.getvalue()] * steps, [0, steps])
         yield {"frames": frames, "action": rng.random((1, steps * 7), np.float32)}
 
 
@@ -129,6 +139,10 @@ def main(root: Path, jobs: list[str]) -> None:
     if "scale" in jobs:
         time_at_scale(root)
     if "mix" in jobs:
+        cameras = tfr.Dataset(
+            written(root / "cameras", filmed), FRAMES | {"frames": tfr.VarLen(tfr.Image(224))}
+        )
+        time_mixing("a mix of decoded steps", cameras.steps(WINDOWS), 32)
         time_mixing("a mix of steps", tfr.Dataset(videos, FRAMES).steps(WINDOWS), 32)
         time_mixing("a mix of packed rows", tfr.Dataset(documents, TOKENS).pack(2048), 64)
         time_mixing("a mix of records", tfr.Dataset(documents, TOKENS), 256)

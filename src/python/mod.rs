@@ -13,6 +13,7 @@ mod images;
 mod index;
 mod inputs;
 mod inspect;
+mod merging;
 mod polling;
 mod reader;
 mod scan;
@@ -44,6 +45,7 @@ mod _native {
         images::decode_image,
         index::{FileLock, Index, ValueIndex},
         inspect::{JsonLines, image_info, message_fields},
+        merging::interleave,
         reader::{Reader, bytes_fetched, deliver_as, peek},
         scan::{build_indexes, scan},
         schema::Schema,

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import _native
 from .._errors import InvalidArgumentsError
 from .arrays import Array, exact_array
-from .ragged import Ragged, unchecked
+from .ragged import Ragged, fill_of, is_feature_list, unchecked
 from .stacking import (
     Keys,
     StackingHistory,
@@ -82,66 +83,61 @@ class Merger:
                     _check_agreement((other, known), (dataset, layouts))
             self._layouts[dataset] = layouts
 
-    def merge(self, pieces: Sequence[Piece], rows: Array) -> Any:
-        """`rows` has the place in the batch of each row of the pieces, one piece after another."""
-        ends = itertools.accumulate(piece.stop - piece.start for piece in pieces)
-        placed = [
-            (piece, rows[end - (piece.stop - piece.start) : end])
-            for piece, end in zip(pieces, ends, strict=True)
-        ]
-        parts = [
-            (piece.values, slice(piece.start, piece.stop), own) for piece, own in placed if piece.is_stacked
-        ]
-        if loose := [
-            (piece.values[piece.start : piece.stop], own) for piece, own in placed if not piece.is_stacked
-        ]:
-            samples, places = (
-                [sample for own, _ in loose for sample in own],
-                np.concatenate([own for _, own in loose]),
-            )
-            order = places.argsort()
-            parts.append((stack([samples[row] for row in order]), slice(None), places[order]))
-        values, slices, places = zip(*parts, strict=True)
-        batch = self._merge(values, slices, places, ())
-        if loose:
-            self._history.compare(-1, batch)
+    def merge(self, pieces: Sequence[Piece], sources: Array) -> Any:
+        """`sources` has the number of the piece that gives each row. A piece's rows keep their order."""
+        if all(piece.is_stacked for piece in pieces):
+            return self._merge([own.values for own in pieces], pieces, sources, ())
+        stacked = [piece for piece in pieces if piece.is_stacked]
+        samples = [None if own.is_stacked else iter(own.values[own.start : own.stop]) for own in pieces]
+        loose = [next(own) for source in sources.tolist() if (own := samples[source])]
+        # The samples of all datasets are stacked as one piece, which comes last.
+        is_stacked = np.array([piece.is_stacked for piece in pieces])
+        sources = np.where(is_stacked, is_stacked.cumsum() - 1, len(stacked))[sources]
+        pieces = [*stacked, Piece(stack(loose), True, 0, len(loose))]
+        batch = self._merge([own.values for own in pieces], pieces, sources, ())
+        self._history.compare(-1, batch)
         return batch
 
-    def _merge(
-        self, values: Sequence[Any], slices: Sequence[slice], places: Sequence[Array], keys: Keys
-    ) -> Any:
+    def _merge(self, values: Sequence[Any], pieces: Sequence[Piece], sources: Array, keys: Keys) -> Any:
         first = values[0]
-        if isinstance(first, Mapping | tuple):
+        if not isinstance(first, np.ndarray | Ragged) and isinstance(first, Mapping | tuple):
             names = first if isinstance(first, Mapping) else range(len(first))
             merged = {
-                key: self._merge([own[key] for own in values], slices, places, (*keys, key)) for key in names
+                key: self._merge([own[key] for own in values], pieces, sources, (*keys, key)) for key in names
             }
             return merged if isinstance(first, Mapping) else tuple_like(first, merged.values())
-        columns = [own[part] for own, part in zip(values, slices, strict=True)]
-        depth, is_masked = self._depths.get(keys, 0), keys in self._masked
-        if not depth and not is_masked and _are_alike(columns):
-            # Nearly every column is of this kind, and takes just one copy.
-            column = np.empty((sum(map(len, places)), *first.shape[1:]), first.dtype)
-            for own, rows in zip(columns, places, strict=True):
-                column[rows] = own
-            return column
-        joined, order = _joined(columns, depth), np.concatenate(places).argsort()
-        if isinstance(joined, list):
-            return [joined[row] for row in order]
-        is_plain = type(joined) is np.ndarray and joined.dtype != object
-        return np.ma.masked_array(joined[order], False) if is_masked and is_plain else joined[order]
+        depth = self._depths.get(keys, 0)
+        column = _interleaved_ragged(values, pieces, sources) if depth == 1 else None
+        if column is None:
+            columns = [own[piece.start : piece.stop] for own, piece in zip(values, pieces, strict=True)]
+            column = _interleaved(columns, depth, sources)
+        if keys in self._masked and type(column) is np.ndarray and column.dtype != object:
+            return np.ma.masked_array(column, False)
+        return column
 
 
-def _are_alike(columns: Sequence[Any]) -> bool:
-    first = columns[0]
-    return all(
-        type(own) is np.ndarray and own.dtype == first.dtype and own.shape[1:] == first.shape[1:]
-        for own in columns
-    )
+def _interleaved_ragged(columns: Sequence[Any], pieces: Sequence[Piece], sources: Array) -> Ragged | None:
+    """`None` unless they are all `Ragged`s of the same plain numbers."""
+    if not all(isinstance(column, Ragged) for column in columns):
+        return None
+    offsets = [own.offsets[piece.start :] for own, piece in zip(columns, pieces, strict=True)]
+    merged = _native.interleave([column.values for column in columns], offsets, sources)
+    return merged and unchecked(*merged, is_feature_list(columns[0]), fill_of(columns[0]))
+
+
+def _interleaved(columns: Sequence[Any], depth: int, sources: Array) -> Any:
+    """It takes columns of any kinds."""
+    if not depth and (numbers := _native.interleave(columns, None, sources)):
+        return numbers[0]
+    joined, order = _joined(columns, depth), sources.argsort(kind="stable").argsort()
+    return [joined[row] for row in order] if isinstance(joined, list) else joined[order]
 
 
 def _joined(columns: Sequence[Any], depth: int) -> Any:
     """The rows of all the columns, in the plainest kind of column that holds them."""
+    kinds = {(own.dtype, own.shape[1:]) if type(own) is np.ndarray else None for own in columns}
+    if not depth and len(kinds) == 1 and None not in kinds:
+        return np.concatenate(columns)
     if all(isinstance(column, list) for column in columns):
         return list(itertools.chain(*columns))
     if (torch := sys.modules.get("torch")) and all(

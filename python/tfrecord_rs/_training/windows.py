@@ -23,22 +23,26 @@ No feature can have this name, and the sample's own `"_valid"` takes its place.
 """
 
 
-class Window(NamedTuple):
+class Window:
     """Finds the steps at some offsets from the places of samples."""
 
-    offsets: int | tuple[int, ...]
-    trim: tuple[int, int]
+    def __init__(self, offsets: int | tuple[int, ...], trim: tuple[int, int]) -> None:
+        self.offsets, self._offsets, self._trim = offsets, np.array(offsets), trim
+        self.shape = self._offsets.shape
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return () if isinstance(self.offsets, int) else (len(self.offsets),)
+    def steps(self, places: Array) -> Array:
+        """The steps that stand for the offsets."""
+        wanted, end = self._wanted(places)
+        return np.asarray(np.minimum(np.maximum(wanted, self._trim[0]), end - 1))
 
-    def steps(self, places: Array) -> tuple[Array, Array]:
-        """The steps that stand for the offsets, and whether each is the one that was asked for."""
-        step, count = (places[:, column].reshape(-1, *[1] * len(self.shape)) for column in (1, 2))
-        wanted = step + self.offsets
-        steps = np.minimum(np.maximum(wanted, self.trim[0]), count - (1 + self.trim[1]))
-        return steps, steps == wanted
+    def are_real(self, places: Array) -> Array:
+        wanted, end = self._wanted(places)
+        return (wanted >= self._trim[0]) & (wanted < end)
+
+    def _wanted(self, places: Array) -> tuple[Array, Array]:
+        """The steps at the offsets, and the ends of their records after trimming."""
+        places = places[:, None] if self.shape else places
+        return places[..., 1] + self._offsets, places[..., 2] - self._trim[1]
 
 
 class Cutting(NamedTuple):
@@ -183,11 +187,11 @@ class _Slice(NamedTuple):
     window: Window
 
     def record(self, features: dict[str, Any]) -> Any:
-        (steps,), _ = self.window.steps(features[PLACE.name][None])
+        (steps,) = self.window.steps(features[PLACE.name][None])
         return _at(self.whole.record(features), steps)
 
     def batch(self, columns: dict[str, Any]) -> Any:
-        column, (steps, _) = self.whole.batch(columns), self.window.steps(columns[PLACE.name])
+        column, steps = self.whole.batch(columns), self.window.steps(columns[PLACE.name])
         rows = np.arange(len(steps))
         if isinstance(column, Ragged):
             return _take(column, rows, steps)
@@ -207,17 +211,17 @@ class _Given(NamedTuple):
         places = columns[PLACE.name]
         if self.window is None:
             return self.values[places[:, 0]]
-        return _take(self.values, places[:, 0], self.window.steps(places)[0])
+        return _take(self.values, places[:, 0], self.window.steps(places))
 
 
 class _Validity(NamedTuple):
     window: Window
 
     def record(self, features: dict[str, Any]) -> Any:
-        return self.window.steps(features[PLACE.name][None])[1][0]
+        return self.window.are_real(features[PLACE.name][None])[0]
 
     def batch(self, columns: dict[str, Any]) -> Any:
-        return self.window.steps(columns[PLACE.name])[1]
+        return self.window.are_real(columns[PLACE.name])
 
 
 def _at(value: Any, steps: Array) -> Any:

@@ -9,6 +9,7 @@ mod gatherer;
 mod parts;
 mod planner;
 mod point_reads;
+mod sample_reads;
 mod span;
 mod window;
 mod windows;

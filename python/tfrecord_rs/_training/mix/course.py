@@ -23,7 +23,7 @@ from .turns import Counts, Turns
 _FORMAT = "tfrecord_rs.mix"
 _VERSION = 1
 _LEAST_WINDOW_RECORDS = 8
-_SMALL_BATCH_BYTES = 1 << 20
+_SMALL_BATCH_BYTES = 2 << 20
 
 
 class Ingredient(NamedTuple):
@@ -261,4 +261,8 @@ class _MixIterator(BatchIterator):
         turns, self._counts = course.turns.take(before, course.batch_size)
         needs = zip(self._feeds, before, self._counts, strict=True)
         pieces = [piece for feed, had, has in needs for piece in feed.take(has - had)]
-        return (course.merger.merge(pieces, turns.argsort(kind="stable")),)
+        sources = np.empty_like(turns)
+        sources[turns.argsort(kind="stable")] = np.arange(len(pieces)).repeat(
+            [own.stop - own.start for own in pieces]
+        )
+        return (course.merger.merge(pieces, sources),)

@@ -45,7 +45,7 @@ class Feed:
     """Reads a dataset in batches of its own, and gives out any number of their rows."""
 
     def __init__(self, portion: Portion, shares: Iterator[tuple[Pass, int]], merger: Merger) -> None:
-        self._number, self._merger = portion.number, merger
+        self._number, self._merger, self._has_maps = portion.number, merger, bool(portion.decoding.maps)
         share, done = next(shares)
         # A batched map must be given the same batches as if the stream had never stopped.
         self._skipped = done % portion.batch_size
@@ -77,7 +77,9 @@ class Feed:
             values if is_stacked else list(values), is_stacked, self._skipped, len(origin.indexes())
         )
         self._skipped = 0
-        self._merger.compare(self._number, piece)
+        # Without maps, the specs alone decide what a batch is like.
+        if self._has_maps or self._left is None:
+            self._merger.compare(self._number, piece)
         return piece
 
 
