@@ -287,6 +287,35 @@ def test_bad_arguments(tmp_path, arguments, message):
         tfr.Dataset(write_episodes(tmp_path, [[2]])[0], FEATURES).steps(**arguments)
 
 
+def test_a_key_in_the_other_place_is_an_error_as_it_is_for_a_record(tmp_path):
+    records = [example({"t": ints(1), "n": ints(1)}), example({"n": ints(1)}, {"t": [ints(4)]})]
+    paths = write_shards(tmp_path, [records])
+    context = tfr.Dataset(paths, dict.fromkeys("tn", tfr.VarLen("int64")))
+    for read in (
+        lambda: context.steps({"t": 0}),
+        lambda: context.steps({"n": 0, "t": None})[1],
+        lambda: tfr.Dataset(paths, {"t": tfr.VarLen("int64")}).pack(4),
+    ):
+        with pytest.raises(tfr.ConversionError, match=r"record 1.*wrap its spec in FeatureList"):
+            read()
+    with pytest.raises(tfr.ConversionError, match=r"record 0.*take its spec out of FeatureList"):
+        tfr.Dataset(paths, {"t": tfr.FeatureList(tfr.Fixed("int64"))}).steps({"t": 0})
+    assert len(context.select([0]).steps({"t": 0})) == 1
+
+
+def test_errors_name_the_records_own_frame_and_the_sample(tmp_path):
+    frames = [encoded(scene(8, 8))] * 5
+    frames[3] = frames[3][:50]
+    paths = write_shards(tmp_path, [[{"frames": frames[:2]}, {"frames": frames}]])
+    dataset = tfr.Dataset(paths, {"frames": tfr.VarLen(tfr.Image(4, flip=True))})
+    for own in (0, [-1, 0]):
+        with pytest.raises(tfr.ConversionError, match=r"record 1.*frame 3"):
+            list(tfr.Loader(dataset.steps({"frames": own}), batch_size=2))
+    with pytest.raises(KeyError) as caught:
+        tfr.Dataset(paths, {"frames": tfr.VarLen("bytes")}).steps({"frames": 0}).map(lambda own: own["x"])[4]
+    assert f"sample 4, from record 1 of {paths[0]}" in caught.value.__notes__[0]
+
+
 def test_only_decoded_records_without_maps_are_cut(tmp_path):
     paths = write_shards(tmp_path, numbered([[3]]))
     dataset = tfr.Dataset(paths, TOKENS)
@@ -332,12 +361,12 @@ def test_a_state_is_refused_for_other_samples(tmp_path):
 
 @pytest.mark.parametrize(("codec", "shuffle"), [("none", "full"), ("gzip", "blocks")])
 def test_remote_steps_come_in_the_order_of_local_ones(tmp_path, codec, shuffle):
-    paths, _ = write_episodes(tmp_path, [[30, 0, 20], [25]], [codec], text_size=9000)
+    paths, _ = write_episodes(tmp_path, [[30, 0, 20], [], [25]], [codec], text_size=9000)
     with WebServer() as server:
         server.files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
         server.fault = lambda number: "drop" if number % 23 == 0 else None
         epochs = []
-        for source in (paths, [f"{server.url}/part-{number}" for number in range(2)]):
+        for source in (paths, [f"{server.url}/part-{number}" for number in range(3)]):
             steps = tfr.Dataset(source, FEATURES).steps({"text": [-9, 0], "float": range(3), "name": None})
             loader = tfr.Loader(steps, batch_size=8)
             assert loader.state_dict()["shuffle"] == shuffle

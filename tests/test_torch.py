@@ -282,6 +282,25 @@ def test_a_mix_resumes_through_a_stateful_dataloader(tmp_path, method, workers):
     assert sorted(flat(before + after)) == list(range(100))
 
 
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_warn_if_a_mix_is_iterated_again_without_its_state(tmp_path, persistent):
+    code = f"""
+    from itertools import islice
+    from torchdata.stateful_dataloader import StatefulDataLoader
+    from tfrecord_rs.torch import BatchDataset
+    batches = BatchDataset(tfr.Mix([tfr.Dataset(sys.argv[1], {{"id": tfr.Fixed("int64")}})]), batch_size=5)
+    loader = StatefulDataLoader(batches, None, num_workers=2, persistent_workers={persistent})
+    seen = list(islice(loader, 7))
+    loader.load_state_dict(loader.state_dict())
+    seen += islice(loader, 13)
+    assert sorted(number for batch in seen for number in batch["id"].tolist()) == list(range(100))
+    print("resumed", file=sys.stderr, flush=True)
+    next(iter(loader))
+    """
+    before, after = python(code, *write_ids(tmp_path, [100])).stderr.split("resumed\n")
+    assert ("keep one iterator" in before, "keep one iterator" in after) == (False, True)
+
+
 @pytest.mark.parametrize(
     ("name", "last_line"),
     [

@@ -167,6 +167,15 @@ def test_any_damage_to_the_index_is_found_out(tmp_path, cache):
     assert errors == {(str(index), "build it again")}
 
 
+def test_an_index_that_is_cut_short_under_a_dataset(tmp_path):
+    path, _ = write_episodes(tmp_path)
+    index = Path(tfr.build_index(path, values=True)[1])
+    steps = tfr.Dataset(path, FEATURES).steps(WINDOWS)
+    rewrite(index, index.read_bytes()[:200])
+    with pytest.raises(tfr.InvalidIndex, match=r"part-0\.tfrvalues"):
+        steps[90]
+
+
 def test_an_index_of_a_later_version_is_passed_over(tmp_path, caplog):
     path, _ = write_episodes(tmp_path)
     index = Path(tfr.build_index(path, values=True)[1])

@@ -11,7 +11,7 @@ import torch
 import torch.distributed
 from torch.utils.data import IterableDataset, get_worker_info
 
-from ._errors import InvalidArgumentsError
+from ._errors import InvalidArgumentsError, warn
 from ._features.ragged import OWN_FILL, Ragged, fill_of
 from ._features.schema import Features
 from ._features.stacking import tuple_like
@@ -28,7 +28,8 @@ from ._training.sampler import Consumer, OrderOptions, Shuffle, consumer_of
 __all__ = ["BatchDataset", "MaskedTensors", "RaggedTensors"]
 
 _MOST_WORKERS = 1024
-# The places in a `BatchDataset`'s shared memory. From the last on, each worker marks that it has finished.
+# The places in a `BatchDataset`'s shared memory. From the last on, each worker marks that it has finished,
+# or for a mix the first worker marks that it has begun.
 _EPOCH, _IS_RESUMED, _HAS_WORKERS, _MARKS = range(4)
 
 
@@ -139,6 +140,7 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
         consumer, worker = self._rank(), get_worker_info()
         if worker is not None:
             consumer = consumer._replace(worker=worker.id, workers=worker.num_workers)
+        is_resumed = self._loaded is not None
         sharers = consumer.workers * int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         batches = self._iterate(consumer, max(self._course.threads // sharers, 1))
         epoch = batches.progress.start.epoch
@@ -146,9 +148,17 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
         token = hash((worker.seed - worker.id if worker else 0, self._iterations, epoch))
         self._iterations += 1
         self._shared[_HAS_WORKERS] = worker is not None
+        watches_restarts = self._course.is_endless and worker is not None and worker.id == 0
+        if watches_restarts and self._shared[_MARKS] and not is_resumed:
+            warn(
+                "the DataLoader is iterated again, but its workers do not know how far you took the Mix, so "
+                "they repeat or skip batches; keep one iterator, or load a StatefulDataLoader's state first"
+            )
 
         def prepare(batch: Any, progress: Progress) -> Any:
             tensors = _as_tensors(batch)
+            if watches_restarts:
+                self._shared[_MARKS] = True
             if progress.steps + 1 == progress.total:
                 self._note_last_batch(epoch, consumer, token)
             return tensors

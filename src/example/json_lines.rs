@@ -7,7 +7,7 @@ use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
 
 use crate::error::{Result, steers_terminal};
-use crate::example::encode::LIST_PREFIX;
+use crate::example::spec::LIST_PREFIX;
 use crate::example::{Example, Feature};
 use crate::memory::{self, Allocated};
 use crate::proto;

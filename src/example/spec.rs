@@ -5,6 +5,9 @@ use super::dtype::DType;
 use super::partition::Partition;
 use crate::error::Problem;
 
+/// Where a SequenceExample's list is named when a context feature has the same key.
+pub(crate) const LIST_PREFIX: &str = "feature_lists/";
+
 #[derive(Clone, Debug)]
 pub(crate) struct Spec {
     /// The name of its column.
@@ -186,4 +189,14 @@ fn values(count: usize) -> String {
 
 fn are(count: usize) -> String {
     format!("{} {count}", if count == 1 { "is" } else { "are" })
+}
+
+/// The reason and the hint for a record that has a spec's key only in the other place, if that is an error.
+pub(crate) fn misplacement(name: &str, is_list: bool) -> Option<(&'static str, &'static str)> {
+    match is_list {
+        false => Some(("it is a feature list in this record", "wrap its spec in FeatureList")),
+        // Such a name says that the context is known to have the key too.
+        true if name.starts_with(LIST_PREFIX) => None,
+        true => Some(("it is no feature list in this record", "take its spec out of FeatureList")),
+    }
 }

@@ -12,8 +12,8 @@ use super::schema::Schema;
 use super::values::{ArrayView, bytes, column_of};
 use crate::error::{Error, ErrorKind};
 use crate::example::arrow::columns_of;
-use crate::example::encode::{Bounds, Input, LIST_PREFIX, Leaves, Level, Table, TableBuilder, refuse};
-use crate::example::spec::Spec;
+use crate::example::encode::{Bounds, Input, Leaves, Level, Table, TableBuilder, refuse};
+use crate::example::spec::{LIST_PREFIX, Spec};
 use crate::memory;
 
 const DEEPEST_DICT: usize = 32;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::example::Kind;
+use crate::example::spec::misplacement;
 use crate::example::units::{self, Form, Key, Measure};
 use crate::index::{self, values::ValueIndex};
 use crate::memory::{self, TryVec};
@@ -117,7 +118,17 @@ pub(crate) fn count_steps(
         if let Some(key) = index.find(feature.key()) {
             index.measures(key, |record, measure| measures[place(record)] = Some(measure))?;
         }
+        let mut misplaced = Vec::new();
+        let advice = misplacement(&feature.name, feature.is_list);
+        if let Some(key) = advice.and_then(|_| index.find(Key { is_list: !feature.is_list, ..feature.key() }))
+        {
+            misplaced.try_pad(measures.len(), false)?;
+            index.measures(key, |record, _| misplaced[place(record)] = measures[place(record)].is_none())?;
+        }
         for (row, record) in records.ranges().flatten().enumerate() {
+            if let Some((reason, hint)) = advice.filter(|_| misplaced.get(place(record)) == Some(&true)) {
+                return Err(feature.unfit(reason.to_owned()).with_hint(hint).in_record(record));
+            }
             let count = feature.steps(measures[place(record)]).map_err(|error| error.in_record(record))?;
             if number == 0 {
                 counts.try_push(count)?;

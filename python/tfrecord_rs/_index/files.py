@@ -53,13 +53,19 @@ VALUES = Kind(VALUES_SUFFIX, _native.ValueIndex, "indexing the values of")
 
 
 def indexable_shards(source: Source, options: Options) -> list[Shard]:
-    shards = rereadable(resolve(source, options.storage_options).shards)
-    for shard in shards:
-        if shard.size is None:
-            raise InvalidArgumentsError(
-                f"random access needs a URL of known size, unlike {shard.name!r}", hint="save it as a file"
-            )
-    return shards
+    return list(map(_with_size, rereadable(resolve(source, options.storage_options).shards)))
+
+
+def _with_size(shard: Shard) -> Shard:
+    if shard.size is not None:
+        return shard
+    # Web servers list the size 0 both for an empty file and for one whose size they do not know.
+    with shard.store.open(shard.name, None) as file:
+        if not file.read(1):
+            return shard._replace(size=0)
+    raise InvalidArgumentsError(
+        f"random access needs a URL of known size, unlike {shard.name!r}", hint="save it as a file"
+    )
 
 
 def for_each_shard(action: Callable[[int], T], shards: Sequence[Shard]) -> list[T]:

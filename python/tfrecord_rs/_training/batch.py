@@ -32,8 +32,9 @@ class Origin(NamedTuple):
         return np.random.default_rng(np.array([*self.epoch_seed, stream, *indexes], "<u8").view("<u4"))
 
     def describe(self, row: int) -> str:
-        path, record, _ = self.samples.place(self.indexes()[row])
-        return f"record {record} of {printable(path)}"
+        path, record, _ = self.samples.place(index := self.indexes()[row])
+        sample = "" if self.samples.noun == "record" else f"sample {index}, from "
+        return f"{sample}record {record} of {printable(path)}"
 
     def blame(self, error: BaseException, row: int) -> None:
         """Gives a row's place to one of our errors that has none."""

@@ -1,6 +1,8 @@
 """What steps and packed rows have in common: both are cut from records, by the shards' value indexes."""
 
 import abc
+import collections
+import contextlib
 import functools
 import itertools
 import math
@@ -18,6 +20,7 @@ from .._features.schema import ColumnSet, NativeSpec
 from .._options import batch_size_for
 from .._storage.remote import in_parallel
 from .assembly import Assembler, Output, assembler_for, outputs_of, specs_of
+from .catalog import Epoch
 from .decoding import Decoding
 from .samples import Numbers, Samples
 
@@ -61,6 +64,11 @@ class CutFeature(NamedTuple):
     axis: Axis | None = None
 
 
+def whole_features(name: str, key: str) -> list[CutFeature]:
+    """A key both as a feature and as a feature list, so that errors are those that its record gives."""
+    return [CutFeature(name, key, is_list) for is_list in (False, True)]
+
+
 class ShardPart(NamedTuple):
     """The chosen records of one shard."""
 
@@ -80,8 +88,11 @@ class Cut(abc.ABC):
     arguments: object
     """What decides the samples besides the records, in a form that JSON can hold."""
 
-    def __init__(self, records: Samples) -> None:
-        self.records, self.catalog = records, records.catalog
+    most_records: int | None = None
+    """How many records one sample may have."""
+
+    def __init__(self, records: Samples, columns: ColumnSet) -> None:
+        self.records, self.catalog, self._columns = records, records.catalog, columns
         self.shards = self.catalog.native.select(records.numbers).shards
         self._native: _native.Cutter | None = None
         self._fingerprints: dict[int, tuple[int, int]] = {}
@@ -98,8 +109,23 @@ class Cut(abc.ABC):
     def check_shuffle(self, shuffle: str) -> None:  # noqa: B027
         """As for `Samples`."""
 
-    def trace(self, error: ConversionError) -> None:  # noqa: B027
-        """As for `Samples`."""
+    def trace(self, error: ConversionError) -> None:
+        """A sample's error names its first record, and counts frames within the sample.
+
+        Decoding the feature in the whole records from there on finds the record and the frame to blame.
+        """
+        specs = [spec for spec in self._columns.specs if spec.name == error.feature]
+        delivery = Decoding(self._columns._replace(specs=specs, is_exhaustive=False)).delivery(True)
+        for shard, first, records, _ in self._parts():
+            if specs and self.catalog.shards[shard].name == error.path and error.record in records:
+                chosen = np.arange(records.start, records.stop) if isinstance(records, range) else records
+                suspects = chosen[np.argmax(chosen == error.record) :][: self.most_records]
+                selection, epoch = self.catalog.native.select(first + suspects), Epoch.in_order(256, 16 << 20)
+                with contextlib.closing(self.catalog.gather(selection, delivery, epoch)) as batches:
+                    try:
+                        collections.deque(batches, maxlen=0)
+                    except ConversionError as exact:
+                        raise exact from None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_native": None}

@@ -7,7 +7,7 @@ from .. import _native
 from .._features.schema import ColumnSet
 from .._storage.sources import total_size
 from .catalog import Catalog
-from .cutting import CutFeature
+from .cutting import whole_features
 from .samples import Samples
 
 _LARGE_RECORD = 1_000_000
@@ -34,10 +34,7 @@ class _Keys:
         self._catalog, self._record_size = catalog, record_size
         keys = [spec.key for spec in columns.specs]
         keys += (part[1] for spec in columns.specs for part in spec.partitions if not isinstance(part, int))
-        # With both a feature and a feature list of each key, errors are those that a whole record gives.
-        self._features = [
-            CutFeature(key, key, is_list) for key in dict.fromkeys(keys) for is_list in (False, True)
-        ]
+        self._features = [feature for key in dict.fromkeys(keys) for feature in whole_features(key, key)]
         self._opened: tuple[frozenset[int], _native.Cutter | None] = frozenset(), None
         """The shards that have been opened, and their cutter if it pays."""
 

@@ -1,6 +1,5 @@
 """Rows of one length, each made of the values of several records."""
 
-import collections
 import contextlib
 import numbers
 import os
@@ -10,14 +9,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .. import _native
-from .._errors import ConversionError, InvalidArgumentsError
+from .._errors import InvalidArgumentsError
 from .._features.base import STRINGS
 from .._features.ragged import holds
 from .._features.schema import ColumnSet, NativeSpec, native_spec
 from .._features.specs import Fixed, Raw
 from .._options import integer
 from .assembly import Output
-from .catalog import Epoch
 from .cutting import Axis, Cut, CutFeature, CutSamples, Uncut, check_names_are_free, stored_shape
 from .decoding import Decoding
 from .samples import Samples
@@ -63,9 +61,9 @@ class _Rows(Cut):
     def __init__(
         self, records: Samples, columns: ColumnSet, filled: list[tuple[CutFeature, float]], packing: Packing
     ) -> None:
-        super().__init__(records)
+        super().__init__(records, columns)
         self.arguments = self._packing = packing
-        self._columns, self._filled = columns, filled
+        self._filled = filled
         self._table_name = os.urandom(16).hex()
         self._address: str | None = None
         """Where the rows are in memory, if processes can share them."""
@@ -77,19 +75,6 @@ class _Rows(Cut):
                 'the shuffle "blocks" needs the records of packed rows in ascending order',
                 hint='sort the numbers that select is given before pack, or pass shuffle="full"',
             )
-
-    def trace(self, error: ConversionError) -> None:
-        """A row's error names its first record. Decoding the records from there on finds the bad one."""
-        delivery, epoch = Decoding(self._columns).delivery(True), Epoch.in_order(256, 16 << 20)
-        for shard, first, records, _ in self._parts():
-            if self.catalog.shards[shard].name == error.path and error.record in records:
-                chosen = np.arange(records.start, records.stop) if isinstance(records, range) else records
-                rest = self.catalog.native.select(first + chosen[np.argmax(chosen == error.record) :])
-                with contextlib.closing(self.catalog.gather(rest, delivery, epoch)) as batches:
-                    try:
-                        collections.deque(batches, maxlen=0)
-                    except ConversionError as exact:
-                        raise exact from None
 
     def _open(self, indexes: Sequence[_native.ValueIndex | None]) -> _native.Cutter:
         table = self._address and _native.RowTable.attach(self._table_name, self._address)
@@ -111,7 +96,7 @@ def _packable_spec(output: Output) -> NativeSpec:
     if not is_plain or spec.extent != "many" or spec.dtype in STRINGS or 0 in spec.shape:
         raise InvalidArgumentsError(
             f"pack takes only VarLen numbers, which {output.name!r} is not",
-            hint="leave it out of the dataset's features, and tokenise text beforehand",
+            hint="give it a VarLen spec or leave it out, and tokenise text beforehand",
         )
     return spec
 

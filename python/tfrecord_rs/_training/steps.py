@@ -11,6 +11,7 @@ from .. import _native
 from .._errors import ConversionError, InvalidArgumentsError, restated
 from .._features.arrays import Array
 from .._features.ragged import Ragged
+from .._features.schema import ColumnSet
 from .._options import integer
 from .assembly import Output, specs_of
 from .cutting import Cut, CutFeature, CutSamples, ShardPart, Uncut, check_names_are_free
@@ -55,22 +56,23 @@ def steps_of(
             validity(name, Window(own, ends)) for name, own in offsets.items() if own not in (0, None)
         )
     decoding = uncut.decoding_for(outputs)
-    return CutSamples(_Steps(records, cuttings, offsets, edges, ends, outputs)), decoding
+    return CutSamples(_Steps(records, uncut.columns, cuttings, offsets, edges, ends, outputs)), decoding
 
 
 class _Steps(Cut):
-    kind = "steps"
+    kind, most_records = "steps", 1
 
     def __init__(
         self,
         records: Samples,
+        columns: ColumnSet,
         cuttings: list[Cutting],
         offsets: dict[str, Offsets],
         edges: Edges,
         trim: tuple[int, int],
         outputs: list[Output],
     ) -> None:
-        super().__init__(records)
+        super().__init__(records, columns)
         self.arguments = [sorted(offsets.items()), edges, trim]
         self._windows = [window for cutting in cuttings for window in cutting.windows]
         reached = np.hstack([0, *(own for own in offsets.values() if own is not None)])

@@ -12,7 +12,7 @@ from .._features.schema import NativeSpec, native_spec
 from .._features.specs import Fixed, Raw
 from .._features.stacking import as_objects
 from .assembly import Builder, Output
-from .cutting import Axis, CutFeature, stored_shape
+from .cutting import Axis, CutFeature, stored_shape, whole_features
 
 Offsets: TypeAlias = int | tuple[int, ...] | None
 
@@ -131,10 +131,10 @@ def _cut(stored: Output, axes: list[Axis], window: Window, output: Output) -> Cu
 
 
 def _whole(output: Output) -> Cutting:
-    features = [CutFeature(spec.name, spec.key, spec.is_list) for spec in output.specs]
+    keys = {spec.name: spec.key for spec in output.specs}
     for spec in output.specs:
-        keys = (partition[1] for partition in spec.partitions if not isinstance(partition, int))
-        features += (CutFeature(_partition_name(spec, key), key, spec.is_list) for key in dict.fromkeys(keys))
+        keys |= {_partition_name(spec, own[1]): own[1] for own in spec.partitions if not isinstance(own, int)}
+    features = [feature for name, key in keys.items() for feature in whole_features(name, key)]
     whole = output._replace(specs=list(map(_renamed, output.specs)))
     return Cutting(whole, [(feature, None) for feature in features])
 

@@ -9,8 +9,8 @@ use super::spot::{ROWS, Spot};
 use super::{Padded, Schema};
 use crate::cpu;
 use crate::error::{Error, ErrorKind, Problem, Result, excerpt};
-use crate::example::encode::LIST_PREFIX;
 use crate::example::message::{self, Parts, Visitor};
+use crate::example::spec::misplacement;
 use crate::memory::{Allocated, TryVec};
 
 /// Every so many records the order of keys is learnt anew, in case it has changed.
@@ -101,13 +101,9 @@ impl<'a> Tile<'a> {
             let index =
                 self.schema.slots.iter().position(|own| own.contains(slot)).expect("every slot has a spec");
             let spec = &self.schema.specs[index];
-            let (reason, hint) = match spec.is_list() {
-                false => ("it is a feature list in this record", "wrap its spec in FeatureList"),
-                // Such a name says that the context is known to have the key too.
-                true if spec.name.starts_with(LIST_PREFIX) => continue,
-                true => ("it is no feature list in this record", "take its spec out of FeatureList"),
-            };
-            return Err(self.schema.unfit(spec, Problem::hinted(reason, hint)));
+            if let Some((reason, hint)) = misplacement(&spec.name, spec.is_list()) {
+                return Err(self.schema.unfit(spec, Problem::hinted(reason, hint)));
+            }
         }
         Ok(())
     }

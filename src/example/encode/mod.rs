@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::dtype::DType;
-use super::spec::{Place, Spec};
+use super::spec::{LIST_PREFIX, Place, Spec};
 use crate::checksum::MaskedCrc;
 use crate::error::{Error, ErrorKind, Result};
 use crate::frame;
@@ -19,9 +19,6 @@ pub(crate) use cast::join;
 pub(crate) use input::{Bounds, INNER_NULL, Input, Leaves, Level, Refusal, Shapes, UNEVEN};
 use record::ScalarHead;
 pub(crate) use record::{Payload, Record, Strings};
-
-/// Where a SequenceExample's list is named when a context feature has the same key.
-pub(crate) const LIST_PREFIX: &str = "feature_lists/";
 
 /// Columns that are ready to encode, sorted by key so that equal data gives equal bytes.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::checksum::MaskedCrc;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::file::LocalFile;
 use crate::index::sections::damaged;
 use crate::memory::{Allocated, NoMemory, TryVec};
@@ -85,7 +85,8 @@ impl PageReader<'_> {
         self.content.clear();
         self.content.try_pad(stored, 0)?;
         if let (_, Some(error)) = file.fill(&mut self.content, offset) {
-            return Err(error);
+            let has_shrunk = matches!(error.kind(), ErrorKind::UnexpectedEof(_));
+            return Err(if has_shrunk { damaged() } else { error });
         }
         let mut len = 0;
         for (page, at) in (first..).zip((0..stored).step_by(PAGE)) {

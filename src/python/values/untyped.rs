@@ -8,7 +8,7 @@ use pyo3::types::PyString;
 use super::{arrays, builtins};
 use crate::example::Kind;
 use crate::example::dtype::DType;
-use crate::example::encode::LIST_PREFIX;
+use crate::example::spec::LIST_PREFIX;
 use crate::example::untyped::{Cell, Untyped, WireValues};
 use crate::memory;
 
