@@ -33,18 +33,30 @@ impl<T> Guarded<T> {
         self.generation != GENERATION.load(Ordering::Relaxed)
     }
 
-    #[inline]
+    // It runs for every record, and as a call it would add a tenth to the time of writing a small one.
+    #[inline(always)]
     pub(super) fn lock(&self, py: Python<'_>) -> PyResult<MutexGuard<'_, T>> {
         let Some(state) = self.state.as_ref().filter(|_| !self.is_inherited()) else {
-            return Err(PyRuntimeError::new_err(
+            return Err(unusable(
                 "this reader or writer was opened before a fork and belongs to the parent process; \
                  open a new one in the child",
             ));
         };
-        state
-            .lock_py_attached(py)
-            .map_err(|_| PyRuntimeError::new_err("an earlier call failed with an internal error"))
+        match state.try_lock() {
+            Ok(guard) => Ok(guard),
+            Err(_) => wait_for(state, py),
+        }
     }
+}
+
+#[cold]
+fn wait_for<'a, T>(state: &'a Mutex<T>, py: Python<'_>) -> PyResult<MutexGuard<'a, T>> {
+    state.lock_py_attached(py).map_err(|_| unusable("an earlier call failed with an internal error"))
+}
+
+#[cold]
+fn unusable(reason: &'static str) -> PyErr {
+    PyRuntimeError::new_err(reason)
 }
 
 impl<T> Drop for Guarded<T> {

@@ -81,7 +81,7 @@ impl<S: Sink> Engine<S> {
     }
 
     /// Takes a record if that means no more than a copy into the current block.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_write(&mut self, payload: &[u8]) -> bool {
         let len = payload.len() + OVERHEAD;
         let block = &self.shards[self.turn].block;

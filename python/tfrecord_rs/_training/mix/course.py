@@ -23,7 +23,7 @@ from .turns import Counts, Turns
 _FORMAT = "tfrecord_rs.mix"
 _VERSION = 1
 _LEAST_WINDOW_RECORDS = 8
-_SMALL_BATCH_BYTES = 2 << 20
+_SMALL_BATCH_BYTES = 4 << 20
 
 
 class Ingredient(NamedTuple):
