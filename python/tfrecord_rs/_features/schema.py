@@ -39,6 +39,11 @@ class NativeSpec(NamedTuple):
     image: NativeImage | None
     """What becomes of its values, which are then bytes."""
 
+    @property
+    def partition_keys(self) -> list[str]:
+        """The further keys of a record that describe its rows."""
+        return [partition[1] for partition in self.partitions if not isinstance(partition, int)]
+
 
 class ColumnSet(NamedTuple):
     """What to decode. Unlike the schema that is compiled from it, it can go to another process."""

@@ -211,11 +211,7 @@ class Dataset(OpenedData):
         if shards := selection.shards:
             catalog.require(shards)
             with contextlib.closing(catalog.gather(selection, decoding.delivery(is_stacked))) as batches:
-                try:
-                    (values,) = batches
-                except ConversionError as error:
-                    samples.trace(error)
-                    raise
+                ((values, _, _),) = batches_of(batches, is_stacked, samples)
         else:
             values = decoding.empty(is_stacked)
         return decoding.finish(Batch(values, is_stacked, Origin(samples, lambda: range(len(samples)))))

@@ -33,7 +33,7 @@ class _Keys:
     def __init__(self, catalog: Catalog, columns: ColumnSet, record_size: int) -> None:
         self._catalog, self._record_size = catalog, record_size
         keys = [spec.key for spec in columns.specs]
-        keys += (part[1] for spec in columns.specs for part in spec.partitions if not isinstance(part, int))
+        keys += (key for spec in columns.specs for key in spec.partition_keys)
         self._features = [feature for key in dict.fromkeys(keys) for feature in whole_features(key, key)]
         self._opened: tuple[frozenset[int], _native.Cutter | None] = frozenset(), None
         """The shards that have been opened, and their cutter if it pays."""

@@ -133,7 +133,7 @@ def _cut(stored: Output, axes: list[Axis], window: Window, output: Output) -> Cu
 def _whole(output: Output) -> Cutting:
     keys = {spec.name: spec.key for spec in output.specs}
     for spec in output.specs:
-        keys |= {_partition_name(spec, own[1]): own[1] for own in spec.partitions if not isinstance(own, int)}
+        keys |= {_partition_name(spec, key): key for key in spec.partition_keys}
     features = [feature for name, key in keys.items() for feature in whole_features(name, key)]
     whole = output._replace(specs=list(map(_renamed, output.specs)))
     return Cutting(whole, [(feature, None) for feature in features])

@@ -80,24 +80,16 @@ impl GatherTask {
             }
             Work::Locate(places, brief) => {
                 let mut located = Vec::new();
-                let error = locate(places, &brief, &mut located).err();
+                let error = locate(places, budget::FETCHED_PARTS / 4, &brief, &mut located).err();
                 Outcome::Located(located, error)
             }
         })
     }
 }
 
-fn locate(places: Range<u64>, brief: &Brief, located: &mut Vec<Parts>) -> Result<()> {
-    let (cutter, mut bytes) = (brief.cutter.as_ref().expect("only samples have parts"), 0);
-    for sample in brief.assignment.records(places)? {
-        let parts = Parts::locate(cutter, sample, brief.context.rules)?;
-        bytes += parts.bytes();
-        located.push(parts);
-        if bytes >= budget::FETCHED_PARTS / 4 {
-            break;
-        }
-    }
-    Ok(())
+fn locate(places: Range<u64>, most: u64, brief: &Brief, located: &mut Vec<Parts>) -> Result<()> {
+    let cutter = brief.cutter.as_ref().expect("only samples have parts");
+    cutter.locate(&brief.assignment.records(places)?, most, brief.context.rules, located)
 }
 
 impl Errand {
@@ -137,11 +129,13 @@ impl Errand {
     }
 
     fn samples(&self, cutter: &Cutter, brief: &Brief, rules: Rules) -> Result<Run> {
-        let locate =
-            || cutter.locate(&brief.assignment.records(self.places.clone())?, MOST_TASK_BYTES, rules);
+        let located = || {
+            let mut located = Vec::new();
+            locate(self.places.clone(), MOST_TASK_BYTES as u64, brief, &mut located).map(|()| located)
+        };
         match &self.from {
-            Holder::Files => cutter.read(&locate()?, |_| &[], rules, &brief.spares),
-            Holder::Window(window) => cutter.take(&locate()?, window, rules, &brief.spares),
+            Holder::Files => cutter.read(&located()?, |_| &[], rules, &brief.spares),
+            Holder::Window(window) => cutter.take(&located()?, window, rules, &brief.spares),
             Holder::Fetched(fetched) => {
                 let index =
                     |place: u64| usize::try_from(place - fetched.first_place).expect("it is in memory");

@@ -14,18 +14,26 @@ use crate::read::ReadOptions;
 use crate::read::shard::waited_for_disk;
 
 impl Cutter {
-    /// Where the parts of `samples` lie, or of the first of them whose reads reach `most` bytes.
-    pub(super) fn locate(&self, samples: &[u64], most: usize, rules: Rules) -> Result<Vec<Parts>> {
-        let (mut located, mut bytes) = (Vec::with_capacity(samples.len()), 0);
+    /// Appends where the parts of `samples` lie, or of the first of them whose reads reach `most` bytes.
+    ///
+    /// After an error, `located` has the samples before the one that failed.
+    pub(super) fn locate(
+        &self,
+        samples: &[u64],
+        most: u64,
+        rules: Rules,
+        located: &mut Vec<Parts>,
+    ) -> Result<()> {
+        let mut bytes = 0;
         for sample in samples {
             let parts = Parts::locate(self, *sample, rules)?;
             bytes += parts.bytes();
             located.push(parts);
-            if bytes >= most as u64 {
+            if bytes >= most {
                 break;
             }
         }
-        Ok(located)
+        Ok(())
     }
 
     /// Cuts samples from plain shards. `supplied` gives the bytes of each sample's remote reads, in order.
@@ -99,7 +107,7 @@ impl Cutter {
         let rules = options.rules;
         // A sample's records are all of one shard.
         let shard = self.catalog.locate(self.recipe.first_record(sample)).0;
-        let read = || self.read(&self.locate(&[sample], 1, rules)?, |_| &[], rules, &Spares::default());
+        let read = || self.read(&[Parts::locate(self, sample, rules)?], |_| &[], rules, &Spares::default());
         self.catalog.entries[shard].is_direct().then(read)
     }
 }
