@@ -11,6 +11,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from servers import NO_METADATA, s3_server
 
+from tfrecord_rs._storage.remote import retries
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # Its idle threads would take a third of the time of each short child process.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -92,6 +94,14 @@ def cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.getbasetemp() / "caches" / os.urandom(8).hex()
     monkeypatch.setenv("TFRECORD_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    """Pauses are a hundredth of their length, and a request is given up after a second."""
+    monkeypatch.setattr(retries, "FIRST_PAUSE", retries.FIRST_PAUSE / 100)
+    monkeypatch.setattr(retries, "LONGEST_PAUSE", retries.LONGEST_PAUSE / 100)
+    monkeypatch.setenv("TFRECORD_RETRY_SECONDS", "1")
 
 
 @pytest.fixture(scope="session")

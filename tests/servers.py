@@ -114,8 +114,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
                 self.reply(status, len(data), data[: len(data) // 2])
             case "short":
                 self.reply(status, len(half), half)
-            case "document":
-                self.reply(200, 15, b"<Error>!</Error")
+            case "document" | "partial document":
+                self.reply(200 if fault == "document" else 206, 15, b"<Error>!</Error")
             case "gzip":
                 self.reply(status, len(body := gzip.compress(data)), body, Content_Encoding="gzip")
             case int():

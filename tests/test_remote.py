@@ -9,16 +9,13 @@ from reference import COMPRESS, frame, python, random_records, until_error
 from servers import WebServer, free_port
 
 import tfrecord_rs as tfr
-from tfrecord_rs._storage import remote
 
 RECORDS = random_records(300, 1000)
 DATA = frame(*RECORDS)
 SMALL_RANGES = {"buffer_size": 20_000}
 
 
-@pytest.fixture(autouse=True)
-def quick_retries(monkeypatch):
-    monkeypatch.setattr(remote, "FIRST_PAUSE", 0.001)
+pytestmark = pytest.mark.usefixtures("quick_retries")
 
 
 @pytest.fixture
@@ -118,7 +115,7 @@ def test_faults_are_retried_without_loss_or_repeat(web, ranges, fault, codec):
 
 
 def test_a_short_answer_resumes_and_a_document_is_not_data(web):
-    web.fault = lambda number: {1: "document", 3: "short", 4: "short"}.get(number)
+    web.fault = lambda number: {1: "document", 2: "partial document", 4: "short", 5: "short"}.get(number)
     assert list(tfr.read_records(f"{web.url}/f")) == RECORDS
     starts = [int(wanted[6:].partition("-")[0]) for wanted in web.requests]
     assert starts[-1] > starts[-2] > len(DATA) // 3

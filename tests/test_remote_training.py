@@ -11,7 +11,6 @@ from servers import WebServer
 from shards import ID, flat, ids, write_ids
 
 import tfrecord_rs as tfr
-from tfrecord_rs._storage import remote
 
 
 def serve(server, folder):
@@ -98,8 +97,7 @@ def test_ranks_fetch_only_their_own_blocks(tmp_path, codec):
 
 
 @pytest.mark.parametrize("shuffle", ["full", "blocks", False])
-def test_a_failed_transfer_loses_no_batch(tmp_path, monkeypatch, shuffle):
-    monkeypatch.setattr(remote, "FIRST_PAUSE", 0.001)
+def test_a_failed_transfer_loses_no_batch(tmp_path, quick_retries, shuffle):
     paths = write_ids(tmp_path, [200] * 4, pad=2000, index=True)
     options = {"batch_size": 10, "shuffle": shuffle, "shuffle_bytes": 30_000}
     with WebServer() as server:

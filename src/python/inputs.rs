@@ -21,7 +21,8 @@ impl FromPyObject<'_, '_> for Shard {
     type Error = PyErr;
 
     fn extract(shard: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let name: PathBuf = field!(shard.name);
+        // The name of a shard that the caller supplies is only ever shown.
+        let name: PathBuf = field!(shard.label);
         Ok(if field!(shard.is_local) {
             Self::local(name)
         } else {

@@ -10,9 +10,10 @@ from .. import _native
 from .._errors import ExampleDecodeError, InvalidArgumentsError, InvalidIndex, restated
 from .._options import AccessOptions, Options, access_options
 from .._progress import ByteCounter, ProgressCallback
-from .._storage.remote import is_http, is_url, store_of
+from .._storage.opening import store_of
 from .._storage.sources import Path, Shard, Source, as_name, base_name, total_size
 from .._storage.supplier import Supplier
+from .._storage.urls import is_http, is_url, label
 from .files import (
     DALI_SUFFIX,
     SUFFIX,
@@ -58,7 +59,9 @@ def build_index(
     names = [stem + suffix for stem in stems for suffix in suffixes]
     for name in names:
         if is_http(name) or not can_have_sidecars(name):
-            raise InvalidArgumentsError(f"cannot write the index {name!r}", hint="name a folder for it")
+            raise InvalidArgumentsError(
+                f"cannot write the index {label(name)!r}", hint="name a folder for it"
+            )
     store = store_of(place or os.curdir, checked.storage_options)
     if place and not store.is_remote:
         os.makedirs(place, exist_ok=True)
@@ -94,7 +97,7 @@ def names_in(folder: str | None, shards: Sequence[Shard]) -> list[str]:
     for shard in shards:
         if (owner := owners.setdefault(base_name(shard.name), shard.name)) != shard.name:
             raise InvalidArgumentsError(
-                f"{owner!r} and {shard.name!r} cannot have their indexes in one folder"
+                f"{label(owner)!r} and {shard.label!r} cannot have their indexes in one folder"
             )
     folder = folder.rstrip("/") + "/" if is_url(folder) else os.path.join(folder, "")
     return [folder + base_name(shard.name) for shard in shards]

@@ -14,9 +14,10 @@ from .._errors import InvalidArgumentsError, InvalidIndex, restated
 from .._framing import OVERHEAD, header
 from .._options import Options
 from .._storage.atomic import replacing
-from .._storage.remote import in_parallel, is_http, is_url
+from .._storage.parallel import in_parallel
 from .._storage.sources import Shard, Source, absolute, rereadable, resolve
 from .._storage.stores import LOCAL, Store
+from .._storage.urls import is_http, is_url, label
 
 T = TypeVar("T")
 AnyIndex = TypeVar("AnyIndex", _native.Index, _native.ValueIndex)
@@ -64,7 +65,7 @@ def _with_size(shard: Shard) -> Shard:
         if not file.read(1):
             return shard._replace(size=0)
     raise InvalidArgumentsError(
-        f"random access needs a URL of known size, unlike {shard.name!r}", hint="save it as a file"
+        f"random access needs a URL of known size, unlike {shard.label!r}", hint="save it as a file"
     )
 
 
@@ -78,10 +79,7 @@ def for_each_shard(action: Callable[[int], T], shards: Sequence[Shard]) -> list[
         results.append(action(len(results)))
         # Threads only slow down the work on files that the page cache has.
         if time.monotonic() - start > 2 * (time.thread_time() - busy_before) + _SLOW_SECONDS:
-            # A process that is shutting down, or is out of threads, goes on without them.
-            with contextlib.suppress(RuntimeError):
-                return results + in_parallel(action, range(len(results), len(shards)))
-            return results + list(map(action, range(len(results), len(shards))))
+            return results + in_parallel(action, range(len(results), len(shards)))
     return results
 
 
@@ -134,7 +132,8 @@ def open_stored(
     """The index of that name, if there is one. A remote one is copied into the cache, unless it is there."""
     if not store.is_remote:
         return _open(kind, name, shard, options) if os.path.isfile(name) else None
-    entry = store.entry(name)
+    if (entry := store.find(name)) is None or entry.is_folder:
+        return None
     path = _cache_path(
         name, f"{entry.size} {entry.stamp} {shard.name} {shard.size} {shard.stamp}", kind.suffix
     )
@@ -147,7 +146,7 @@ def open_stored(
         try:
             _open(kind, hidden, shard, options)
         except InvalidIndex as error:
-            raise restated(error, path=name) from None
+            raise restated(error, path=label(name)) from None
     return kind.open(path)
 
 
@@ -155,9 +154,18 @@ def open_cached(
     kind: Kind[AnyIndex], shard: Shard, options: Options, path: str | None = None
 ) -> AnyIndex | None:
     """The index that was built here for a shard, or else the one at `path` in the cache."""
-    path = path or cache_path(shard, kind.suffix)
+    own = path or cache_path(shard, kind.suffix)
     with contextlib.suppress(InvalidIndex, FileNotFoundError):
-        return _open(kind, path, shard, options, is_cached=True) if os.path.isfile(path) else None
+        if os.path.isfile(own):
+            return _open(kind, own, shard, options, is_cached=True)
+        if not path and shard.store.is_remote and shard.stamp:
+            # It may have been built when the object's version was not known, by an earlier release.
+            index = _open(
+                kind, unversioned := cache_path(shard._replace(stamp=0), kind.suffix), shard, options
+            )
+            with contextlib.suppress(OSError):
+                os.replace(unversioned, own)
+            return index
     return None
 
 
@@ -168,8 +176,7 @@ def save_index(name: str, data: bytes, shard: Shard, store: Store = LOCAL) -> No
 
 def cache_path(shard: Shard, suffix: str = SUFFIX) -> str:
     """Where the index that is built for this version of a shard goes."""
-    name = shard.name if shard.store.is_remote else os.path.realpath(shard.name)
-    return _cache_path(name, f"{shard.size} {shard.stamp}", suffix)
+    return _cache_path(shard.store.full_name(shard.name), f"{shard.size} {shard.stamp}", suffix)
 
 
 def cached_indexes(shards: Sequence[Shard], options: Options) -> list[str | None]:

@@ -12,9 +12,10 @@ from .. import _native
 from .._errors import InvalidArgumentsError, InvalidIndex
 from .._options import Options
 from .._progress import ByteCounter, counting_bar
-from .._storage.remote import stores_of
+from .._storage.opening import stores_of
 from .._storage.sources import Path, Shard, absolute, as_name, total_size
 from .._storage.stores import Store
+from .._storage.urls import label
 from .build import group_size, names_in, scan_for_indexes
 from .files import (
     SUFFIX,
@@ -55,7 +56,7 @@ def candidates(index: IndexArgument, shards: list[Shard], options: Options) -> l
     if is_one and is_folder[0]:
         return [Candidates(sidecar_names(name), stores[names[0]]) for name in names_in(names[0], shards)]
     if any(is_folder):
-        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), names[is_folder.index(True)])
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), label(names[is_folder.index(True)]))
     if len(names) != len(shards):
         raise InvalidArgumentsError(f"index lists {len(names)} files for {len(shards)} shards")
     return [Candidates([name], stores[name]) for name in names]
@@ -82,14 +83,29 @@ def find_indexes(
 ) -> list[AnyIndex | None]:
     """The indexes that exist and hold. What is wrong with any others is added to `flaws`."""
 
+    def find_first(number: int) -> AnyIndex | None:
+        # One that was built here spares the search of a remote store.
+        return open_cached(kind, shards[number], options) if places[number].store.is_remote else None
+
+    found = for_each_shard(find_first, shards)
+
     def find(number: int) -> AnyIndex | None:
         shard, place = shards[number], places[number]
-        if place.store.is_remote:
-            # One that was built here spares the search of a remote store.
-            return open_cached(kind, shard, options) or find_published(kind, shard, place, options, flaws)
-        return find_published(kind, shard, place, options, flaws) or open_cached(kind, shard, options)
+        index = found[number] or find_published(kind, shard, place, options, flaws)
+        return index or (None if place.store.is_remote else open_cached(kind, shard, options))
 
+    prepare_search(kind, [place for place, index in zip(places, found, strict=True) if not index])
     return for_each_shard(find, shards)
+
+
+def prepare_search(kind: Kind[AnyIndex], places: Iterable[Candidates]) -> None:
+    """Lets each remote store answer for all these names from a listing."""
+    names: dict[Store, list[str]] = collections.defaultdict(list)
+    for place in places:
+        if place.store.is_remote:
+            names[place.store] += kind.names_among(place.names)
+    for store in names:
+        store.prepare(names[store])
 
 
 def find_published(
@@ -103,7 +119,7 @@ def find_published(
         except InvalidIndex as error:
             flaws.append(str(error))
         except (FileNotFoundError, PermissionError):
-            # A bucket that may not be listed answers "forbidden" for what is not there.
+            # It has just been removed, or is not for this user.
             continue
     return None
 
@@ -174,7 +190,7 @@ def _unlock(path: str, lock: _native.FileLock) -> None:
 def _announce(activity: str, shards: list[Shard], flaws: list[str]) -> None:
     import logging
 
-    what = shards[0].name + (f" and {len(shards) - 1} more" if len(shards) > 1 else "")
+    what = shards[0].label + (f" and {len(shards) - 1} more" if len(shards) > 1 else "")
     size = (total_size(shards) or 0) / 1e6
     cache = os.path.dirname(os.path.dirname(cache_path(shards[0])))
     message = f"tfrecord_rs: {activity} {what} ({size:,.1f} MB) once, into {cache}"

@@ -53,7 +53,7 @@ class Survey:
         self._wanted = self.names and {*self.names, *(name.removeprefix(LIST_PREFIX) for name in self.names)}
 
     def add(self, stretch: Stretch, shard: Shard) -> None:
-        origin = self._label(shard) if self._label else shard.name
+        origin = self._label(shard) if self._label else shard.label
         self.records += stretch[0]
         self.bytes += stretch[1]
         for key, is_list, kinds, records, shortest, longest, size in stretch[2]:

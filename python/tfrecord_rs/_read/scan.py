@@ -88,7 +88,7 @@ def scan(
     counter.finish_part(total or counter.done)
     files = [
         FileReport(
-            path=shard.name, codec=codec, records=records, bytes=size, damage=list(map(damage_of, found))
+            path=shard.label, codec=codec, records=records, bytes=size, damage=list(map(damage_of, found))
         )
         for shard, (records, size, codec, found) in zip(listing.shards, results, strict=True)
     ]

@@ -8,9 +8,9 @@ from typing import IO
 
 def hidden_name(name: str) -> str:
     """A fresh name beside `name` that directories and globs leave out."""
-    folder, base = os.path.split(name)
+    base = os.path.basename(name)
     # Fifty characters of any script leave room within a file name's 255 bytes.
-    return os.path.join(folder, f".{base[:50]}.{os.urandom(4).hex()}.partial")
+    return f"{name.removesuffix(base)}.{base[:50]}.{os.urandom(4).hex()}.partial"
 
 
 @contextlib.contextmanager

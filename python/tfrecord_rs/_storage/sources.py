@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import glob
 import io
 import itertools
 import os
@@ -12,10 +13,11 @@ from typing import IO, Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 from .. import _native
 from .._errors import InvalidArgumentsError, warn
 from .._keywords import explains_keywords
-from .remote import is_http, is_url, stores_of
+from .opening import stores_of
 from .shard_names import ShardSet, natural_key, rival_sets, shard_sets
 from .stores import LOCAL, Entry, Store
 from .streams import Stream
+from .urls import Chain, is_http, is_url, label
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -48,6 +50,17 @@ class Shard(NamedTuple):
     stream: Stream | None = None
     stamp: int = 0
     """As for an `Entry`."""
+    may_grow: bool = False
+    """Whether bytes after `size` are no fault, as in a log that is still being written."""
+
+    @property
+    def label(self) -> str:
+        """What messages and reports call it."""
+        return label(self.name)
+
+    @property
+    def fixed_size(self) -> int | None:
+        return None if self.may_grow else self.size
 
     @property
     def is_local(self) -> bool:
@@ -66,7 +79,7 @@ class Shard(NamedTuple):
         return self.store.open(self.name, self.size)
 
     def read_range(self, start: int, end: int) -> bytes:
-        return self.store.read_range(self.name, start, end, self.size or 0)
+        return self.store.read_range(self.name, start, end, self.fixed_size)
 
 
 class Listing(NamedTuple):
@@ -75,6 +88,14 @@ class Listing(NamedTuple):
     """The holes in the numbering of what directories and globs matched."""
     folders: list[str]
     """Those that they matched, and that were not searched."""
+
+
+class Resolved(list[str | Readable]):
+    """The names of shards that have been found already. As a source, they are not looked up again."""
+
+    def __init__(self, shards: list[Shard]) -> None:
+        super().__init__(shard.name for shard in shards)
+        self.shards = shards
 
 
 @explains_keywords
@@ -92,6 +113,8 @@ def list_files(source: Source, *, storage_options: Mapping[str, Any] | None = No
 
 
 def resolve(source: Source, storage_options: Mapping[str, Any]) -> Listing:
+    if isinstance(source, Resolved):
+        return Listing(list(source.shards), [], [])
     items = list(flatten(source))
     if not items:
         raise FileNotFoundError(errno.ENOENT, "the list of sources is empty")
@@ -133,7 +156,7 @@ def rereadable(shards: list[Shard]) -> list[Shard]:
     for shard in shards:
         if shard.stream or shard.is_live:
             raise InvalidArgumentsError(
-                f"this may read {shard.name!r} more than once, so it needs a file or URL",
+                f"this may read {shard.label!r} more than once, so it needs a file or URL",
                 hint="save it as a file",
             )
     return [shard._replace(name=absolute(shard.name)) for shard in shards]
@@ -158,7 +181,7 @@ def absolute(name: str) -> str:
 
 def name_of(file: object) -> str:
     name = getattr(file, "name", None) or getattr(file, "path", None)
-    return os.fsdecode(name) if isinstance(name, str | bytes) else f"<{type(file).__name__}>"
+    return label(os.fsdecode(name)) if isinstance(name, str | bytes) else f"<{type(file).__name__}>"
 
 
 class OpenedData:
@@ -196,8 +219,8 @@ def _expand(store: Store, name: str, listing: Listing) -> list[Entry]:
     try:
         entry = store.entry(name)
     except OSError as error:
-        # Windows finds `*` invalid in a name, rather than absent.
-        if not isinstance(error, FileNotFoundError) and error.errno != errno.EINVAL:
+        # Windows finds `*` invalid in a name, and a bucket that may not be listed forbids what is absent.
+        if error.errno not in (errno.ENOENT, errno.EINVAL, errno.EACCES if store.is_remote else errno.ENOENT):
             raise
         if shard_set := ShardSet.from_shorthand(name):
             return store.entries(shard_set.names())
@@ -212,12 +235,18 @@ def _expand(store: Store, name: str, listing: Listing) -> list[Entry]:
     entries = _select(store, name, found, listing)
     if len(sets := shard_sets(entry.name for entry in entries)) > 1:
         names = ", ".join(base_name(str(shard_set)) for shard_set in itertools.islice(sets, 4))
-        warn(_native.printable(f"{name} mixes {len(sets)} sets of shards ({names}); pick one with a glob"))
+        warn(
+            _native.printable(
+                f"{label(name)} mixes {len(sets)} sets of shards ({names}); pick one with a glob"
+            )
+        )
     return entries
 
 
 def _has_wildcards(name: str) -> bool:
-    return bool(re.search(r"[*[]" if is_http(name) else r"[*?[]", name))
+    link = Chain.of(name).link if is_url(name) else name
+    # Neither the address of a web server nor a query is a pattern.
+    return glob.has_magic(link.partition("?")[0].split("/", 3)[-1] if is_http(link) else link)
 
 
 def _matches(store: Store, pattern: str) -> list[Entry]:
@@ -228,8 +257,8 @@ def _warn_of_rivals(sets: dict[ShardSet, set[int]]) -> None:
     if rivals := rival_sets(sets):
         warn(
             _native.printable(
-                f"both {rivals[0]} and {base_name(str(rivals[1]))} are read, so records may come twice; "
-                "pick one set of shards with a narrower glob"
+                f"both {label(str(rivals[0]))} and {base_name(label(str(rivals[1])))} are read, so records "
+                "may come twice; pick one set of shards with a narrower glob"
             )
         )
 
@@ -240,15 +269,17 @@ def _select(store: Store, source: str, found: list[Entry], listing: Listing) -> 
     if not files:
         has_folders = "**" not in source and any(entry.is_folder for entry in found)
         hint = " (directories are not searched recursively; a glob with ** is)" if has_folders else ""
-        raise FileNotFoundError(errno.ENOENT, f"no TFRecord files found{hint}", source)
+        raise FileNotFoundError(errno.ENOENT, f"no TFRecord files found{hint}", label(source))
     searched = {os.path.dirname(entry.name) for entry in found}
     listing.folders.extend(entry.name for entry in found if entry.is_folder and entry.name not in searched)
     files.sort(key=lambda entry: natural_key(entry.name))
     for shard_set, numbers in shard_sets(entry.name for entry in files).items():
         if holes := _holes(store, shard_set, numbers):
-            listing.missing.extend(holes)
+            listing.missing.extend(map(label, holes))
             first = f"the first is {base_name(holes[0])}"
-            warn(_native.printable(f"{len(holes)} of the shards {shard_set} are missing; {first}"))
+            warn(
+                _native.printable(f"{len(holes)} of the shards {label(str(shard_set))} are missing; {first}")
+            )
     unsized = iter(store.entries(entry.name for entry in files if entry.size is None))
     return [entry if entry.size is not None else next(unsized) for entry in files]
 

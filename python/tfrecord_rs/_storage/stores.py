@@ -27,6 +27,15 @@ class Store(Protocol):
 
     def entries(self, names: Iterable[str]) -> list[Entry]: ...
 
+    def find(self, name: str) -> Entry | None:
+        """For a name that is only being tried. It gives `None` unless the store says that it is there."""
+
+    def prepare(self, names: Iterable[str]) -> None:
+        """These names may be asked for soon, so a store may list their folders."""
+
+    def full_name(self, name: str) -> str:
+        """A name that no file of another store has. The listed name of an archive's member is not one."""
+
     def children(self, folder: str) -> list[Entry]: ...
 
     def matches(self, pattern: str) -> list[Entry]: ...
@@ -35,8 +44,8 @@ class Store(Protocol):
 
     def read(self, name: str) -> bytes: ...
 
-    def read_range(self, name: str, start: int, end: int, size: int) -> bytes:
-        """The bytes `start:end` of a file that is listed with `size`."""
+    def read_range(self, name: str, start: int, end: int, size: int | None) -> bytes:
+        """The bytes `start:end` of a file. If its `size` is given, a remote one must still have it."""
 
     def open(self, name: str, size: int | None) -> IO[bytes]: ...
 
@@ -54,6 +63,17 @@ class LocalStore:
 
     def entries(self, names: Iterable[str]) -> list[Entry]:
         return list(map(self.entry, names))
+
+    def find(self, name: str) -> Entry | None:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            return self.entry(name)
+        return None
+
+    def prepare(self, names: Iterable[str]) -> None:
+        pass
+
+    def full_name(self, name: str) -> str:
+        return os.path.realpath(name)
 
     def children(self, folder: str) -> list[Entry]:
         return [self._listed(os.path.join(folder, name)) for name in os.listdir(folder)]
@@ -74,7 +94,7 @@ class LocalStore:
         with open(name, "rb") as file:
             return file.read()
 
-    def read_range(self, name: str, start: int, end: int, size: int) -> bytes:
+    def read_range(self, name: str, start: int, end: int, size: int | None) -> bytes:
         with open(name, "rb", buffering=0) as file:
             file.seek(start)
             return file.read(end - start)

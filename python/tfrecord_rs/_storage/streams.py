@@ -1,4 +1,4 @@
-"""Bytes that can only be read from front to back: file objects, pipes and whole downloads."""
+"""Bytes that can only be read from front to back: file objects and pipes."""
 
 import contextlib
 import errno
@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 from .._errors import InvalidArgumentsError
-from .remote import RemoteStore, retrying
 
 _READ_SIZE = 1 << 20
 
@@ -104,25 +103,3 @@ class OpenedStream:
         file, self._file = self._file, None
         if file is not None:
             file.close()
-
-
-class Download(OpenedStream):
-    """An object in one request, for servers without ranges or sizes. A retry reads up to where it was."""
-
-    def __init__(self, store: RemoteStore, name: str, size: int | None) -> None:
-        super().__init__(lambda: store.fs.open(store.path(name), block_size=0))
-        self._name, self._listed_size = name, size
-
-    def read(self, offset: int) -> bytes:
-        def attempt() -> bytes:
-            try:
-                data = OpenedStream.read(self, offset)
-                if not data and offset < (self._listed_size or 0):
-                    raise ConnectionError(f"the answer stops short of the {self._listed_size} bytes listed")
-            except BaseException:
-                # A read that was interrupted may have taken bytes with it.
-                self.close()
-                raise
-            return data
-
-        return retrying(self._name, attempt)

@@ -2,18 +2,19 @@
 
 import functools
 import itertools
-import threading
 from collections import deque
 from typing import TYPE_CHECKING, TypeAlias
 
 from .. import _native
 from .._options import Options
-from .remote import RemoteStore
+from .opening import is_remote
 from .sources import Shard
-from .streams import Download, OpenedStream
+from .streams import OpenedStream
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
+
+    from .remote.store import RemoteStore
 
 Part: TypeAlias = tuple[int, int, int]
 """A shard, and where some of its stored bytes start and end."""
@@ -29,10 +30,10 @@ _MOST_REQUESTS_EACH = 16
 class Ranges:
     """One remote object or a part of it, as consecutive ranges that are fetched ahead of the reader."""
 
-    def __init__(self, store: RemoteStore, name: str, size: int, start: int, end: int) -> None:
-        self._store, self._name, self._size, self._end = store, name, size, end
+    def __init__(self, store: "RemoteStore", shard: Shard, start: int, end: int) -> None:
+        self._request = functools.partial(store.request_range, shard.name, size=shard.fixed_size)
         self.pending: deque[tuple[int, int, Future[bytes]]] = deque()
-        self._next = start
+        self._next, self._end = start, end
 
     @property
     def has_more(self) -> bool:
@@ -44,36 +45,30 @@ class Ranges:
 
     def go_to(self, offset: int) -> None:
         while self.pending and not self.pending[0][0] <= offset < self.pending[0][1]:
-            self.pending.popleft()
+            self.pending.popleft()[2].cancel()
         if not self.pending:
             self._next = offset
 
     def request(self, size: int) -> int:
-        from concurrent.futures import Future  # It imports logging, which local files can do without.
-
         start, end = self._next, min(self._next + size, self._end)
-        future: Future[bytes] = Future()
-
-        def fetch() -> None:
-            try:
-                future.set_result(self._store.read_range(self._name, start, end, self._size))
-            except BaseException as error:
-                future.set_exception(error)
-
-        # An executor's threads are joined at exit, where a stalled server would hold the process up.
-        threading.Thread(target=fetch, name="tfrecord-fetch", daemon=True).start()
-        self.pending.append((start, end, future))
+        self.pending.append((start, end, self._request(start, end)))
         self._next = end
         return end - start
 
     def read(self, offset: int) -> bytes:
+        from .remote.loop import result_of
+
         if not self.pending:
             return b""
-        start, _, future = self.pending[0]
-        return future.result()[offset - start :]
+        start, end, future = self.pending[0]
+        # It may have failed long ago, in an outage that has passed while the caller was busy.
+        if future.done() and future.exception():
+            self.pending[0] = start, end, (future := self._request(start, end))
+        return result_of(future)[offset - start :]
 
     def close(self) -> None:
-        self.pending.clear()
+        while self.pending:
+            self.pending.pop()[2].cancel()
 
 
 class Supplier:
@@ -116,12 +111,12 @@ class Supplier:
         if lane not in self._open:
             shard, start, end = self._extent(lane)
             name, size, store = shard.name, shard.size, shard.store
-            if not isinstance(store, RemoteStore):
+            if not is_remote(store):
                 self._open[lane] = OpenedStream(functools.partial(open, name, "rb", buffering=0))
             elif size is not None and (size <= self._range_size or store.serves_ranges(name)):
-                self._open[lane] = Ranges(store, name, size, start, end)
+                self._open[lane] = Ranges(store, shard, start, end)
             else:
-                self._open[lane] = Download(store, name, size)
+                self._open[lane] = store.download(name, size)
         return self._open[lane]
 
     def _read_ahead(self, active: list[int], size: int) -> None:

@@ -160,7 +160,7 @@ class Catalog:
             if index.records != self.counts[number]:
                 expected = "that are listed for it" if self._is_listed else "that it had when it was opened"
                 problem = f"the file has {index.records} records, not the {self.counts[number]} {expected}"
-                raise restated(InvalidIndex(problem), path=self.shards[number].name)
+                raise restated(InvalidIndex(problem), path=self.shards[number].label)
         return indexes
 
 

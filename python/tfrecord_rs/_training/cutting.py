@@ -18,7 +18,7 @@ from .._features.arrays import Array
 from .._features.base import STRINGS
 from .._features.schema import ColumnSet, NativeSpec
 from .._options import batch_size_for
-from .._storage.remote import in_parallel
+from .._storage.parallel import in_parallel
 from .assembly import Assembler, Output, assembler_for, outputs_of, specs_of
 from .catalog import Epoch
 from .decoding import Decoding

@@ -16,10 +16,11 @@ from .._index.build import build_index
 from .._keywords import explains_keywords
 from .._options import AccessOptions, Compression, codec_name, optional_integer
 from .._storage.atomic import is_special
-from .._storage.remote import RemoteStore, store_of
+from .._storage.opening import is_remote, store_of
 from .._storage.shard_names import ShardSet, shard_sets
 from .._storage.sources import Path, as_name, base_name, name_of
 from .._storage.stores import LOCAL, Store
+from .._storage.urls import label
 from .columns import batches_of
 from .file_outputs import FileObjectOutput, RemoteOutput
 from .outputs import Layout, LocalOutput, Output, codec_to_append_to
@@ -87,7 +88,7 @@ class _Writer(_native.Writer):
                 "storage_options": storage_options,
             }
         self._folder_at_start = "" if os.path.isabs(names[0]) or store.is_remote or file else os.getcwd()
-        self._name = names[0]
+        self._target, self._name = names[0], label(names[0])
         self._lock = threading.RLock()
         self._output = _open_output(file, names, layout, store, atomic=atomic)
         self._start(layout, self._output.paths, self._output.stem, self._schema)
@@ -237,10 +238,10 @@ def _open_output(file: Any, names: list[str], layout: Layout, store: Store, *, a
     if file is not None and layout.append:
         raise InvalidArgumentsError("append=True needs a path, so that the file can be verified first")
     if names[0].endswith(("/", os.sep)):
-        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), names[0])
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), label(names[0]))
     if file is not None:
         return FileObjectOutput(file, layout, is_ours=False)
-    if isinstance(store, RemoteStore):
+    if is_remote(store):
         return RemoteOutput(store, names, layout, atomic=atomic)
     if len(names) == 1 and is_special(names[0]):
         return FileObjectOutput(open(names[0], "wb", buffering=0), layout, is_ours=True)
@@ -298,7 +299,7 @@ class RecordWriter(_Writer):
         )
 
     def _final_names(self, count: int) -> list[str]:
-        return [self._name]
+        return [self._target]
 
 
 class ShardedWriter(_Writer):
@@ -357,7 +358,7 @@ class ShardedWriter(_Writer):
             compression, level, features, append, atomic, sync, index, threads, storage_options
         )
         self._open(names, self._store, None, options, (shards, *limits))
-        self._name = f"{self._prefix}-*{suffix}"
+        self._name = label(f"{self._prefix}-*{suffix}")
 
     def _final_names(self, count: int) -> list[str]:
         for other in shard_sets(self._neighbours()):
@@ -369,16 +370,17 @@ class ShardedWriter(_Writer):
                 problem = (
                     f"{count} new shards would be mixed up with these; remove them or use another prefix"
                 )
-                raise FileExistsError(errno.EEXIST, problem, os.path.join(self._folder, str(other)))
+                folder = self._prefix.removesuffix(other.prefix) if self._store.is_remote else self._folder
+                raise FileExistsError(errno.EEXIST, problem, label(os.path.join(folder, str(other))))
         self.paths = list(ShardSet.standard(self._prefix, count, self._suffix).names())
         return self.paths
 
     def _neighbours(self) -> list[str]:
-        if not isinstance(self._store, RemoteStore):
+        if not is_remote(self._store):
             return os.listdir(self._folder)
-        self._store.fs.invalidate_cache()
+        self._store.forget()
         try:
             return [base_name(entry.name) for entry in self._store.children(self._folder)]
-        except FileNotFoundError:
-            # A folder in a bucket exists only once something is in it.
+        except (FileNotFoundError, PermissionError):
+            # A folder in a bucket exists only once something is in it. Some users may write but not list.
             return []

@@ -130,7 +130,7 @@ def _format_of(given: Input) -> str:
 
 
 def _write_json(given: Input, file: IO[bytes], *, is_quiet: bool = False) -> None:
-    reader, lines = tfr.read_records(given.names, **given.options), JsonLines()
+    reader, lines = tfr.read_records(given.found, **given.options), JsonLines()
     # A pipe's records are passed on as they come.
     batches = batched(reader) if given.size is not None else ([record] for record in reader)
     for batch in batches if is_quiet else given.watched(reader, batches, "converting"):
@@ -141,7 +141,7 @@ def _write_json(given: Input, file: IO[bytes], *, is_quiet: bool = False) -> Non
 
 def _write_records(given: Input, source_format: str, dialect: Dialect, writer: Writer) -> None:
     if source_format == "tfrecord":
-        reader = tfr.read_records(given.names, **given.options)
+        reader = tfr.read_records(given.found, **given.options)
         for batch in given.watched(reader, batched(reader), "converting"):
             writer.write_many(batch)
         return

@@ -12,7 +12,7 @@ import tfrecord_rs as tfr
 from .._index.build import names_in, suffixes_for
 from .._native import printable
 from .._progress import byte_progress
-from .._storage.remote import is_url
+from .._storage.urls import is_url, label
 from ._input import Input, takes_input
 from ._output import Destination, force_option
 
@@ -40,11 +40,11 @@ def index(
             with contextlib.suppress(FileNotFoundError):  # The folder is made later.
                 Destination(stem + suffix, files, force).check()
         names = tfr.build_index(
-            files.names, folder, format=format, values=values, progress=progress, **files.options
+            files.found, folder, format=format, values=values, progress=progress, **files.options
         )
     for name, shard in zip(names, (shard for shard in files.shards for _ in suffixes), strict=True):
         if shard.name in files.originals and not is_url(name):
             # With the time of the pipe's copy, it would take the real file for a later version.
             with contextlib.suppress(OSError):  # Some mounts have no times to set.
                 os.utime(name, ns=(shard.stamp - 2 * 10**9,) * 2)
-    click.echo("\n".join(map(printable, names)))
+    click.echo("\n".join(printable(label(name)) for name in names))

@@ -18,7 +18,9 @@ from .._native import bytes_fetched
 from .._options import AccessOptions
 from .._progress import counting_bar
 from .._read.reader import Reader
-from .._storage.sources import Readable, Shard, resolve, total_size
+from .._storage.sources import Readable, Resolved, Shard, Source, base_name, resolve, total_size
+from .._storage.streams import Stream
+from .._storage.urls import label
 
 T = TypeVar("T")
 
@@ -39,17 +41,19 @@ class Input:
         return resolve(self.sources, self.storage_options).shards
 
     @property
-    def names(self) -> list[str | Readable]:
-        """The same files one by one, which neither lists a folder again nor repeats a warning."""
-        return [sys.stdin.buffer if shard.stream else shard.name for shard in self.shards]
+    def found(self) -> Source:
+        """The same files, as a source that neither lists a folder again nor repeats a warning."""
+        return Resolved(
+            [shard._replace(stream=shard.stream and Stream(sys.stdin.buffer)) for shard in self.shards]
+        )
 
     @property
     def title(self) -> str:
-        first = self.sources[0] if isinstance(self.sources[0], str) else "standard input"
+        first = label(self.sources[0]) if isinstance(self.sources[0], str) else "standard input"
         return first + (f" and {len(self.sources) - 1:,} more" if len(self.sources) > 1 else "")
 
     def label(self, shard: Shard) -> str:
-        return self.originals.get(shard.name, shard.name)
+        return self.originals.get(shard.name, shard.label)
 
     @functools.cached_property
     def size(self) -> int | None:
@@ -66,7 +70,9 @@ class Input:
                 _saved(shard, os.path.join(folder, str(number))) for number, shard in enumerate(self.shards)
             ]
             originals = {
-                name: shard.name for name, shard in zip(names, self.shards, strict=True) if name != shard.name
+                name: shard.label
+                for name, shard in zip(names, self.shards, strict=True)
+                if name != shard.name
             }
             try:
                 yield Input(list(names), self.options, originals)
@@ -158,7 +164,7 @@ def _saved(shard: Shard, folder: str) -> str:
     if shard.size is not None:
         return shard.name
     os.mkdir(folder)
-    path = os.path.join(folder, "stdin" if shard.stream else os.path.basename(shard.name))
+    path = os.path.join(folder, "stdin" if shard.stream else base_name(shard.label))
     with open(path, "wb") as copy:
         if shard.stream:
             shutil.copyfileobj(sys.stdin.buffer, copy)

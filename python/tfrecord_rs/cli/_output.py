@@ -4,7 +4,6 @@ import contextlib
 import errno
 import os
 import re
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -16,10 +15,11 @@ import click
 import tfrecord_rs as tfr
 
 from .._storage.atomic import open_replacing
-from .._storage.remote import RemoteStore, is_url, store_of
+from .._storage.opening import is_remote, store_of
 from .._storage.shard_names import ShardSet, shard_sets
 from .._storage.sources import as_name, base_name
 from .._storage.stores import Store
+from .._storage.urls import is_url, label
 from .._write.writers import all_or_nothing
 from ._input import Input
 
@@ -54,15 +54,22 @@ class Destination:
             if not is_url(name):
                 os.stat(os.path.dirname(name) or os.curdir)
             return
+        except PermissionError as error:
+            # A bucket that may not be listed answers "forbidden" for what is not there.
+            if is_url(name) and self.force:
+                return
+            if is_url(name):
+                error.add_note("to write without knowing whether it exists, pass --force")
+            raise
         if entry.is_folder:
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), name)
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), label(name))
         for shard in self.given.shards:
             if shard.name == name or (
                 shard.is_local and not is_url(name) and os.path.samefile(shard.name, name)
             ):
-                raise click.UsageError(f"{name} is also an input, which is never overwritten")
+                raise click.UsageError(f"{label(name)} is also an input, which is never overwritten")
         if not self.force and (entry.size is not None or is_url(name)):
-            raise FileExistsError(errno.EEXIST, "it exists; pass --force to overwrite it", name)
+            raise FileExistsError(errno.EEXIST, "it exists; pass --force to overwrite it", label(name))
 
     @contextlib.contextmanager
     def file(self) -> Iterator[IO[bytes]]:
@@ -70,12 +77,13 @@ class Destination:
         name = as_name(self.name)
         if name == STDOUT:
             yield sys.stdout.buffer
-        elif isinstance(store := self._store(), RemoteStore):
+        elif is_remote(store := self._store()):
+            from .._storage.remote.uploads import upload
+
             with tempfile.TemporaryFile() as file:
                 yield file
                 file.seek(0)
-                with store.fs.transaction, store.fs.open(store.path(name), "wb") as upload:
-                    shutil.copyfileobj(file, upload)
+                upload(file, store, name)
         else:
             with open_replacing(name) as file:
                 yield file
@@ -92,7 +100,7 @@ class Destination:
         name = as_name(self.name)
         if shorthand := ShardSet.from_shorthand(name):
             if sharding.get("shards") not in (None, shorthand.count):
-                raise click.UsageError(f"{name} and --shards give different counts")
+                raise click.UsageError(f"{label(name)} and --shards give different counts")
             prefix, suffix, sharding = (
                 shorthand.prefix,
                 shorthand.suffix,
@@ -118,6 +126,10 @@ class Destination:
             neighbours = self._store().children(os.path.dirname(prefix) or os.curdir)
         except FileNotFoundError:
             return
+        except PermissionError:
+            if self.force:
+                return
+            raise
         for entry in neighbours:
             for found in shard_sets([base_name(entry.name)]):
                 if (found.prefix, found.suffix) == (os.path.basename(prefix), suffix):

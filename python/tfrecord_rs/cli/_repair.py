@@ -9,7 +9,8 @@ import tfrecord_rs as tfr
 
 from .._index.build import names_in
 from .._native import printable
-from .._storage.remote import is_url
+from .._storage.sources import Resolved
+from .._storage.urls import is_url, label
 from . import _describe
 from ._input import Input, batched, takes_input
 from ._output import STDOUT, Destination, codec_option, force_option
@@ -30,8 +31,8 @@ def repair(given: Input, output: str, compression: str, force: bool) -> None:
         if given.size is None:
             raise click.UsageError("a pipe has no name to keep, so OUT must be a file")
         parts = [
-            (Input([name], given.options), copy)
-            for name, copy in zip(given.names, names_in(output, given.shards), strict=True)
+            (Input(Resolved([shard]), given.options), copy)
+            for shard, copy in zip(given.shards, names_in(output, given.shards), strict=True)
         ]
         if not is_url(output):
             os.makedirs(output, exist_ok=True)
@@ -48,7 +49,7 @@ class _NothingIntact(Exception):
 
 def _copy(given: Input, destination: Destination, compression: str) -> bool:
     """Returns whether there was anything to write."""
-    reader, count = tfr.read_records(given.names, on_error="skip", **given.options), 0
+    reader, count = tfr.read_records(given.found, on_error="skip", **given.options), 0
     try:
         with destination.records({}, compression=compression) as writer, warnings.catch_warnings():
             warnings.simplefilter("ignore", tfr.TFRecordWarning)
@@ -62,7 +63,7 @@ def _copy(given: Input, destination: Destination, compression: str) -> bool:
         outcome = "not written, since no record is intact"
     lines = [_loss(damage) for damage in reader.damage]
     lost = f"{plural(len(lines), 'damaged part')} lost" if lines else "nothing lost"
-    for line in [*lines, f"{destination.name}: {outcome}, {lost}"]:
+    for line in [*lines, f"{label(destination.name)}: {outcome}, {lost}"]:
         tell(line) if destination.name == STDOUT else click.echo(printable(line))
     return bool(count or not lines)
 

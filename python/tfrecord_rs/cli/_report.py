@@ -10,6 +10,7 @@ import click
 import tfrecord_rs as tfr
 
 from .._progress import byte_progress
+from .._storage.sources import Resolved
 from ._input import Input, takes_input
 from ._output import Destination, force_option
 from ._schema import survey
@@ -39,13 +40,13 @@ def report(given: Input, output: str, force: bool) -> None:
 
 def _sample(given: Input, scanned: tfr.ScanReport) -> tuple[dict[str, list[Any]], list[bytes], int]:
     """Each feature's lists, other payloads, and the count, from the starts of files spread out."""
-    names = [file.path for file in scanned.files if file.records]
-    names = names[:: len(names) // _SAMPLE_FILES + 1]
+    shards = [shard for shard, file in zip(given.shards, scanned.files, strict=True) if file.records]
+    shards = shards[:: len(shards) // _SAMPLE_FILES + 1]
     values: dict[str, list[Any]] = collections.defaultdict(list)
     payloads, count = [], 0
-    for name in names:
-        room = _SAMPLE_BYTES // len(names)
-        reader = tfr.read_records(name, on_error="skip", **given.options)
+    for shard in shards:
+        room = _SAMPLE_BYTES // len(shards)
+        reader = tfr.read_records(Resolved([shard]), on_error="skip", **given.options)
         # The scan has found all that can be wrong with the file.
         with reader, warnings.catch_warnings(action="ignore"), contextlib.suppress(tfr.RecordTooLarge):
             for record in reader:

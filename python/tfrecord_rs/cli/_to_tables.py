@@ -55,7 +55,7 @@ def _batches(given: Input, size: int, texts: tuple[str, ...]) -> tuple[Any, Iter
     # A row takes room in every column, even in those for which its record has no value.
     decoded = found.bytes + found.records * len(features) * _CELL_BYTES
     batch_size = batch_size_for(size, found.records, decoded, 1 << 20)
-    reader = tfr.read_arrow(given.names, features, batch_size=batch_size, **given.options)
+    reader = tfr.read_arrow(given.found, features, batch_size=batch_size, **given.options)
     return pa.schema(reader), given.watched(reader, map(pa.record_batch, reader), "converting")
 
 

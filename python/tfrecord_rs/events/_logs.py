@@ -1,6 +1,5 @@
 """Finds a log's files and runs, and tells a file that is still being written from a damaged one."""
 
-import contextlib
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -11,7 +10,7 @@ from .._errors import CorruptData, DecompressionError, NotTFRecord, TFRecordErro
 from .._framing import OVERHEAD, header
 from .._options import Options
 from .._read.reader import open_reader
-from .._storage.remote import store_of
+from .._storage.opening import store_of
 from .._storage.sources import (
     SIDECAR_SUFFIXES,
     Shard,
@@ -23,6 +22,7 @@ from .._storage.sources import (
     resolve,
 )
 from .._storage.stores import LOCAL, Entry, Store
+from .._storage.urls import label
 
 _LOG_NAME = re.compile(r"tfevents\.\d")
 _ARCHIVE = re.compile(r"\.(zip|7z|rar|tgz|tar(\.\w+)?)$", re.IGNORECASE)
@@ -48,7 +48,10 @@ def find(source: Source, storage_options: Mapping[str, Any]) -> list[LogFile]:
         roots += (root for root, _ in found)
         shards += (shard for _, shard in found)
     root = os.path.commonpath(roots or [os.sep])
-    return [LogFile(os.path.relpath(_folder_of(shard), root).replace(os.sep, "/"), shard) for shard in shards]
+    return [
+        LogFile(os.path.relpath(_folder_of(shard), root).replace(os.sep, "/"), shard._replace(may_grow=True))
+        for shard in shards
+    ]
 
 
 def is_unfinished(error: BaseException, shard: Shard) -> bool:
@@ -70,9 +73,9 @@ def is_unfinished(error: BaseException, shard: Shard) -> bool:
 
 
 def _is_folder(name: str, store: Store) -> bool:
-    with contextlib.suppress(FileNotFoundError):
-        return store.entry(name).is_folder if store.is_remote else os.path.isdir(name)
-    return False
+    if not store.is_remote:
+        return os.path.isdir(name)
+    return (entry := store.find(name)) is not None and entry.is_folder
 
 
 def _search_glob(pattern: str, store: Store) -> list[tuple[str, Shard]]:
@@ -115,7 +118,7 @@ def _without_strays(files: list[Entry], store: Store) -> Iterator[Shard]:
     """A stray has a name that no logger gives and holds no records. A damaged log is not one."""
     names = {file.name for file in files}
     for file in files:
-        shard = Shard(file.name, file.size, store, stamp=file.stamp)
+        shard = Shard(file.name, file.size, store, stamp=file.stamp, may_grow=True)
         extends_another = any(file.name[: mark.start()] in names for mark in re.finditer(r"\W", file.name))
         is_odd = extends_another or not _LOG_NAME.search(base_name(file.name)) or _ARCHIVE.search(file.name)
         if not (is_odd and file.size and _is_foreign(shard)):
@@ -132,13 +135,13 @@ def _is_foreign(shard: Shard) -> bool:
     except TFRecordError as error:
         if isinstance(error, DecompressionError) or getattr(error, "part", None) == "length":
             # It is of no format that we know, so it could be a log after all.
-            warn(_native.printable(f"passed over {shard.name}, which does not start as an event log does"))
+            warn(_native.printable(f"passed over {shard.label}, which does not start as an event log does"))
             return True
     return False
 
 
 def _path(name: str, store: Store) -> str:
-    return os.path.abspath(os.sep + name.rpartition("://")[2].lstrip("/") if store.is_remote else name)
+    return os.path.abspath(os.sep + label(name).rpartition("://")[2].lstrip("/") if store.is_remote else name)
 
 
 def _folder_of(shard: Shard) -> str:

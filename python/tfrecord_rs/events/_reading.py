@@ -27,6 +27,7 @@ from .._options import Options
 from .._read.reader import open_reader
 from .._storage.sources import Source, flatten
 from .._storage.supplier import Supplier
+from .._storage.urls import without_secrets
 from ._logs import LogFile, find, is_unfinished
 from ._values import Event, events_in
 
@@ -113,7 +114,7 @@ class _Progress:
 
 def _find_some(source: Source, options: Options) -> list[LogFile]:
     if not (files := find(source, options.storage_options)):
-        raise FileNotFoundError(errno.ENOENT, "no event files found", str(source))
+        raise FileNotFoundError(errno.ENOENT, "no event files found", without_secrets(str(source)))
     return files
 
 
@@ -140,7 +141,7 @@ def _follow(source: Source, options: Options) -> Generator[Event, None, None]:
             if progress.version == (shard.size, shard.stamp):
                 continue
             if (shard.size or 0) < progress.offset:
-                warn(_native.printable(f"{shard.name} has shrunk, and is read again from its start"))
+                warn(_native.printable(f"{shard.label} has shrunk, and is read again from its start"))
                 progress = known[shard.name] = _Progress()
             try:
                 yield from _read_on(file, progress, plugins, options)
@@ -166,7 +167,7 @@ def _read_on(
             except TFRecordError as error:
                 lost = sum(damage.length or 0 for damage in reader.damage)
                 raise restated(
-                    error, path=file.shard.name, record=progress.records, offset=progress.offset + lost
+                    error, path=file.shard.label, record=progress.records, offset=progress.offset + lost
                 ) from None
             progress.records, progress.damaged_since = progress.records + 1, None
             progress.offset += len(record) + OVERHEAD

@@ -14,8 +14,8 @@ import numpy as np
 from .. import _native
 from .._errors import InvalidArgumentsError
 from .._keywords import explains_keywords
-from .._storage.remote import is_url
 from .._storage.sources import Path, as_name
+from .._storage.urls import is_url
 from .._write.writers import RecordWriter
 from . import _summaries
 

@@ -8,8 +8,10 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._storage.remote import RemoteStore, in_parallel, is_url
+from .._storage.opening import remote_store
+from .._storage.parallel import in_parallel
 from .._storage.sources import base_name
+from .._storage.urls import is_url, label
 
 _MARK = "_SUCCESS"
 
@@ -18,12 +20,12 @@ class Job:
     def __init__(self, folder: str, storage_options: Mapping[str, Any], *, overwrite: bool) -> None:
         self.id = uuid.uuid4().hex[:16]
         self._folder, self._overwrite = folder, overwrite
-        self._store = RemoteStore(folder if is_url(folder) else "file://", storage_options)
+        self._store = remote_store(folder if is_url(folder) else "file://", storage_options)
         # Readers pass over names that start with an underscore.
         self._staging = self._inside(f"_temporary-{self.id}")
-        if self._store.fs.isfile(folder):
+        if (entry := self._store.find(folder)) and not entry.is_folder:
             raise NotADirectoryError(
-                errno.ENOTDIR, "Spark writes a folder of shards, but this is a file", folder
+                errno.ENOTDIR, "Spark writes a folder of shards, but this is a file", label(folder)
             )
         if not is_url(folder):
             # Tasks never make it, so one that outlives the job cannot bring it back.
@@ -35,10 +37,10 @@ class Job:
 
     def commit(self, moves: Mapping[str, str]) -> None:
         """Give staged files their base names. Older data goes only once they are all in place."""
-        fs, mark = self._store.fs, self._inside(_MARK)
-        fs.invalidate_cache()
-        if was_marked := fs.exists(mark):
-            fs.rm_file(mark)
+        mark = self._inside(_MARK)
+        self._store.forget()
+        if was_marked := self._store.find(mark):
+            self._store.remove_file(mark)
         try:
             in_parallel(lambda path: self._store.move(path, self._inside(moves[path])), moves)
         except Exception as error:
@@ -47,13 +49,13 @@ class Job:
             )
             self._remove(lambda name: self.id in name)
             if was_marked:
-                fs.pipe_file(mark, b"")
+                self._store.write(mark, b"")
             raise
         if self._overwrite:
             kept = set(moves.values())
             self._remove(lambda name: name not in kept)
         self.clean_up()
-        fs.pipe_file(mark, b"")
+        self._store.write(mark, b"")
 
     def clean_up(self) -> None:
         """Remove what failed and repeated attempts left. One that still runs may add more, unseen."""
@@ -61,17 +63,9 @@ class Job:
             self._store.remove(self._staging)
 
     def _remove(self, is_unwanted: Callable[[str], bool]) -> None:
-        self._store.fs.invalidate_cache()
-        paths = [path.rstrip("/") for path in self._store.fs.ls(self._folder, detail=False)]
-        # A store lists the marker object of a folder as the folder within itself.
-        start = posixpath.join(_normal(self._store.fs._strip_protocol(self._folder)), "")
-        inside = [path for path in paths if _normal(path).startswith(start) and _normal(path) != start]
-        in_parallel(self._store.remove, [path for path in inside if is_unwanted(base_name(path))])
+        self._store.forget()
+        names = [entry.name for entry in self._store.children(self._folder)]
+        in_parallel(self._store.remove, [name for name in names if is_unwanted(base_name(name))])
 
     def _inside(self, name: str) -> str:
         return posixpath.join(self._folder, name)
-
-
-def _normal(path: str) -> str:
-    """Stores differ in the slashes that they leave at the two ends of a path."""
-    return posixpath.normpath("/" + path.strip("/"))

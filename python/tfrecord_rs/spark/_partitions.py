@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pyspark.sql.datasource import InputPartition
 
 from .._index.files import RECORDS, for_each_shard
-from .._index.lookup import candidates, find_published
+from .._index.lookup import candidates, find_published, prepare_search
 from .._options import Options
 from .._storage.sources import Shard
 
@@ -37,6 +37,7 @@ def partitions(shards: list[Shard], size: int, index: str, options: Options) -> 
     # Skipping damage moves the records' numbers, which parts go by.
     large = [shard for shard in shards if (shard.size or 0) > size and options.on_error == "raise"]
     places = candidates(index, large, options)
+    prepare_search(RECORDS, places)
 
     def split(number: int) -> list[Part]:
         found = find_published(RECORDS, shard := large[number], places[number], options, [])

@@ -17,6 +17,7 @@ from .._read.arrow import open_arrow
 from .._read.inference import Survey, sample
 from .._read.reader import Reader, open_reader
 from .._storage.sources import Shard, base_name, rereadable, resolve
+from .._storage.urls import label
 from .._training.catalog import Catalog, Epoch, Gathering
 from ._partitions import Part, Shards, partitions
 from ._settings import ReadSettings
@@ -84,7 +85,7 @@ class ShardReader(DataSourceReader):
             problem = (
                 f"the file has {catalog.counts[0]} records, not the {part.total} that the job planned for"
             )
-            raise restated(InvalidIndex(problem), path=part.shard.name)
+            raise restated(InvalidIndex(problem), path=part.shard.label)
         size = batch_size_for(_BATCH_BYTES, part.total, part.bytes, _BATCH_BYTES)
         delivery = _native.Delivery.gathered(self._columns.compile() if self._columns else None, "arrow")
         return catalog.gather(
@@ -107,7 +108,8 @@ def _shards(settings: ReadSettings) -> list[Shard]:
     for folder in listing.folders:
         if "=" in base_name(folder.rstrip("/")):
             raise InvalidArgumentsError(
-                f"the partition {folder!r} would be left out", hint="read it with a glob that ends in /**"
+                f"the partition {label(folder)!r} would be left out",
+                hint="read it with a glob that ends in /**",
             )
     return rereadable(listing.shards)
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from .._errors import CorruptData, InvalidArgumentsError, TFRecordError, restated
 from .._native import printable
-from .._storage.remote import store_of
+from .._storage.opening import store_of
 from .._storage.shard_names import natural_key
 from .._storage.sources import Path, as_name, base_name
+from .._storage.urls import label
 
 _INFO = "dataset_info.json"
 _TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
@@ -36,7 +37,7 @@ class Folder:
         file_format = self._info.get("fileFormat") or "tfrecord"
         if "tfrecord" not in (file_format, *self._info.get("alternativeFileFormats", [])):
             raise InvalidArgumentsError(
-                printable(f"{self._name} was prepared as {file_format}, not as tfrecord")
+                printable(f"{label(self._name)} was prepared as {file_format}, not as tfrecord")
             )
         return {split["name"]: self._shards(split) for split in self._info.get("splits", [])}
 
@@ -56,11 +57,10 @@ class Folder:
 
     def label_names(self, path: tuple[str, ...]) -> list[str]:
         name = "-".join(part.replace("/", ".") for part in path) + ".labels.txt"
-        try:
-            with self.blaming(name):
-                lines = self._store.read(self._path(name)).decode("utf-8-sig").split("\n")
-        except FileNotFoundError:
+        if not self._exists(self._path(name)):
             return []
+        with self.blaming(name):
+            lines = self._store.read(self._path(name)).decode("utf-8-sig").split("\n")
         return [line.strip() for line in lines if line.strip()]
 
     @contextlib.contextmanager
@@ -73,7 +73,8 @@ class Folder:
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as cause:
             why = f"{type(cause).__name__}: {cause}"
             raise restated(
-                CorruptData(printable(f"the file is not as TFDS writes it ({why})")), path=self._path(name)
+                CorruptData(printable(f"the file is not as TFDS writes it ({why})")),
+                path=label(self._path(name)),
             ) from cause
 
     def _shards(self, split: Mapping[str, Any]) -> list[tuple[str, int]]:
@@ -101,10 +102,8 @@ class Folder:
         return []
 
     def _exists(self, path: str) -> bool:
-        # A bucket that may not be listed answers "forbidden" for what is not there.
-        with contextlib.suppress(FileNotFoundError, PermissionError):
-            return not self._store.entry(path).is_folder
-        return False
+        entry = self._store.find(path)
+        return entry is not None and not entry.is_folder
 
     def _descend(self) -> None:
         """Go down from `NAME` or `NAME/CONFIG` to the newest version."""
@@ -113,7 +112,7 @@ class Folder:
         names = [base_name(entry.name.rstrip("/")) for entry in self._store.children(self._name)]
         if not (versions := [name for name in names if re.fullmatch(r"\d+\.\d+\.\d+", name)]):
             raise FileNotFoundError(
-                errno.ENOENT, f"there is no {_INFO}, and no version that has one", self._name
+                errno.ENOENT, f"there is no {_INFO}, and no version that has one", label(self._name)
             )
         self._name = self._path(max(versions, key=natural_key))
 
