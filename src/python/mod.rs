@@ -21,6 +21,7 @@ mod schema;
 #[cfg(feature = "simulation")]
 mod simulation;
 mod values;
+mod waiting;
 mod writer;
 
 use pyo3::prelude::*;

@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use super::errors::carry;
 use super::framing::DETACH_FROM;
 use super::values::as_bytes;
+use super::waiting;
 use crate::memory;
 use crate::read::{Collector, Pipeline, Poll, Request, sweep};
 
@@ -55,7 +56,8 @@ pub(super) fn fetch(supplier: &Bound<'_, PyAny>, request: &Request) -> PyResult<
         |(lane, shard, stored): &(usize, usize, Range<u64>)| (*lane, (*shard, stored.start, stored.end));
     let parts: Option<BTreeMap<_, _>> =
         request.parts.as_ref().map(|parts| parts.iter().map(bounds).collect());
-    let answer = supplier.call_method1("read", (request.lane, request.offset, &request.active, parts));
+    let answer =
+        waiting::call(&supplier.getattr("read")?, (request.lane, request.offset, &request.active, parts));
     match answer.and_then(|bytes| as_bytes(&bytes)) {
         Ok(bytes) => {
             let bytes = bytes.as_bytes();

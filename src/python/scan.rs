@@ -73,6 +73,8 @@ fn run(
     progress: &Bound<'_, PyAny>,
 ) -> PyResult<(Vec<FileReport>, Vec<Draft>)> {
     let (mut pipeline, mut scan) = Scan::start(files, &options, keep)?;
-    run_to_end(&mut pipeline, &mut scan, supplier, |_, done| progress.call1((done,)).map(drop))?;
+    run_to_end(&mut pipeline, &mut scan, supplier, |_, done| {
+        super::waiting::call(progress, (done,)).map(drop)
+    })?;
     Ok(scan.finish(&pipeline))
 }

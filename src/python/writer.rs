@@ -78,7 +78,7 @@ impl Writer {
         drop(state);
         let value = outcome?;
         if !this.outbox.parcels().is_empty() {
-            slf.call_method0("_deliver")?;
+            super::waiting::call(&slf.getattr("_deliver")?, ())?;
         }
         Ok(value)
     }

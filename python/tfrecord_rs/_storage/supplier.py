@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections import deque
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from .. import _native
@@ -22,18 +23,30 @@ Part: TypeAlias = tuple[int, int, int]
 RANGE_SIZE = 8 << 20
 # What may be under way or waiting, beyond one range for each shard that is being read.
 _MOST_BYTES = 96 << 20
-_MOST_REQUESTS = 96
+_MOST_REQUESTS = 256
 # A reader that resumes reads a shard's start only to learn its codec, and then jumps.
 _MOST_REQUESTS_EACH = 16
+
+
+@dataclass
+class _Room:
+    """What a reader may still request. Its ranges take from it, and give back what is done with."""
+
+    bytes: int
+    requests: int
+
+    def holds(self, size: int) -> bool:
+        return self.bytes >= size and self.requests > 0
 
 
 class Ranges:
     """One remote object or a part of it, as consecutive ranges that are fetched ahead of the reader."""
 
-    def __init__(self, store: "RemoteStore", shard: Shard, start: int, end: int) -> None:
+    def __init__(self, store: "RemoteStore", shard: Shard, start: int, end: int, room: _Room) -> None:
+        self._store = store
         self._request = functools.partial(store.request_range, shard.name, size=shard.fixed_size)
         self.pending: deque[tuple[int, int, Future[bytes]]] = deque()
-        self._next, self._end = start, end
+        self._next, self._end, self._room = start, end, room
 
     @property
     def has_more(self) -> bool:
@@ -45,30 +58,35 @@ class Ranges:
 
     def go_to(self, offset: int) -> None:
         while self.pending and not self.pending[0][0] <= offset < self.pending[0][1]:
-            self.pending.popleft()[2].cancel()
+            self._drop_first()
         if not self.pending:
             self._next = offset
 
-    def request(self, size: int) -> int:
+    def request(self, size: int) -> None:
         start, end = self._next, min(self._next + size, self._end)
         self.pending.append((start, end, self._request(start, end)))
         self._next = end
-        return end - start
+        self._room.bytes -= end - start
+        self._room.requests -= 1
 
     def read(self, offset: int) -> bytes:
-        from .remote.loop import result_of
-
         if not self.pending:
             return b""
         start, end, future = self.pending[0]
         # It may have failed long ago, in an outage that has passed while the caller was busy.
         if future.done() and future.exception():
             self.pending[0] = start, end, (future := self._request(start, end))
-        return result_of(future)[offset - start :]
+        return self._store.wait_for(future)[offset - start :]
 
     def close(self) -> None:
         while self.pending:
-            self.pending.pop()[2].cancel()
+            self._drop_first()
+
+    def _drop_first(self) -> None:
+        start, end, future = self.pending.popleft()
+        future.cancel()
+        self._room.bytes += end - start
+        self._room.requests += 1
 
 
 class Supplier:
@@ -77,7 +95,7 @@ class Supplier:
     def __init__(self, shards: list[Shard], options: Options) -> None:
         self._shards = shards
         self._range_size = options.buffer_size or RANGE_SIZE
-        self._most_requests = _MOST_REQUESTS if options.reads_ahead else 0
+        self._room = _Room(_MOST_BYTES, _MOST_REQUESTS if options.reads_ahead else 0)
         self._open: dict[int, Ranges | OpenedStream] = {}
 
     def read(self, lane: int, offset: int, active: list[int], parts: dict[int, Part] | None) -> bytes:
@@ -85,7 +103,8 @@ class Supplier:
         self._parts = parts
         if (stream := self._extent(lane)[0].stream) is not None:
             return stream.read(offset)
-        for done in [other for other in self._open if other < max(active) and other not in active]:
+        last = max(active)
+        for done in [other for other in self._open if other < last and other not in active]:
             self._open.pop(done).close()
         source = self._source(lane)
         if isinstance(source, Ranges):
@@ -114,27 +133,23 @@ class Supplier:
             if not is_remote(store):
                 self._open[lane] = OpenedStream(functools.partial(open, name, "rb", buffering=0))
             elif size is not None and (size <= self._range_size or store.serves_ranges(name)):
-                self._open[lane] = Ranges(store, shard, start, end)
+                self._open[lane] = Ranges(store, shard, start, end, self._room)
             else:
                 self._open[lane] = store.download(name, size)
         return self._open[lane]
 
     def _read_ahead(self, active: list[int], size: int) -> None:
         """Request evenly for the shards being read, and then for those that follow, while there is room."""
-        sources = [source for source in self._open.values() if isinstance(source, Ranges)]
-        spans = [end - start for source in sources for start, end, _ in source.pending]
-        room, requests = _MOST_BYTES - sum(spans), self._most_requests - len(spans)
         # Shards are taken up in order, so those before the last one opened have had their share.
-        first = max(max(active) + 1, max(self._open))
+        room, first = self._room, max(max(active) + 1, max(self._open))
         known = range(len(self._shards)) if self._parts is None else self._parts
-        following = [lane for lane in range(first, max(active) + 1 + _MOST_REQUESTS) if lane in known]
-        for group in itertools.chain([active], ([lane] for lane in following)):
-            if room < size or requests <= 0:
+        following = ([lane] for lane in range(first, max(active) + 1 + _MOST_REQUESTS) if lane in known)
+        for group in itertools.chain([active], following):
+            if not room.holds(size):
                 return
             sources = [ranges for lane in group if (ranges := self._ranges_ahead(lane))]
-            while room >= size and requests > 0 and (sources := [one for one in sources if one.wants_more]):
-                room -= min(sources, key=lambda source: len(source.pending)).request(size)
-                requests -= 1
+            while room.holds(size) and (sources := [one for one in sources if one.wants_more]):
+                min(sources, key=lambda source: len(source.pending)).request(size)
 
     def _ranges_ahead(self, lane: int) -> Ranges | None:
         try:

@@ -7,6 +7,7 @@ import logging
 import math
 import os
 import random
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
@@ -95,7 +96,9 @@ class Retries:
             pause = self._pause(failure, next(counts), time.monotonic() - start)
             self._speaker = self._speaker or counts
             message = f"tfrecord_rs: {label(name)}: {failure.reason}; trying again in {pause:.1f} s"
-            _log.log(logging.WARNING if self._speaker is counts else logging.INFO, printable(message))
+            # At exit, fsspec closes the connections of requests that nobody waits for.
+            is_heard = self._speaker is counts and threading.main_thread().is_alive()
+            _log.log(logging.WARNING if is_heard else logging.INFO, printable(message))
             return pause
 
         try:

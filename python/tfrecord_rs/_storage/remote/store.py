@@ -17,7 +17,7 @@ from .clients import AZURE, GCS, S3, layers_of, open_file_system
 from .connection import Connection
 from .failures import WrongAnswer, restating
 from .files import Download, RangeFile, StreamFile
-from .loop import finish
+from .loop import finish, result_of
 from .names import RemoteNames
 from .retries import QUICK_ATTEMPTS
 
@@ -43,6 +43,11 @@ class RemoteStore(RemoteNames):
         """Starts `read_range` without waiting for it. Cancelling the result ends the request."""
         connection = self.connection
         return connection.start(_exactly(connection, name, connection.path(name), start, end, size))
+
+    @staticmethod
+    def wait_for(request: Future[bytes]) -> bytes:
+        """The bytes of a range. After Ctrl-C the request goes on, and can be waited for again."""
+        return result_of(request)
 
     def serves_ranges(self, name: str) -> bool:
         connection, path = self.connection, self.connection.path(name)
