@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 use super::errors::carry;
 use super::framing::DETACH_FROM;
-use super::values::as_bytes;
 use super::waiting;
 use crate::memory;
 use crate::read::{Collector, Pipeline, Poll, Request, sweep};
@@ -58,11 +58,16 @@ pub(super) fn fetch(supplier: &Bound<'_, PyAny>, request: &Request) -> PyResult<
         request.parts.as_ref().map(|parts| parts.iter().map(bounds).collect());
     let answer =
         waiting::call(&supplier.getattr("read")?, (request.lane, request.offset, &request.active, parts));
-    match answer.and_then(|bytes| as_bytes(&bytes)) {
-        Ok(bytes) => {
-            let bytes = bytes.as_bytes();
-            let copy = || Ok(memory::copy(bytes)?);
-            Ok(if bytes.len() <= DETACH_FROM { copy() } else { supplier.py().detach(copy) })
+    match answer.and_then(|pieces| pieces.extract::<Vec<Bound<'_, PyBytes>>>()) {
+        Ok(pieces) => {
+            let pieces: Vec<&[u8]> = pieces.iter().map(PyBytesMethods::as_bytes).collect();
+            let len = pieces.iter().map(|piece| piece.len()).sum();
+            let join = || {
+                let mut bytes = memory::with_capacity(len)?;
+                pieces.iter().for_each(|piece| bytes.extend_from_slice(piece));
+                Ok(bytes)
+            };
+            Ok(if len <= DETACH_FROM { join() } else { supplier.py().detach(join) })
         }
         Err(error) if error.is_instance_of::<PyException>(supplier.py()) => Ok(Err(carry(error))),
         Err(interrupt) => Err(interrupt),

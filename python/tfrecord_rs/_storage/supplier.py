@@ -45,7 +45,7 @@ class Ranges:
     def __init__(self, store: "RemoteStore", shard: Shard, start: int, end: int, room: _Room) -> None:
         self._store = store
         self._request = functools.partial(store.request_range, shard.name, size=shard.fixed_size)
-        self.pending: deque[tuple[int, int, Future[bytes]]] = deque()
+        self.pending: deque[tuple[int, int, Future[list[bytes]]]] = deque()
         self._next, self._end, self._room = start, end, room
 
     @property
@@ -69,14 +69,15 @@ class Ranges:
         self._room.bytes -= end - start
         self._room.requests -= 1
 
-    def read(self, offset: int) -> bytes:
+    def read(self, offset: int) -> list[bytes]:
         if not self.pending:
-            return b""
+            return []
         start, end, future = self.pending[0]
         # It may have failed long ago, in an outage that has passed while the caller was busy.
         if future.done() and future.exception():
             self.pending[0] = start, end, (future := self._request(start, end))
-        return self._store.wait_for(future)[offset - start :]
+        pieces = self._store.wait_for(future)
+        return pieces if offset == start else [b"".join(pieces)[offset - start :]]
 
     def close(self) -> None:
         while self.pending:
@@ -98,21 +99,25 @@ class Supplier:
         self._room = _Room(_MOST_BYTES, _MOST_REQUESTS if options.reads_ahead else 0)
         self._open: dict[int, Ranges | OpenedStream] = {}
 
-    def read(self, lane: int, offset: int, active: list[int], parts: dict[int, Part] | None) -> bytes:
-        """The bytes of a lane from `offset` on, or none at its end. `parts` has the open lanes, in order."""
+    def read(self, lane: int, offset: int, active: list[int], parts: dict[int, Part] | None) -> list[bytes]:
+        """Some bytes of a lane from `offset` on, in pieces, or none at its end.
+
+        `parts` has the open lanes, in order.
+        """
         self._parts = parts
         if (stream := self._extent(lane)[0].stream) is not None:
-            return stream.read(offset)
+            return [stream.read(offset)]
         last = max(active)
         for done in [other for other in self._open if other < last and other not in active]:
             self._open.pop(done).close()
         source = self._source(lane)
-        if isinstance(source, Ranges):
-            size = min(self._range_size, max(_MOST_BYTES // (2 * len(active)), 1 << 18))
-            source.go_to(offset)
-            if source.has_more and not source.pending:
-                source.request(size)
-            self._read_ahead(active, size)
+        if not isinstance(source, Ranges):
+            return [source.read(offset)]
+        size = min(self._range_size, max(_MOST_BYTES // (2 * len(active)), 1 << 18))
+        source.go_to(offset)
+        if source.has_more and not source.pending:
+            source.request(size)
+        self._read_ahead(active, size)
         return source.read(offset)
 
     def close(self) -> None:

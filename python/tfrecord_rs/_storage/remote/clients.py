@@ -83,8 +83,14 @@ def _stall_timeout() -> Any:
 
 
 def _web(options: Options, for_uploads: bool) -> Options:
-    # A redirect often leads to a signed URL.
-    options = _with_defaults(options, "client_kwargs", timeout=_stall_timeout(), requote_redirect_url=False)
+    options = _with_defaults(
+        options,
+        "client_kwargs",
+        timeout=_stall_timeout(),
+        # A redirect often leads to a signed URL.
+        requote_redirect_url=False,
+        read_bufsize=1 << 20,
+    )
     return {"get_client": _web_session} | options
 
 

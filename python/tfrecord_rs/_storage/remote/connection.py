@@ -97,11 +97,11 @@ class Connection:
             await self._threads.call(self._copy_once, path, None)
         return bytes(await self.call("cat_file", path))
 
-    async def read_range(self, path: str, start: int, end: int, size: int | None) -> bytes:
-        """What the store gives for `start:end` of an object that is listed with `size`."""
+    async def read_range(self, path: str, start: int, end: int, size: int | None) -> list[bytes]:
+        """What the store gives for `start:end` of an object that is listed with `size`, in pieces."""
         if self._is_async or type(self.fs).cat_file is not AbstractFileSystem.cat_file:
-            return bytes(await self.call("cat_file", path, start=start, end=end))
-        return await self._threads.call(self._read_from_file, path, start, end, size)
+            return [bytes(await self.call("cat_file", path, start=start, end=end))]
+        return [await self._threads.call(self._read_from_file, path, start, end, size)]
 
     async def serves_ranges(self, path: str) -> bool:
         """Whether asking for part of an object gives that part."""

@@ -30,23 +30,23 @@ _S3_COPY_PART, _S3_COPY_PARTS = 50 << 20, 9000
 class RemoteStore(RemoteNames):
     def head(self, name: str, size: int) -> bytes:
         connection, path = self.connection, self.connection.path(name)
-        return connection.run(name, lambda: connection.read_range(path, 0, size, None))[:size]
+        return b"".join(connection.run(name, lambda: connection.read_range(path, 0, size, None)))[:size]
 
     def read(self, name: str) -> bytes:
         connection, path = self.connection, self.connection.path(name)
         return connection.run(name, lambda: connection.read(path))
 
     def read_range(self, name: str, start: int, end: int, size: int | None) -> bytes:
-        return finish(self.request_range(name, start, end, size))
+        return b"".join(finish(self.request_range(name, start, end, size)))
 
-    def request_range(self, name: str, start: int, end: int, size: int | None) -> Future[bytes]:
+    def request_range(self, name: str, start: int, end: int, size: int | None) -> Future[list[bytes]]:
         """Starts `read_range` without waiting for it. Cancelling the result ends the request."""
         connection = self.connection
         return connection.start(_exactly(connection, name, connection.path(name), start, end, size))
 
     @staticmethod
-    def wait_for(request: Future[bytes]) -> bytes:
-        """The bytes of a range. After Ctrl-C the request goes on, and can be waited for again."""
+    def wait_for(request: Future[list[bytes]]) -> list[bytes]:
+        """The bytes of a range, in pieces. After Ctrl-C the request goes on, and can be waited for again."""
         return result_of(request)
 
     def serves_ranges(self, name: str) -> bool:
@@ -130,35 +130,40 @@ class RemoteStore(RemoteNames):
 
 async def _exactly(
     connection: Connection, name: str, path: str, start: int, end: int, size: int | None
-) -> bytes:
+) -> list[bytes]:
     """The bytes `start:end` of an object that is listed with `size`, however many requests they take."""
     # One byte past the end shows whether the listed size is the true one.
     stop = end + (end == size)
 
-    async def ask(first: int, least: int) -> bytes:
-        data = await connection.read_range(path, first, stop, size)
-        if len(data) > stop - first and (size is None or len(data) == size):
+    async def ask(first: int, least: int) -> list[bytes]:
+        pieces = await connection.read_range(path, first, stop, size)
+        if _length(pieces) > stop - first and size in (None, _length(pieces)):
             # A store that ignores ranges sends it all.
-            data = data[first:end]
-        if len(data) > end - first:
+            pieces = [b"".join(pieces)[first:end]]
+        if _length(pieces) > end - first:
             raise WrongAnswer(
                 f"the object has more than the {size} bytes that were listed; "
                 "it may have changed, or the server may unzip it"
             )
-        if len(data) < least:
+        if _length(pieces) < least:
             raise WrongAnswer("the object has fewer bytes than were listed; it may have changed")
-        return data
+        return pieces
 
     pieces: list[bytes] = []
-    at, misfits = start, 0
-    while at < end:
-        known = pieces[-1][-_OVERLAP:] if pieces else b""
-        data = await connection.retries.run(name, functools.partial(ask, at - len(known), len(known) + 1))
-        if data.startswith(known):
-            pieces.append(data[len(known) :])
-            at += len(pieces[-1])
+    misfits = 0
+    while (at := start + _length(pieces)) < end:
+        known = b"".join(pieces[-_OVERLAP:])[-_OVERLAP:]
+        more = await connection.retries.run(name, functools.partial(ask, at - len(known), len(known) + 1))
+        if not known:
+            pieces = more
+        elif (data := b"".join(more)).startswith(known):
+            pieces.append(data.removeprefix(known))
         elif (misfits := misfits + 1) < QUICK_ATTEMPTS:
-            pieces, at = [], start
+            pieces = []
         else:
             raise OSError(errno.EIO, "the answers to range requests do not fit together", label(name))
-    return b"".join(pieces)
+    return pieces
+
+
+def _length(pieces: list[bytes]) -> int:
+    return sum(map(len, pieces))

@@ -44,24 +44,25 @@ class WebConnection(Connection):
             response.raise_for_status()
             return await response.read()
 
-    async def read_range(self, path: str, start: int, end: int, size: int | None) -> bytes:
+    async def read_range(self, path: str, start: int, end: int, size: int | None) -> list[bytes]:
         async with self._request("GET", path, Range=f"bytes={start}-{end - 1}") as response:
             if response.status == 416:
-                return b""
+                return []
             response.raise_for_status()
             if response.status == 206:
                 if extent := _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", "")):
                     if int(extent[1]) != start:
                         raise WrongAnswer(f"the server sends from byte {extent[1]}, not from {start}")
                     _check_size(None if extent[2] == "*" else int(extent[2]), size)
-                return await response.read()
+                # The reader copies them anyway, and joining them here would slow it by a tenth.
+                return [piece async for piece, _ in response.content.iter_chunks()]
             # A simple server sends the whole object.
             if (length := _length(response)) is None:
                 data = await response.read()
                 _check_size(len(data), size)
-                return data[start:end]
+                return [data[start:end]]
             _check_size(length, size)
-            return (await response.content.readexactly(min(end, length)))[start:]
+            return [(await response.content.readexactly(min(end, length)))[start:]]
 
     async def serves_ranges(self, path: str) -> bool:
         if self._serves_ranges is None:
