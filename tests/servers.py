@@ -11,10 +11,16 @@ import threading
 import time
 import urllib.parse
 
-# Without these, the AWS and Google clients would look for credentials at a cloud metadata address.
+# Without these, the clients would reach for a cloud metadata address, or report to their makers.
 NO_METADATA = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_GCE_CHECK": "true",
+    "GCSFS_NO_TELEMETRY": "1",
+    "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
+    "STORAGE_EMULATOR_HOST": "http://127.0.0.1:9",
+    "HF_ENDPOINT": "http://127.0.0.1:9",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_XET": "1",
     "AWS_ACCESS_KEY_ID": "test",
     "AWS_SECRET_ACCESS_KEY": "test",
 }
@@ -44,18 +50,14 @@ def s3_server():
             process.kill()
 
 
-class WebServer(http.server.ThreadingHTTPServer):
-    """Serves `files`. `fault(number)` says what goes wrong with a GET, and `requests` has their ranges."""
+class Server(http.server.ThreadingHTTPServer):
+    """Serves on a free port of loopback, inside a `with` block."""
 
     request_queue_size = 256
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.files, self.requests, self.listed_sizes = {}, [], {}
-        self.fault = lambda number: None
-        self.serves_ranges, self.delay = True, 0
-        self.lock = threading.Lock()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -70,13 +72,26 @@ class WebServer(http.server.ThreadingHTTPServer):
             super().handle_error(request, address)
 
 
-class _Handler(http.server.BaseHTTPRequestHandler):
+class Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
     def log_message(self, *arguments):
         pass
 
+
+class WebServer(Server):
+    """Serves `files`. `fault(number)` says what goes wrong with a GET, and `requests` has their ranges."""
+
+    def __init__(self):
+        super().__init__(_FaultyHandler)
+        self.files, self.requests, self.listed_sizes = {}, [], {}
+        self.fault = lambda number: None
+        self.serves_ranges, self.delay = True, 0
+        self.lock = threading.Lock()
+
+
+class _FaultyHandler(Handler):
     def reply(self, status, length, body=b"", **headers):
         time.sleep(self.server.delay)
         self.send_response(status)
@@ -118,6 +133,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
                 self.reply(200 if fault == "document" else 206, 15, b"<Error>!</Error")
             case "gzip":
                 self.reply(status, len(body := gzip.compress(data)), body, Content_Encoding="gzip")
+            case "slow" | "silent":
+                self.reply(status, len(data))
+                for tenth in range(10):
+                    time.sleep(0.1 if fault == "slow" else 1)
+                    self.wfile.write(data[tenth * len(data) // 10 : (tenth + 1) * len(data) // 10])
             case int():
                 self.reply(fault, 0)
             case None:

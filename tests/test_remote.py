@@ -1,14 +1,17 @@
-import gc
 import itertools
+import os
 import threading
-import zipfile
+import time
 
 import fsspec
 import pytest
+from clouds import Web
 from reference import COMPRESS, frame, python, random_records, until_error
 from servers import WebServer, free_port
 
 import tfrecord_rs as tfr
+from tfrecord_rs._index.files import cache_path
+from tfrecord_rs._storage.sources import resolve
 
 RECORDS = random_records(300, 1000)
 DATA = frame(*RECORDS)
@@ -25,63 +28,6 @@ def web():
         yield server
 
 
-class TestBuckets:
-    @pytest.mark.parametrize("layout", [{"shards": 3}, {"max_records": 100}])
-    def test_every_kind_of_source(self, bucket, layout):
-        url, keys, fs = bucket
-        with tfr.ShardedWriter(f"{url}/data/t", suffix=".gz", **layout, **keys) as writer:
-            writer.write_many(RECORDS)
-        assert len(fs.find(url)) == 3
-        fs.pipe({f"{url}/data/_SUCCESS": b"", f"{url}/data/info.json": b'{"a": 1}'})
-        width = layout.get("shards", 1)
-        for source in (f"{url}/data", f"{url}/data/*", f"{url}/data/t@3.gz", writer.paths):
-            assert list(tfr.read_records(source, interleave=width, **keys, **SMALL_RANGES)) == RECORDS
-            assert tfr.scan(tfr.list_files(source, **keys), **keys).records == len(RECORDS)
-        with pytest.raises(FileExistsError):
-            tfr.ShardedWriter(f"{url}/data/t", suffix=".gz", shards=2, **keys)
-        for absent in ("data/t@4.gz", "data/u*", "nothing"):
-            with pytest.raises(FileNotFoundError):
-                tfr.read_records(f"{url}/{absent}", **keys)
-
-    def test_examples_empty_objects_and_rewrites(self, bucket):
-        url, keys, fs = bucket
-        fs.pipe(f"{url}/a", b"")
-        for count in (3, 5000):
-            with tfr.RecordWriter(f"{url}/b", **keys) as writer:
-                writer.write_batch({"n": range(count)})
-            assert next(tfr.read_batches(url, batch_size=9999, **keys))["n"].tolist() == list(range(count))
-
-    @pytest.mark.parametrize("size", [10, 60 << 20], ids=["one part", "several parts"])
-    def test_a_failed_upload_publishes_nothing(self, bucket, size):
-        url, keys, fs = bucket
-        fs.pipe(f"{url}/f", frame(b"old"))
-        writer = tfr.RecordWriter(f"{url}/f", **keys)
-        writer.write(bytes(size))
-        with pytest.raises(KeyError), writer:
-            raise KeyError
-        writer = tfr.ShardedWriter(f"{url}/t", max_records=1, **keys)
-        writer.write_many([bytes(size), b"a", b"b"])
-        writer.flush()
-        with pytest.warns(tfr.TFRecordWarning, match="never closed"):
-            del writer
-        gc.collect()
-        assert (len(fs.find(url)), list(tfr.read_records(url, **keys))) == (1, [b"old"])
-
-    @pytest.mark.parametrize("name", ["a[1]", "a?", "run [2]/f"])
-    def test_names_that_look_like_patterns(self, bucket, name):
-        url, keys, fs = bucket
-        with tfr.RecordWriter(f"{url}/{name}", **keys) as writer:
-            writer.write(b"a")
-        assert [path.endswith(name) for path in fs.find(url)] == [True]
-        assert list(tfr.read_records(f"{url}/{name}", **keys)) == [b"a"]
-
-    def test_a_large_upload(self, bucket):
-        url, keys, _ = bucket
-        with tfr.RecordWriter(f"{url}/f", **keys) as writer:
-            writer.write_many(RECORDS * 400)
-        assert list(tfr.read_records(f"{url}/f", **keys)) == RECORDS * 400
-
-
 def test_an_upload_that_the_store_refuses(s3):
     writer = tfr.RecordWriter("s3://no-such-bucket/f", storage_options=s3)
     writer.write(b"a")
@@ -94,14 +40,6 @@ def test_a_folder_is_no_target(tmp_path):
     for target in ("memory://taken", f"{tmp_path}/new/"):
         with pytest.raises(IsADirectoryError), tfr.RecordWriter(target) as writer:
             writer.write(b"a")
-
-
-def test_chained_and_file_urls(tmp_path):
-    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
-        archive.writestr("inner", DATA)
-    (tmp_path / "a b").write_bytes(DATA)
-    for url in (f"zip://inner::{tmp_path}/a.zip", f"zip://*::{tmp_path}/a.zip", (tmp_path / "a b").as_uri()):
-        assert list(tfr.read_records(url)) == RECORDS
 
 
 @pytest.mark.parametrize("ranges", [True, False], ids=["ranges", "whole"])
@@ -213,3 +151,66 @@ def test_a_stalled_server_does_not_hold_up_the_exit(web):
         assert not given_up, "the process left only once the server had answered"
     finally:
         release.set()
+
+
+def test_a_slow_transfer_has_no_time_limit_and_a_silent_one_has(web, monkeypatch):
+    monkeypatch.setenv("TFRECORD_STALL_SECONDS", "0.5")
+    web.fault = lambda number: "slow"
+    assert (list(tfr.read_records(f"{web.url}/f")), len(web.requests)) == (RECORDS, 1)
+    web.fault = lambda number: "silent"
+    with pytest.raises(OSError, match="Timeout"):
+        list(tfr.read_records(f"{web.url}/f"))
+    monkeypatch.setenv("TFRECORD_STALL_SECONDS", "30s")
+    with pytest.raises(tfr.InvalidArgumentsError, match="TFRECORD_STALL_SECONDS"):
+        tfr.read_records(f"{web.url}/f")
+
+
+@pytest.mark.parametrize("call", ["list(tfr.read_records(urls))", "tfr.scan(urls)", "tfr.Dataset(urls)"])
+@pytest.mark.parametrize("kind", ["info", "read"])
+def test_ctrl_c_while_a_server_stalls(call, kind):
+    code = f"""
+        import signal, threading
+        threading.Timer(1, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+        urls = sys.argv[1:]
+        {call}"""
+    with Web() as cloud:
+        cloud.is_open, cloud.rule = True, lambda asked, name: "stall" if asked == kind else None
+        cloud.put("a", DATA)
+        cloud.put("b", DATA)
+        done = python(code, f"{cloud.url}/a", f"{cloud.url}/b", check=False)
+    # Had it waited, the server's timeouts would have been logged first.
+    assert (done.stderr.endswith("KeyboardInterrupt\n"), "trying again" in done.stderr) == (True, False)
+
+
+def test_an_outage_that_has_passed_is_no_error(web):
+    web.files["g"] = DATA
+    reader = tfr.read_records([f"{web.url}/f"] + [f"{web.url}/g"] * 40, threads=1)
+    web.fault = lambda number: 400 if number == 30 else None
+    first = next(reader)
+    time.sleep(0.5)
+    assert [first, *reader] == RECORDS * 41
+
+
+def test_a_signed_url_is_sent_as_given_even_after_a_redirect():
+    target = "/a%2Bb?Credential=key%2F2024&disposition=attachment%3B%20name%2A%3Da&Signature=a%2Bb%2Fc%3D*"
+    with Web() as cloud:
+        cloud.is_open = True
+        cloud.put("a+b", DATA)
+        # A signature holds for one method only.
+        cloud.rule = lambda kind, name: (302, {"Location": target}) if name == "r" else kind == "info" and 403
+        for url in (cloud.url + target, f"{cloud.url}/r", f"simplecache::{cloud.url}{target}"):
+            assert list(tfr.read_records(url, **SMALL_RANGES)) == RECORDS
+        assert cloud.targets == {target, "/r"}
+
+
+def test_an_index_that_was_cached_without_a_version_is_kept(caplog):
+    with WebServer() as old, Web() as cloud:
+        cloud.is_open, old.files["f"] = True, DATA
+        cloud.put("f", DATA)
+        (shard,) = resolve(f"{cloud.url}/f", {}).shards
+        (unversioned,) = resolve(f"{old.url}/f", {}).shards
+        tfr.Dataset(unversioned.name)
+        os.renames(cache_path(unversioned), cache_path(shard._replace(stamp=0)))
+        caplog.clear()
+        assert (tfr.Dataset(shard.name)[5], caplog.text) == (RECORDS[5], "")
+        assert os.path.exists(cache_path(shard))

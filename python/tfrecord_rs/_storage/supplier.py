@@ -59,6 +59,9 @@ class Ranges:
     def go_to(self, offset: int) -> None:
         while self.pending and not self.pending[0][0] <= offset < self.pending[0][1]:
             self._drop_first()
+        # A range that was requested ahead may have failed in an outage that has passed since.
+        if self.pending and self.pending[0][2].done() and self.pending[0][2].exception():
+            self.close()
         if not self.pending:
             self._next = offset
 
@@ -72,10 +75,7 @@ class Ranges:
     def read(self, offset: int) -> list[bytes]:
         if not self.pending:
             return []
-        start, end, future = self.pending[0]
-        # It may have failed long ago, in an outage that has passed while the caller was busy.
-        if future.done() and future.exception():
-            self.pending[0] = start, end, (future := self._request(start, end))
+        start, _, future = self.pending[0]
         pieces = self._store.wait_for(future)
         return pieces if offset == start else [b"".join(pieces)[offset - start :]]
 

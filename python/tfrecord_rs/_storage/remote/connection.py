@@ -12,6 +12,7 @@ from typing import IO, Any, TypeVar
 import fsspec.asyn
 from fsspec.archive import AbstractArchiveFileSystem
 from fsspec.caching import BaseCache
+from fsspec.implementations.cached import CachingFileSystem
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
 from ..atomic import replacing
@@ -65,8 +66,14 @@ class Connection:
 
     def path(self, name: str) -> str:
         """What the file system itself takes for a URL."""
+        if not self._is_chained:
+            return name
         link = self.chain(name).link
-        return link if "://" in link or link == name else str(fsspec.core.url_to_fs(name, **self._options)[1])
+        # A link that is only a protocol takes its path from the next one.
+        is_bare = link != name and "://" not in link
+        return str(
+            fsspec.core.url_to_fs(name, **self._options)[1] if is_bare else self.fs._strip_protocol(link)
+        )
 
     def chain(self, name: str) -> Chain:
         """Unless the store's own URL is a chain, `::` is just a part of a name."""
@@ -83,7 +90,9 @@ class Connection:
         """Calls a method of the file system."""
         if self._is_async and hasattr(self.fs, f"_{method}"):
             return await getattr(self.fs, f"_{method}")(*arguments, **keywords)
-        call = self._threads.call(getattr(self.fs, method), *arguments, **keywords)
+        # A cache would look for a file by listing its folder.
+        fs = self.fs.fs if method == "info" and isinstance(self.fs, CachingFileSystem) else self.fs
+        call = self._threads.call(getattr(fs, method), *arguments, **keywords)
         # The Hub's client has a timeout for downloads, but would wait for a listing for ever.
         is_endless = self._is_hub and method in ("info", "ls")
         return await asyncio.wait_for(call, stall_seconds() if is_endless else None)
