@@ -34,7 +34,9 @@ HEAVY_FILES = ("test_report.py", "test_spark.py", "test_spark_failures.py", "tes
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--quick", action="store_true", help="leave out what needs PyTorch, JAX, Spark, a browser or S3"
+        "--quick",
+        action="store_true",
+        help="leave out what needs PyTorch, JAX, Spark, a browser or a cloud's client",
     )
 
 

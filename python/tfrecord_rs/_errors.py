@@ -153,12 +153,16 @@ def record_in_words(record: int, offset: int | None) -> str:
     return f"record {record}" + ("" if offset is None else f" at offset {offset}")
 
 
-def explanation(error: TFRecordError, rounding_hint: str | None = None) -> str:
-    """Its message without the place. `rounding_hint` replaces advice on the spec that rounds a number."""
+def explanation(error: TFRecordError) -> str:
+    """Its message without the place."""
     feature = getattr(error, "feature", None)
-    hint = (getattr(error, "_offers_rounding", False) and rounding_hint) or error.hint
     about = "" if feature is None else printable(f'feature "{feature}": ')
-    return about + error.reason + (f"; {hint}" if hint else "")
+    return about + error.reason + (f"; {error.hint}" if error.hint else "")
+
+
+def offers_rounding(error: TFRecordError) -> bool:
+    """Whether it is about a number that a float32 spec would take, by rounding it."""
+    return bool(getattr(error, "_offers_rounding", False))
 
 
 def is_shortage(error: TFRecordError) -> bool:

@@ -10,14 +10,18 @@ from polars.io.plugins import register_io_source
 from ._features.schema import ColumnSet, Features
 from ._options import Options, ReadOptions
 from ._read.arrow import open_arrow
-from ._read.inference import columns_for
+from ._read.inference import Text, columns_for
 from ._storage.sources import Shard, Source, rereadable, resolve
 
 __all__ = ["scan_tfrecords"]
 
 
 def scan_tfrecords(
-    source: Source, features: Features | Iterable[str] | None = None, **options: Unpack[ReadOptions]
+    source: Source,
+    features: Features | Iterable[str] | None = None,
+    *,
+    text: Text = None,
+    **options: Unpack[ReadOptions],
 ) -> pl.LazyFrame:
     """Return a frame of the Examples in `source`. A query decodes only the columns that it uses.
 
@@ -26,11 +30,12 @@ def scan_tfrecords(
     Args:
         source: As for `read_records`, but for file objects and pipes.
         features: As for `read_batches`.
+        text: As for `read_batches`.
         **options: As for `read_records`.
     """
     checked = Options(**options)
     shards = rereadable(resolve(source, checked.storage_options).shards)
-    columns = columns_for(features, shards, checked, all_nullable=True)
+    columns = columns_for(features, shards, checked, all_nullable=True, text=text)
     with open_arrow(shards, checked, columns) as reader:
         schema = pl.Schema(reader)
     return register_io_source(_Scan(shards, checked, columns), schema=schema)

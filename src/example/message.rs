@@ -293,6 +293,26 @@ fn walk_map<'a>(
     }
 }
 
+/// Appends a record of some entries that [`walk`] gave. `out` should have room for it.
+pub(super) fn put_entries(out: &mut Vec<u8>, entries: &[(&[u8], bool, Parts<'_>)]) {
+    for (number, are_lists) in [(1, false), (2, true)] {
+        let entries = || entries.iter().filter(|(_, is_list, _)| *is_list == are_lists);
+        let len = entries().map(|(key, _, value)| proto::field_len(entry_len(key, value))).sum();
+        if len > 0 || !are_lists {
+            proto::put_prefix(out, number, len);
+        }
+        for (key, _, value) in entries() {
+            proto::put_prefix(out, 1, entry_len(key, value));
+            proto::put_bytes(out, 1, key);
+            value.iter().for_each(|part| proto::put_bytes(out, 2, part));
+        }
+    }
+}
+
+pub(super) fn entry_len(key: &[u8], value: &Parts<'_>) -> usize {
+    value.iter().chain([key]).map(|bytes| proto::field_len(bytes.len())).sum()
+}
+
 #[cold]
 pub(super) fn not_an_example(record: &[u8], why: &str) -> Error {
     let why = foreign::kind_of_text(record).map_or_else(|| why.to_owned(), |text| format!("it is {text}"));

@@ -20,7 +20,9 @@ pub(crate) mod encode;
 pub(crate) mod filling;
 pub(crate) mod flaw;
 #[cfg(feature = "python")]
-pub(crate) mod json_lines;
+pub(crate) mod json;
+#[cfg(feature = "python")]
+pub(crate) mod key_choice;
 mod message;
 mod owned;
 pub(crate) mod partition;

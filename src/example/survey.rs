@@ -11,6 +11,8 @@ pub(crate) struct Seen {
     pub is_list: bool,
     /// Bit `kind` is set for each [`Kind`](super::Kind) seen.
     pub kinds: u8,
+    /// Whether some bytes value is not UTF-8.
+    pub is_binary: bool,
     /// The records that have the key.
     pub records: u64,
     /// The fewest and the most values in one Feature.
@@ -37,6 +39,7 @@ pub(crate) fn survey(records: &Untyped<'_>) -> Allocated<Vec<Seen>> {
                         key: memory::copy_text(key)?,
                         is_list,
                         kinds: 0,
+                        is_binary: false,
                         records: 0,
                         shortest: usize::MAX,
                         longest: 0,
@@ -56,6 +59,7 @@ pub(crate) fn survey(records: &Untyped<'_>) -> Allocated<Vec<Seen>> {
                 let (kinds, len) =
                     cell.as_ref().map_or((0, 0), |(kind, values)| (1 << *kind as u8, values.len()));
                 seen.kinds |= kinds;
+                seen.is_binary = seen.is_binary || !records.is_utf8(cell);
                 (seen.shortest, seen.longest) = (seen.shortest.min(len), seen.longest.max(len));
             }
         }

@@ -1,12 +1,18 @@
 //! Records decoded without a spec: every key, as it is stored.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 pub(crate) use super::message::WireValues;
 use super::message::{self, Kind, Parts, Visitor};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::memory::TryVec;
 use crate::proto::Parsed;
+
+pub(crate) const NOT_UTF8: &str = "str was asked for, but it is not valid UTF-8";
+
+/// The keys of features, and then those of feature lists.
+pub(crate) type TextKeys = [HashSet<String>; 2];
 
 /// Some records, flat, so that decoding them allocates next to nothing.
 #[derive(Default)]
@@ -21,6 +27,8 @@ pub(crate) struct Untyped<'a> {
 pub(crate) struct Entry<'a> {
     pub key: &'a str,
     pub is_list: bool,
+    /// Whether its bytes values are wanted as text, and are known to be UTF-8.
+    pub is_text: bool,
     /// The bytes of its key and value.
     pub size: usize,
     cells: Range<usize>,
@@ -33,7 +41,7 @@ impl<'a> Untyped<'a> {
     /// Decodes records. An error comes with the index of its record.
     pub(crate) fn decode(
         records: impl IntoIterator<Item = &'a [u8]>,
-    ) -> std::result::Result<Self, (usize, crate::error::Error)> {
+    ) -> std::result::Result<Self, (usize, Error)> {
         let mut untyped = Self::default();
         for (index, record) in records.into_iter().enumerate() {
             let walked = message::walk(record, &mut untyped);
@@ -42,6 +50,28 @@ impl<'a> Untyped<'a> {
                 .map_err(|error| (index, error))?;
         }
         Ok(untyped)
+    }
+
+    /// Marks the entries under some keys as text.
+    pub(crate) fn with_texts(mut self, keys: &TextKeys) -> std::result::Result<Self, (usize, Error)> {
+        for at in 0..if keys.iter().all(HashSet::is_empty) { 0 } else { self.entries.len() } {
+            let entry = &self.entries[at];
+            let is_text = keys[usize::from(entry.is_list)].contains(entry.key);
+            if is_text && !self.cells(entry).iter().all(|cell| self.is_utf8(cell)) {
+                let kind =
+                    ErrorKind::Conversion { feature: entry.key.to_owned(), reason: NOT_UTF8.to_owned() };
+                let record = self.ends.partition_point(|end| *end <= at);
+                return Err((record, Error::from(kind).with_hint("name the other features in text=")));
+            }
+            self.entries[at].is_text = is_text;
+        }
+        Ok(self)
+    }
+
+    /// Whether any bytes values in it are.
+    pub(crate) fn is_utf8(&self, cell: &Cell) -> bool {
+        let Some((Kind::Bytes, range)) = cell else { return true };
+        self.values.strings[range.clone()].iter().all(|bytes| str::from_utf8(bytes).is_ok())
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -87,6 +117,7 @@ impl<'a> Visitor<'a> for Untyped<'a> {
         Ok(self.entries.try_push(Entry {
             key,
             is_list,
+            is_text: false,
             size: key.len() + value.len(),
             cells: start..self.cells.len(),
         })?)

@@ -1,5 +1,6 @@
 //! What each kind of reader delivers, and the Python values that decoded jobs become.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::prelude::*;
@@ -76,35 +77,36 @@ impl Delivery {
                 dict
             }
             Decoded::Arrow(batch) => Bound::new(py, ArrowBatch(batch)).map(Bound::into_any),
-            Decoded::Survey { records, bytes, keys } => {
-                let fields = |seen: Seen| {
-                    Ok((
-                        text(py, &seen.key)?,
-                        seen.is_list,
-                        seen.kinds,
-                        seen.records,
-                        seen.shortest,
-                        seen.longest,
-                        seen.bytes,
-                    ))
-                };
-                (records, bytes, list(py, keys.into_iter().map(fields))?)
-                    .into_pyobject(py)
-                    .map(Bound::into_any)
-            }
+            Decoded::Survey { records, bytes, keys } => stretch(py, records, bytes, keys),
         }
     }
+}
+
+/// What some records hold, as the package takes it.
+pub(super) fn stretch(
+    py: Python<'_>,
+    records: usize,
+    bytes: usize,
+    keys: Vec<Seen>,
+) -> PyResult<Bound<'_, PyAny>> {
+    let fields = |Seen { key, is_list, kinds, is_binary, records, shortest, longest, bytes, .. }| {
+        Ok((text(py, &key)?, is_list, kinds, is_binary, records, shortest, longest, bytes))
+    };
+    (records, bytes, list(py, keys.into_iter().map(fields))?).into_pyobject(py).map(Bound::into_any)
 }
 
 #[pymethods]
 impl Delivery {
     /// Each record as a dict.
     #[staticmethod]
-    fn examples(schema: Option<Py<Schema>>) -> PyResult<Self> {
-        match schema {
-            Some(schema) => Self::streamed(Cut::Loose, schema, Form::Records),
-            None => Ok(Self::new(Cut::Loose, DecodeStep::Untyped, None)),
-        }
+    fn examples(schema: Py<Schema>) -> PyResult<Self> {
+        Self::streamed(Cut::Loose, schema, Form::Records)
+    }
+
+    /// The same with every key as it is stored, but for the features and the feature lists that are text.
+    #[staticmethod]
+    fn untyped(features: HashSet<String>, lists: HashSet<String>) -> Self {
+        Self::new(Cut::Loose, DecodeStep::Untyped([features, lists]), None)
     }
 
     #[staticmethod]

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyMapping};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyList, PyMapping, PyTuple};
 
 use super::arrow::ForeignArray;
 use super::errors::warn_of_rounding;
@@ -69,6 +70,10 @@ impl OneExample<'_> {
                 self.add_all(Some(&name), &value, are_lists, depth + 1)?;
                 continue;
             }
+            if holds_dicts(&value) {
+                self.add_all(Some(&name), &fields_of(&name, &value)?, are_lists, depth + 1)?;
+                continue;
+            }
             let spec_of = |name: &str| self.schema?.spec(name).filter(|spec| !are_lists || spec.is_list());
             let spec =
                 spec_of(&name).or_else(|| spec_of(&are_lists.then(|| format!("{LIST_PREFIX}{name}"))?));
@@ -77,6 +82,25 @@ impl OneExample<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether it is a list of dicts, or of lists of them.
+fn holds_dicts(value: &Bound<'_, PyAny>) -> bool {
+    /// `None` if it holds nothing but nulls and empty lists.
+    fn first_is_dict(value: &Bound<'_, PyAny>, depth: usize) -> Option<bool> {
+        if value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>() {
+            let Some(depth) = depth.checked_sub(1) else { return Some(false) };
+            return value.try_iter().ok()?.flatten().find_map(|item| first_is_dict(&item, depth));
+        }
+        (!value.is_none()).then(|| value.is_instance_of::<PyDict>())
+    }
+    first_is_dict(value, DEEPEST_DICT) == Some(true)
+}
+
+/// Has the package turn a list of dicts into a dict of lists.
+fn fields_of<'py>(name: &str, value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    static FIELDS_OF: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    FIELDS_OF.import(value.py(), "tfrecord_rs._features.arrays", "fields_of")?.call1((name, value))
 }
 
 fn feature_name(key: &Bound<'_, PyAny>) -> PyResult<String> {

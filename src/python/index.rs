@@ -40,6 +40,11 @@ impl Index {
         self.0.identity.map(|identity| (identity.size, identity.sample, identity.stamp))
     }
 
+    /// Where a record starts in the uncompressed stream.
+    fn offset_of(&self, record: usize) -> Option<u64> {
+        self.0.entries.extents().nth(record).map(|extent| extent.start)
+    }
+
     /// Where every `step`th frame starts and ends, counting back from the last.
     fn extents(&self, step: usize) -> Vec<(u64, u64)> {
         let first =

@@ -5,27 +5,21 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
+use super::delivery::stretch;
 use super::values::bytes;
-use crate::example::json_lines;
+use crate::example::survey::survey;
+use crate::example::untyped::Untyped;
 use crate::proto::{self, FieldValue};
 
 type Field<'py> = (u64, Bound<'py, PyAny>);
 
-#[pyclass(module = "tfrecord_rs._native")]
-pub(super) struct JsonLines(json_lines::JsonLines);
-
-#[pymethods]
-impl JsonLines {
-    #[new]
-    fn new() -> Self {
-        Self(json_lines::JsonLines::default())
-    }
-
-    fn encode<'py>(&mut self, py: Python<'py>, records: Vec<PyBackedBytes>) -> PyResult<Bound<'py, PyAny>> {
-        let mut out = String::new();
-        py.detach(|| records.iter().try_for_each(|record| self.0.put_line(&mut out, record)))?;
-        bytes(py, out.as_bytes())
-    }
+/// Returns what the Examples among `records` hold under each key.
+#[pyfunction]
+pub(super) fn survey_records(py: Python<'_>, mut records: Vec<PyBackedBytes>) -> PyResult<Bound<'_, PyAny>> {
+    records
+        .retain(|record| Untyped::decode([&**record]).map_or_else(|(_, error)| error.may_pass(), |_| true));
+    let examples = Untyped::decode(records.iter().map(|record| &**record)).map_err(|(_, error)| error)?;
+    stretch(py, records.len(), records.iter().map(|record| record.len()).sum(), survey(&examples)?)
 }
 
 /// Returns an image file's format, width and height.

@@ -2,6 +2,7 @@
 
 mod arrow;
 mod catalog;
+mod converting;
 mod cutter;
 mod delivery;
 mod encoding;
@@ -37,6 +38,7 @@ mod _native {
     use super::{
         arrow::{ArrowBatch, ForeignArray, ForeignStream, export_schema, export_stream},
         catalog::{Catalog, Schedule, Selection, count_cores, count_steps, derive_seed, take_turns},
+        converting::{JsonLines, JsonReader, KeyChoice},
         cutter::{Cutter, RowTable, ShardRows, measure_steps},
         delivery::{Delivery, parse_batch, parse_example},
         encoding::{Columns, encode_example},
@@ -45,10 +47,10 @@ mod _native {
         guard::note_fork,
         images::decode_image,
         index::{FileLock, Index, ValueIndex},
-        inspect::{JsonLines, image_info, message_fields},
+        inspect::{image_info, message_fields, survey_records},
         merging::interleave,
         reader::{Reader, bytes_fetched, deliver_as, peek},
-        scan::{build_indexes, scan},
+        scan::{build_indexes, scan, scan_and_sample},
         schema::Schema,
         writer::{Writer, writing_codec},
     };

@@ -11,7 +11,7 @@ use super::values::{bytes, list};
 use crate::codec::Codec;
 use crate::index::{Draft, Identity};
 use crate::memory::Allocated;
-use crate::read::{FileReport, Keep, ReadOptions, Scan, Shard};
+use crate::read::{FileReport, Keep, ReadOptions, SamplingScan, Scan, Shard};
 
 type FileFields<'py> = (u64, u64, Option<&'static str>, Bound<'py, PyAny>);
 
@@ -25,11 +25,33 @@ pub(super) fn scan<'py>(
     progress: &Bound<'py, PyAny>,
 ) -> PyResult<Vec<FileFields<'py>>> {
     let (reports, _) = run(with_indexes(files, indexes), options, Keep::Counts, supplier, progress)?;
-    let fields = |report: &FileReport| {
-        let damage = report.damage.iter().map(|damage| damage_fields(supplier.py(), damage));
-        Ok((report.records, report.bytes, report.codec.map(Codec::name), list(supplier.py(), damage)?))
-    };
-    reports.iter().map(fields).collect()
+    reports.iter().map(|report| fields(supplier.py(), report)).collect()
+}
+
+/// The same, and about `room` bytes of records from all over the files, each with its file and its number.
+#[pyfunction]
+pub(super) fn scan_and_sample<'py>(
+    files: Vec<Shard>,
+    indexes: Vec<Option<PathBuf>>,
+    options: ReadOptions,
+    supplier: &Bound<'py, PyAny>,
+    progress: &Bound<'py, PyAny>,
+    room: usize,
+) -> PyResult<(Vec<FileFields<'py>>, Bound<'py, PyAny>)> {
+    let py = supplier.py();
+    let (mut pipeline, scan) = Scan::start(with_indexes(files, indexes), &options, Keep::Payloads)?;
+    let mut sampling = SamplingScan::new(scan, room);
+    run_to_end(&mut pipeline, &mut sampling, supplier, |_, done| show(progress, done))?;
+    let (scan, sample) = sampling.finish();
+    let reports =
+        scan.finish(&pipeline).0.iter().map(|report| fields(py, report)).collect::<PyResult<_>>()?;
+    let sample = sample.into_iter().map(|each| Ok((each.shard, each.record, bytes(py, &each.payload)?)));
+    Ok((reports, list(py, sample)?))
+}
+
+fn fields<'py>(py: Python<'py>, report: &FileReport) -> PyResult<FileFields<'py>> {
+    let damage = report.damage.iter().map(|damage| damage_fields(py, damage));
+    Ok((report.records, report.bytes, report.codec.map(Codec::name), list(py, damage)?))
 }
 
 /// Returns each file's index, and with `values` its value index after that, or else its first fault.
@@ -73,8 +95,10 @@ fn run(
     progress: &Bound<'_, PyAny>,
 ) -> PyResult<(Vec<FileReport>, Vec<Draft>)> {
     let (mut pipeline, mut scan) = Scan::start(files, &options, keep)?;
-    run_to_end(&mut pipeline, &mut scan, supplier, |_, done| {
-        super::waiting::call(progress, (done,)).map(drop)
-    })?;
+    run_to_end(&mut pipeline, &mut scan, supplier, |_, done| show(progress, done))?;
     Ok(scan.finish(&pipeline))
+}
+
+fn show(progress: &Bound<'_, PyAny>, done: u64) -> PyResult<()> {
+    super::waiting::call(progress, (done,)).map(drop)
 }

@@ -1,6 +1,8 @@
 //! Reading: files, threads and positions. `docs/architecture.md` has the whole picture.
 
 mod batch;
+#[cfg(feature = "python")]
+mod even_sample;
 mod gather;
 mod options;
 mod order;
@@ -22,6 +24,8 @@ mod tests;
 pub(crate) use batch::{Blank, Copied, Cut, JobSpec, LARGE_VALUE};
 #[cfg(feature = "python")]
 pub(crate) use batch::{DecodeStep, Decoded, Decoder, Form};
+#[cfg(feature = "python")]
+pub(crate) use even_sample::SamplingScan;
 pub(crate) use gather::{Catalog, Cutter, Gathering, read_one};
 pub use options::{OnError, ReadOptions};
 pub use parallel::ParallelReader;

@@ -1,18 +1,21 @@
 """Makes NumPy arrays of lists and of other libraries' values, without changing any value."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-from .._errors import ExampleEncodeError
+from .._errors import ExampleEncodeError, restated
 
 Array: TypeAlias = npt.NDArray[Any]
 
 # float64 holds every integer up to this.
 EXACT_UNTIL = 2**53
+# NumPy's own limit. It also ends the descent into a list that holds itself.
+_DEEPEST = 32
 
 
 def exact_array(value: Any) -> Array:
@@ -60,7 +63,7 @@ def plain_array(value: Any) -> tuple[Array, npt.NDArray[np.bool_] | None]:
     array = np.asarray(value)
     nulls = np.ma.getmaskarray(value) if isinstance(value, np.ma.MaskedArray) else np.zeros((), bool)
     kind = array.dtype.kind
-    if kind == "M":
+    if kind in "Mm":
         array, nulls = array.astype(np.int64), nulls | np.isnat(array)
     elif kind in "SUT":
         array = array.astype(object)
@@ -70,23 +73,91 @@ def plain_array(value: Any) -> tuple[Array, npt.NDArray[np.bool_] | None]:
     return array, nulls if nulls.any() else None
 
 
-def plain_value(value: Any) -> tuple[Array | None, str | None]:
-    """One record's value as such an array, or `None` if all of it is null, and the unit if it is a time."""
+def plain_value(value: Any) -> tuple[Array | float | None, str | None]:
+    """One record's value as such an array or a number, and its unit if it is a time. A null gives `None`."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None, None
-    if hasattr(value, "to_datetime64"):
-        value = value.to_datetime64()
-    elif isinstance(value, datetime.datetime):
-        value = np.datetime64(
-            value.astimezone(datetime.UTC).replace(tzinfo=None) if value.tzinfo else value, "us"
-        )
+    if isinstance(value, Decimal):
+        return _number(value), None
+    value = _numpy_time(value)
     array, nulls = plain_array(value)
     if nulls is not None and nulls.all():
         return None, None
     if nulls is not None or _hides_nulls(value):
         raise ValueError("a list holds a null, for which an Example has no place")
     dtype = getattr(value, "dtype", None)
-    return array, str(dtype) if isinstance(dtype, np.dtype) and dtype.kind == "M" else None
+    return array, str(dtype) if isinstance(dtype, np.dtype) and dtype.kind in "Mm" else None
+
+
+def _number(value: Decimal) -> float:
+    """An integer if it has no digits after the point, as with Arrow's decimals of scale 0."""
+    exponent = value.as_tuple().exponent
+    if isinstance(exponent, int) and exponent >= 0 and value.copy_abs() < 2**64:
+        return int(value)
+    if value.is_finite() and value.copy_abs() >= EXACT_UNTIL:
+        raise ExampleEncodeError(
+            f"the decimal {value} has too many digits", hint="pass it as an int, a float or text"
+        )
+    return float(value)
+
+
+def _numpy_time(value: Any) -> Any:
+    """Python's and pandas' times as NumPy's, in the units that Arrow gives them. Other values stay."""
+    match value:
+        case datetime.datetime() | datetime.timedelta() if hasattr(value, "to_numpy"):
+            return value.to_numpy()
+        case datetime.datetime():
+            return np.datetime64(
+                value.astimezone(datetime.UTC).replace(tzinfo=None) if value.tzinfo else value, "us"
+            )
+        case datetime.date():
+            return np.datetime64(value, "D")
+        case datetime.time(tzinfo=None):
+            return _numpy_time(datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min)
+        case datetime.time():
+            raise ExampleEncodeError("a time of day would lose its zone", hint="remove the zone first")
+        case datetime.timedelta():
+            if abs(microseconds := value // datetime.timedelta.resolution) >= 2**63:
+                raise ValueError(f"{value} has too many microseconds for int64")
+            return np.timedelta64(microseconds, "us")
+    return value
+
+
+def holds_dicts(values: Any) -> bool:
+    """Whether it is a list of dicts, or of lists of them. The first value that is not null decides."""
+    return isinstance(next(_innermost(values), None), Mapping)
+
+
+def fields_of(name: str, values: Any) -> dict[Any, Any]:
+    """A list of dicts as a dict of lists. A list that would hold nothing but nulls is `None`."""
+    keys: dict[Any, Any] = {}
+    for item in _innermost(values):
+        if not isinstance(item, Mapping):
+            raise restated(ExampleEncodeError("it mixes dicts with other values"), feature=name)
+        keys |= item
+    return {key: _field(values, key) for key in keys}
+
+
+def _is_list(value: Any) -> bool:
+    # pandas holds Arrow's lists of structs as arrays of dicts.
+    return isinstance(value, list | tuple) or (
+        isinstance(value, np.ndarray) and value.dtype == object and value.ndim > 0
+    )
+
+
+def _innermost(value: Any, depth: int = 0) -> Iterator[Any]:
+    if _is_list(value) and depth < _DEEPEST:
+        for item in value:
+            yield from _innermost(item, depth + 1)
+    elif value is not None:
+        yield value
+
+
+def _field(value: Any, key: Any) -> Any:
+    if not _is_list(value):
+        return None if value is None else value.get(key)
+    items = [_field(item, key) for item in value]
+    return None if items and all(item is None for item in items) else items
 
 
 def _hides_nulls(value: Any) -> bool:

@@ -9,7 +9,7 @@ from .._errors import InvalidArgumentsError
 from .._features.schema import ColumnSet, Features
 from .._options import Options, ReadOptions, optional_integer
 from .._storage.sources import Shard, Source, resolve
-from .inference import columns_for
+from .inference import Text, columns_for
 from .reader import Reader, new_reader
 
 
@@ -87,10 +87,11 @@ def open_arrow(
     options: Options,
     features: ColumnSet | Features | Iterable[str] | None,
     batch_size: int | None = None,
+    text: Text = None,
 ) -> ArrowReader:
     reader = new_reader(ArrowReader, shards, options)
     if not isinstance(features, ColumnSet):
-        features = columns_for(features, shards, options, reader, all_nullable=True)
+        features = columns_for(features, shards, options, reader, all_nullable=True, text=text)
     reader._schema = features.compile()
     # Inference may have looked as far as the end.
     reader._unclaim()
@@ -103,6 +104,7 @@ def read_arrow(
     features: Features | Iterable[str] | None = None,
     *,
     batch_size: int | None = None,
+    text: Text = None,
     **options: Unpack[ReadOptions],
 ) -> ArrowReader:
     """Read `source` as a stream of Arrow batches, as in `pyarrow.table(read_arrow(source))`.
@@ -110,4 +112,4 @@ def read_arrow(
     The arguments are those of `read_batches`, but by default a batch holds about 4 MiB of records.
     """
     size, checked = optional_integer("batch_size", batch_size, 1), Options(**options)
-    return open_arrow(resolve(source, checked.storage_options).shards, checked, features, size)
+    return open_arrow(resolve(source, checked.storage_options).shards, checked, features, size, text)

@@ -22,7 +22,8 @@ _MOST_ERRORS = 100
 _DTYPES = {1 << 1: "bytes", 1 << 2: "float32", 1 << 3: "int64"}
 
 # Records, bytes, and for each key: its name, whether it is a list, and the fields of `Seen`.
-Stretch: TypeAlias = tuple[int, int, list[tuple[str, bool, int, int, int, int, int]]]
+Stretch: TypeAlias = tuple[int, int, list[tuple[str, bool, int, bool, int, int, int, int]]]
+Text: TypeAlias = Iterable[str] | bool | None
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Seen:
     dtype: str | None = None
     origin: str | None = None
     """The file in which the dtype was first seen."""
+    is_binary: bool = False
+    """Whether some bytes value is not UTF-8."""
     records: int = 0
     shortest: int = 2**64
     longest: int = 0
@@ -39,29 +42,47 @@ class Seen:
 
 
 class Survey:
-    """What a sample holds under each key, or under those of `names` alone. `label` names a file in errors."""
+    """What a sample holds under each key.
+
+    Args:
+        names: The only columns that are wanted, in their order.
+        text: The argument of that name of the readers.
+        label: Names a file in errors.
+        wants: Says whether a key is of interest, where there are no `names`.
+    """
 
     def __init__(
-        self, names: Iterable[str] | None = None, label: Callable[[Shard], str] | None = None
+        self,
+        names: Iterable[str] | None = None,
+        text: Text = None,
+        *,
+        label: Callable[[Shard], str] | None = None,
+        wants: Callable[[str], object] = lambda key: True,
     ) -> None:
-        self._label = label
+        self._label, self._wants = label, wants
+        self._is_all_text = text is True
+        self._texts = [] if text is None or isinstance(text, bool) else _names("text", "True", text)
         self.names = None if names is None else list(names)
         self.records = self.bytes = 0
         self.is_whole = True
         """Whether the sample is all that there is."""
         self.keys: dict[tuple[str, bool], Seen] = {}
-        self._wanted = self.names and {*self.names, *(name.removeprefix(LIST_PREFIX) for name in self.names)}
+        if self.names is not None:
+            self._wants = {*self.names, *(name.removeprefix(LIST_PREFIX) for name in self.names)}.__contains__
+            for name in sorted({*self._texts} - {*self.names}):
+                raise InvalidArgumentsError(f"text has the name {name!r}, which features lacks")
 
     def add(self, stretch: Stretch, shard: Shard) -> None:
         origin = self._label(shard) if self._label else shard.label
         self.records += stretch[0]
         self.bytes += stretch[1]
-        for key, is_list, kinds, records, shortest, longest, size in stretch[2]:
-            if self._wanted is not None and key not in self._wanted:
+        for key, is_list, kinds, is_binary, records, shortest, longest, size in stretch[2]:
+            if not self._wants(key):
                 continue
             seen = self.keys.setdefault((key, is_list), Seen())
             seen.records += records
             seen.bytes += size
+            seen.is_binary |= is_binary
             seen.shortest, seen.longest = min(seen.shortest, shortest), max(seen.longest, longest)
             for dtype in (dtype for kind, dtype in _DTYPES.items() if kinds & kind):
                 if seen.dtype not in (None, dtype):
@@ -80,13 +101,24 @@ class Survey:
             name = key
             while name in found:
                 name = LIST_PREFIX + name
-            found[name] = (self._spec(seen, is_list, None if name == key else key, all_nullable), seen)
+            dtype = "str" if self._is_text(name, seen) else seen.dtype or "bytes"
+            found[name] = (self._spec(seen, dtype, is_list, None if name == key else key, all_nullable), seen)
+        for name in self._texts if self.records else ():
+            if name not in found:
+                raise self._lacking(name, "check its spelling in text=")
         for name in sorted(found) if self.names is None else self.names:
             if name in found:
                 yield name, *found[name]
             elif self.records:
-                problem = f"none of the {self.records} records sampled has it"
-                raise restated(ConversionError(problem, hint="give it a spec"), feature=name)
+                raise self._lacking(name, "give it a spec")
+
+    def text_keys(self) -> tuple[set[str], set[str]]:
+        """The keys that are inferred as text: those of features, and those of feature lists."""
+        keys: tuple[set[str], set[str]] = (set(), set())
+        for name, spec, seen in self.specs():
+            if self._is_text(name, seen):
+                keys[isinstance(spec, FeatureList)].add(spec.key or name)
+        return keys
 
     def columns(self, *, all_nullable: bool) -> ColumnSet:
         specs = [
@@ -96,19 +128,29 @@ class Survey:
             specs, is_inferred=True, is_exhaustive=self.names is None or len(specs) < len(self.names)
         )
 
-    def _spec(self, seen: Seen, is_list: bool, key: str | None, all_nullable: bool) -> Spec:
+    def _lacking(self, name: str, hint: str) -> ConversionError:
+        problem = f"none of the {self.records} records sampled has it"
+        return restated(ConversionError(problem, hint=hint), feature=name)
+
+    def _is_text(self, name: str, seen: Seen) -> bool:
+        if name not in self._texts:
+            return self._is_all_text and seen.dtype == "bytes" and not seen.is_binary
+        if seen.dtype not in ("bytes", None):
+            error = ConversionError(f"it is {seen.dtype}, so it is no text", hint="leave it out of text=")
+            raise restated(error, feature=name)
+        return True
+
+    def _spec(self, seen: Seen, dtype: str, is_list: bool, key: str | None, all_nullable: bool) -> Spec:
         is_regular = seen.shortest == seen.longest and (is_list or seen.records == self.records)
         if seen.dtype is None:
-            cell: Fixed | VarLen = VarLen("bytes")
+            cell: Fixed | VarLen = VarLen(dtype)
         elif is_list:
             # Steps keep their dimension even with one value, so that Arrow shows them as lists of lists.
-            cell = Fixed(seen.dtype, seen.longest) if is_regular and seen.longest else VarLen(seen.dtype)
+            cell = Fixed(dtype, seen.longest) if is_regular and seen.longest else VarLen(dtype)
         elif seen.longest <= 1:
-            cell = Fixed(seen.dtype, nullable=all_nullable or not (is_regular and seen.longest))
+            cell = Fixed(dtype, nullable=all_nullable or not (is_regular and seen.longest))
         else:
-            cell = (
-                Fixed(seen.dtype, seen.longest, nullable=all_nullable) if is_regular else VarLen(seen.dtype)
-            )
+            cell = Fixed(dtype, seen.longest, nullable=all_nullable) if is_regular else VarLen(dtype)
         return FeatureList(cell, key=key) if is_list else cell
 
 
@@ -191,30 +233,44 @@ def columns_for(
     reader: Reader[Any] | None = None,
     *,
     all_nullable: bool = False,
+    text: Text = None,
 ) -> ColumnSet:
     """What the argument `features` stands for. Shards that can be read only once need their `reader`."""
     if isinstance(features, Mapping):
+        if text:
+            raise InvalidArgumentsError(
+                "text= is for features that are inferred", hint='give those specs the dtype "str" instead'
+            )
         return ColumnSet.of(features)
-    survey = Survey(_names(features))
+    survey = Survey(None if features is None else _names("features", "a dict of specs", features), text)
+    return surveyed(survey, shards, options, reader).columns(all_nullable=all_nullable)
+
+
+def surveyed(survey: Survey, shards: list[Shard], options: Options, reader: Reader[Any] | None) -> Survey:
+    """Fills `survey` from a sample, for a reader that is about to start."""
     if reader is None or not any(shard.is_live or shard.stream for shard in shards):
         sample(survey, shards, options, SAMPLE_BYTES, lenient=True)
     # The reader keeps its sample and decodes it again, so nothing is taken from it.
     elif stretch := _native.peek(reader, _native.Delivery.surveys(SAMPLE_BYTES)):
         survey.add(stretch, shards[0])
-    return survey.columns(all_nullable=all_nullable)
+    return survey
 
 
-def _names(features: Iterable[str] | None) -> list[str] | None:
-    if isinstance(features, str | bytes) or not isinstance(features, Iterable | None):
-        raise InvalidArgumentsError(f"features must be a dict of specs or a list of names, not {features!r}")
-    names = None if features is None else list(features)
-    if not all(isinstance(name, str) for name in names or ()):
-        raise InvalidArgumentsError(f"a list of features holds their names, unlike {names!r}")
-    return names and list(dict.fromkeys(names))
+def _names(argument: str, other_form: str, given: Iterable[str]) -> list[str]:
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise InvalidArgumentsError(f"{argument} must be {other_form} or a list of names, not {given!r}")
+    names = list(given)
+    if not all(isinstance(name, str) for name in names):
+        raise InvalidArgumentsError(f"a list for {argument} holds names, unlike {names!r}")
+    return list(dict.fromkeys(names))
 
 
 def infer_features(
-    source: Source, *, sample_bytes: int | None = SAMPLE_BYTES, **options: Unpack[ReadOptions]
+    source: Source,
+    *,
+    sample_bytes: int | None = SAMPLE_BYTES,
+    text: Text = None,
+    **options: Unpack[ReadOptions],
 ) -> dict[str, Spec]:
     """Return a `features` dict for the Examples in `source`. Its `repr` can be pasted into code.
 
@@ -222,12 +278,13 @@ def infer_features(
         source: As for `read_records`.
         sample_bytes: About how much to read, from the starts of files spread over the source.
             `None` reads everything.
+        text: As for `read_batches`.
         **options: As for `read_records`.
 
     Raises:
         ConversionError: A key has different kinds in different records.
     """
-    checked, survey = Options(**options), Survey()
+    checked, survey = Options(**options), Survey(text=text)
     shards = resolve(source, checked.storage_options).shards
     sample(survey, shards, checked, optional_integer("sample_bytes", sample_bytes, 1), lenient=False)
     for shard in shards:

@@ -9,7 +9,7 @@ from .._errors import Damage, damage_of
 from .._index.files import cached_indexes
 from .._options import Codec, Options, ReadOptions
 from .._progress import ByteCounter, ProgressCallback
-from .._storage.sources import Source, resolve, total_size
+from .._storage.sources import Listing, Source, resolve, total_size
 from .._storage.supplier import Supplier
 
 
@@ -80,16 +80,29 @@ def scan(
         **options: As for `read_records`.
     """
     checked = Options(**options)
-    listing = resolve(source, checked.storage_options)
-    counter = ByteCounter(progress, total := total_size(listing.shards))
-    with contextlib.closing(Supplier(listing.shards, checked)) as supplier:
-        indexes = cached_indexes(listing.shards, checked)
-        results = _native.scan(listing.shards, indexes, checked, supplier, counter.show)
+    return scan_and_sample(resolve(source, checked.storage_options), checked, progress, 0)[0]
+
+
+def scan_and_sample(
+    listing: Listing, options: Options, progress: ProgressCallback | None, sample_bytes: int
+) -> tuple[ScanReport, list[tuple[int, int, bytes]]]:
+    """A scan that keeps records from all over the files, each with its file's number and its own.
+
+    They are in such an order that the first few are an even sample too.
+    """
+    shards, counter = listing.shards, ByteCounter(progress, total := total_size(listing.shards))
+    with contextlib.closing(Supplier(shards, options)) as supplier:
+        arguments = (shards, cached_indexes(shards, options), options, supplier, counter.show)
+        results, sample = (
+            _native.scan_and_sample(*arguments, sample_bytes)
+            if sample_bytes
+            else (_native.scan(*arguments), [])
+        )
     counter.finish_part(total or counter.done)
     files = [
         FileReport(
             path=shard.label, codec=codec, records=records, bytes=size, damage=list(map(damage_of, found))
         )
-        for shard, (records, size, codec, found) in zip(listing.shards, results, strict=True)
+        for shard, (records, size, codec, found) in zip(shards, results, strict=True)
     ]
-    return ScanReport(files=files, missing=listing.missing)
+    return ScanReport(files=files, missing=listing.missing), sample

@@ -9,13 +9,18 @@ import numpy as np
 
 from .. import _native
 from .._errors import ExampleEncodeError, restated, warn
-from .._features.arrays import plain_array
+from .._features.arrays import fields_of, holds_dicts, plain_array
 from .._features.ragged import Ragged, is_feature_list
 from .._read.arrow import ArrowReader, refuse_if_read
+from .lazy_tables import is_instance, parts_of
 
 
 def batches_of(source: Any, schema: _native.Schema | None) -> Iterator[_native.Columns]:
-    """The batches in a dict of columns, which is one, or in anything that speaks Arrow."""
+    """The batches in a dict of columns, which is one, in a lazy table, or in anything that speaks Arrow."""
+    if (parts := parts_of(source)) is not None:
+        for part in parts:
+            yield from batches_of(part, schema)
+        return
     if _is_table_of_columns(source):
         columns = _native.Columns(schema)
         _add_all(columns, None, source)
@@ -36,11 +41,11 @@ def batches_of(source: Any, schema: _native.Schema | None) -> Iterator[_native.C
 
 def _is_table_of_columns(source: Any) -> bool:
     # pandas' own way to Arrow needs pyarrow, and takes a NaN inside an array for a null.
-    return isinstance(source, Mapping) or _is_instance(source, "pandas", "DataFrame")
+    return isinstance(source, Mapping) or is_instance(source, "pandas", "DataFrame")
 
 
 def _arrow_batches(source: Any) -> Iterator[_native.ForeignArray]:
-    if _is_instance(source, "polars", "DataFrame"):
+    if is_instance(source, "polars", "DataFrame"):
         for column in source:
             with _encoding(column.name):
                 _refuse_polars_objects(column)
@@ -87,7 +92,7 @@ def _encoding(name: str) -> Iterator[None]:
 
 
 def _add(columns: _native.Columns, name: str, column: Any) -> None:
-    if _is_instance(column, "pandas", "Index") or _is_instance(
+    if is_instance(column, "pandas", "Index") or is_instance(
         column, "pandas.api.extensions", "ExtensionArray"
     ):
         column = sys.modules["pandas"].Series(column)
@@ -96,7 +101,7 @@ def _add(columns: _native.Columns, name: str, column: Any) -> None:
         _add_objects(columns, name, list(column), None)
     elif (arrow := _as_arrow_array(column)) is not None:
         columns.add_arrow(name, arrow)
-    elif hasattr(column, "to_list") and not _is_instance(column, "pandas", "Series"):
+    elif hasattr(column, "to_list") and not is_instance(column, "pandas", "Series"):
         _add_objects(columns, name, column.to_list(), None)
     elif (
         isinstance(column, Ragged)
@@ -109,16 +114,14 @@ def _add(columns: _native.Columns, name: str, column: Any) -> None:
 
 
 def _add_objects(columns: _native.Columns, name: str, rows: list[Any], is_list: bool | None) -> None:
-    if not isinstance(next((row for row in rows if row is not None), None), Mapping):
+    if not holds_dicts(rows):
         return columns.add_objects(name, rows, is_list)
-    if not all(isinstance(row, Mapping | None) for row in rows):
-        raise TypeError("it mixes dicts with other values")
-    keys = dict.fromkeys(key for row in rows for key in row or ())
-    _add_all(columns, name, {key: [(row or {}).get(key) for row in rows] for key in keys})
+    fields = fields_of(name, rows)
+    _add_all(columns, name, {key: values or [None] * len(rows) for key, values in fields.items()})
 
 
 def _refuse_polars_objects(column: Any) -> None:
-    if _is_instance(column, "polars", "Series") and column.dtype.is_object():
+    if is_instance(column, "polars", "Series") and column.dtype.is_object():
         raise ExampleEncodeError(
             "Polars hands a column of Objects over as their addresses", hint="convert them first"
         )
@@ -131,7 +134,7 @@ def _add_array(columns: _native.Columns, name: str, column: Any) -> None:
         offsets.append(Ragged(values.values, values.offsets).offsets.astype(np.uintp))
         values = values.values
     array, nulls = plain_array(values)
-    if _is_instance(column, "pandas", "Series"):
+    if is_instance(column, "pandas", "Series"):
         nulls = column.isna().to_numpy()
     is_list = is_feature_list(column)
     if array.dtype != object:
@@ -146,7 +149,7 @@ def _add_array(columns: _native.Columns, name: str, column: Any) -> None:
 
 def _as_arrow_array(column: Any) -> _native.ForeignArray | None:
     """The column as one Arrow array, if it is Arrow's in the first place."""
-    if _is_instance(column, "pandas", "Series"):
+    if is_instance(column, "pandas", "Series"):
         if isinstance(column.dtype, np.dtype) or getattr(column.dtype, "storage", None) == "python":
             return None
         import pyarrow
@@ -164,8 +167,3 @@ def _as_arrow_array(column: Any) -> _native.ForeignArray | None:
         return _native.ForeignArray(column)
     chunks = list(_native.ForeignStream(column)) if hasattr(column, "__arrow_c_stream__") else []
     return chunks[0] if len(chunks) == 1 else None
-
-
-def _is_instance(value: object, module: str, kind: str) -> bool:
-    """Asks without importing the library, since none of its values can exist before that."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], kind))

@@ -6,6 +6,7 @@ from .. import __version__
 from ._convert import cat, convert
 from ._head import head
 from ._index import index
+from ._indexed import count
 from ._repair import repair
 from ._report import report
 from ._scan import scan
@@ -18,7 +19,7 @@ __all__ = ["main"]
 @click.group(
     "tfrecord",
     cls=Group,
-    commands=[scan, head, cat, schema, index, repair, convert, report],
+    commands=[scan, count, head, cat, schema, index, repair, convert, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

@@ -2,10 +2,11 @@
 
 import contextlib
 import gzip
+import importlib
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import click
@@ -16,20 +17,24 @@ from .._native import JsonLines, detect_codec
 from .._options import batch_size_for
 from .._progress import counting_bar
 from .._storage.shard_names import ShardSet
-from . import _from_json
+from ._indexed import read_after, skip_option
 from ._input import Input, batched, takes_input
+from ._keys import Keys, drop_option, keys_option
 from ._output import Destination, codec_option, force_option
 from ._table_files import Dialect, Writer, format_by_name, require_pyarrow
 
-_FORMATS = click.Choice(["tfrecord", "parquet", "jsonl", "csv"])
+_FORMATS = ["tfrecord", "parquet", "jsonl", "csv"]
+_TABLES = {"parquet", "csv"}
 _COUNT = click.IntRange(1)
 
 
 @click.command()
 @takes_input()
-def cat(given: Input) -> None:
+@skip_option
+@keys_option
+def cat(given: Input, skip: int, kept: list[str]) -> None:
     """Print the records as JSON Lines, without loss."""
-    _write_json(given, sys.stdout.buffer, is_quiet=sys.stdout.isatty())
+    _write_json(given, sys.stdout.buffer, Keys(kept, []), skip, is_quiet=sys.stdout.isatty())
 
 
 @click.command(short_help="Convert to or from tables, or recompress, reshard and shuffle.")
@@ -41,8 +46,15 @@ def cat(given: Input) -> None:
     metavar="OUT",
     help="A file, a URL, NAME@N for N shards, or - for standard output.",
 )
-@click.option("--from", "source_format", type=_FORMATS, help="The input's format.  [default: by its name]")
-@click.option("--to", "output_format", type=_FORMATS, help="The output's format.  [default: by its name]")
+@click.option(
+    "--from",
+    "source_format",
+    type=click.Choice([*_FORMATS, "tensorboard"]),
+    help="The input's format.  [default: by its name]",
+)
+@click.option(
+    "--to", "output_format", type=click.Choice(_FORMATS), help="The output's format.  [default: by its name]"
+)
 @codec_option
 @click.option("--level", type=int, metavar="N", help="The compression level.")
 @click.option("--shards", type=_COUNT, metavar="N", help="Deal the records out to this many files.")
@@ -50,7 +62,16 @@ def cat(given: Input) -> None:
 @click.option("--max-bytes", type=_COUNT, metavar="N", help="Start a new file at this uncompressed size.")
 @click.option("--shuffle", is_flag=True, help="Permute all the records.")
 @click.option("--seed", type=int, metavar="N", default=0, help="Which permutation.")
-@click.option("--delimiter", metavar="CHAR", help="Between CSV cells.  [default: a comma, or for .tsv a tab]")
+@click.option(
+    "--delimiter", metavar="CHAR", help="Between CSV cells.  [default: as the input has it, or a comma]"
+)
+@click.option(
+    "--skip-rows",
+    type=click.IntRange(0, 2**31),
+    metavar="N",
+    default=0,
+    help="The lines above a CSV file's header.",
+)
 @click.option("--decimal", type=click.Choice([".", ","]), default=".", help="The decimal mark in CSV input.")
 @click.option("--encoding", metavar="NAME", default="utf-8", help="That of CSV or JSON input, if not UTF-8.")
 @click.option(
@@ -67,6 +88,8 @@ def cat(given: Input) -> None:
     multiple=True,
     help="Make float32 of this column, even if that rounds it.",
 )
+@keys_option
+@drop_option
 @force_option
 def convert(
     given: Input,
@@ -80,18 +103,27 @@ def convert(
     delimiter: str | None,
     decimal: str,
     encoding: str,
+    skip_rows: int,
     texts: tuple[str, ...],
     floats: tuple[str, ...],
+    kept: list[str],
+    dropped: list[str],
     force: bool,
     **sharding: int | None,
 ) -> None:
-    """Convert between TFRecord and Parquet, JSON Lines or CSV; or recompress, reshard and shuffle."""
-    source_format, output_format = source_format or _format_of(given), output_format or format_by_name(output)
-    dialect, destination = (
-        Dialect.checked(delimiter, decimal, encoding, texts, floats),
-        Destination(output, given, force),
-    )
-    if {source_format, output_format} & {"parquet", "csv"}:
+    """Convert between TFRecord and Parquet, JSON Lines or CSV; or recompress, reshard and shuffle.
+
+    A TensorBoard log folder gives its scalars, as CSV or Parquet.
+    """
+    output_format = output_format or format_by_name(output)
+    source_format = source_format or _format_of(given, output_format)
+    dialect = Dialect(delimiter, decimal, encoding, skip_rows, texts, floats, Keys(kept, dropped)).checked()
+    destination = Destination(output, _log_files(given) if source_format == "tensorboard" else given, force)
+    if skip_rows and source_format != "csv":
+        raise click.UsageError("--skip-rows is for CSV input")
+    if source_format == "tensorboard" and output_format not in _TABLES:
+        raise click.UsageError("a log's scalars go to CSV or Parquet")
+    if {source_format, output_format} & _TABLES:
         require_pyarrow()
     if output_format == "tfrecord":
         features = dialect.features()
@@ -100,23 +132,56 @@ def convert(
                 return _write_records(given, source_format, dialect, writer)
             with _plain_files(given, source_format, dialect, features) as (dataset, size):
                 return _write_shuffled(dataset, size, seed, writer)
-    if source_format != "tfrecord":
+    if source_format not in ("tfrecord", "tensorboard"):
         raise click.UsageError("the input or the output must be TFRecord")
     is_sharded = any(sharding.values()) or ShardSet.from_shorthand(output)
     if shuffle or level is not None or compression != "auto" or is_sharded:
         raise click.UsageError("compressing, sharding and shuffling are for TFRecord output")
-    with destination.file() as file, _gzip_by_name(file, output) as target:
-        if output_format == "jsonl":
-            return _write_json(given, target)
-        from . import _to_tables
+    if source_format == "tensorboard":
+        return _write_table(given, source_format, output_format, dialect, destination)
+    if output_format == "jsonl":
+        with destination.file() as file, _gzip_by_name(file, output) as target:
+            return _write_json(given, target, dialect.keys)
+    destination.check()
+    with given.rereadable() as files:
+        _write_table(files, source_format, output_format, dialect, destination)
 
-        with given.rereadable() as files:
+
+def _write_table(
+    given: Input, source_format: str, output_format: str, dialect: Dialect, destination: Destination
+) -> None:
+    from ._to_tables import WrongGuessError, rows_of_examples, rows_of_scalars, write_csv, write_parquet
+
+    def attempt(may_guess: bool) -> None:
+        with destination.file() as file, _gzip_by_name(file, destination.name) as target:
+            if source_format == "tensorboard":
+                rows = rows_of_scalars(given, dialect)
+            else:
+                rows = rows_of_examples(given, dialect, may_guess=may_guess)
             if output_format == "parquet":
-                return _to_tables.write_parquet(files, target, dialect)
-            _to_tables.write_csv(files, target, dialect.delimiter_for(output))
+                return write_parquet(rows, target)
+            write_csv(rows, target, dialect.delimiter_for(destination.name))
+
+    with contextlib.suppress(WrongGuessError):
+        return attempt(destination.can_start_over)
+    attempt(False)
 
 
-def _format_of(given: Input) -> str:
+def _log_files(given: Input) -> Input:
+    from ..events._logs import find
+
+    names = [
+        file.shard.name for file in find(given.sources, given.storage_options) if file.shard.size is not None
+    ]
+    return Input(list(names) or given.sources, given.options)
+
+
+def _format_of(given: Input, output_format: str) -> str:
+    if output_format in _TABLES:
+        from ..events._logs import holds_only_logs
+
+        if holds_only_logs(given.sources, given.storage_options):
+            return "tensorboard"
     if given.shards[0].stream is not None:
         head = sys.stdin.buffer.peek(12)[:512]  # type: ignore[union-attr]
         if detect_codec(head):
@@ -129,11 +194,11 @@ def _format_of(given: Input) -> str:
     return formats.pop()
 
 
-def _write_json(given: Input, file: IO[bytes], *, is_quiet: bool = False) -> None:
-    reader, lines = tfr.read_records(given.found, **given.options), JsonLines()
+def _write_json(given: Input, file: IO[bytes], keys: Keys, skip: int = 0, *, is_quiet: bool = False) -> None:
+    reader, lines = read_after(given, skip), JsonLines()
     # A pipe's records are passed on as they come.
     batches = batched(reader) if given.size is not None else ([record] for record in reader)
-    for batch in batches if is_quiet else given.watched(reader, batches, "converting"):
+    for batch in _chosen(batches if is_quiet else given.watched(reader, batches, "converting"), keys, skip):
         file.write(lines.encode(batch))
         if given.size is None:
             file.flush()
@@ -142,17 +207,22 @@ def _write_json(given: Input, file: IO[bytes], *, is_quiet: bool = False) -> Non
 def _write_records(given: Input, source_format: str, dialect: Dialect, writer: Writer) -> None:
     if source_format == "tfrecord":
         reader = tfr.read_records(given.found, **given.options)
-        for batch in given.watched(reader, batched(reader), "converting"):
+        for batch in _chosen(given.watched(reader, batched(reader), "converting"), dialect.keys):
             writer.write_many(batch)
         return
+    # Two of these import pyarrow.
+    module = importlib.import_module(f"._from_{source_format}", __package__)
     with given.rereadable() as files:
-        if source_format == "jsonl":
-            return _from_json.write_records(files, dialect, writer)
-        from . import _from_tables
+        module.write_records(files, dialect, writer)
 
-        (_from_tables.from_csv if source_format == "csv" else _from_tables.from_parquet)(
-            files, dialect, writer
-        )
+
+def _chosen(batches: Iterable[list[bytes]], keys: Keys, first: int = 0) -> Iterator[list[bytes]]:
+    is_empty = True
+    for batch in keys.trimmed(batches, first):
+        is_empty = is_empty and not batch
+        yield batch
+    if not is_empty:
+        keys.check_met()
 
 
 @contextlib.contextmanager
@@ -166,7 +236,7 @@ def _plain_files(
             for shard in given.shards
         )
         names = [shard.name for shard in given.shards]
-        if source_format != "tfrecord" or not all(is_plain):
+        if source_format != "tfrecord" or dialect.keys or not all(is_plain):
             names = [os.path.join(folder, "records")]
             with Destination(names[0], given, False).records({}, features=features) as writer:
                 _write_records(given, source_format, dialect, writer)

@@ -1,6 +1,7 @@
 """`tfrecord head`."""
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +13,10 @@ import tfrecord_rs as tfr
 
 from .._native import message_fields
 from . import _describe
+from ._indexed import read_after, skip_option
 from ._input import Input, takes_input
+from ._keys import Keys, keys_option
+from ._terminal import tell
 
 _MOST_STEPS, _MOST_LINES, _DEEPEST = 3, 40, 6
 
@@ -28,11 +32,17 @@ _MOST_STEPS, _MOST_LINES, _DEEPEST = 3, 40, 6
     show_default=True,
     help="How many.",
 )
-def head(given: Input, records: int) -> None:
+@skip_option
+@keys_option
+def head(given: Input, records: int, skip: int, kept: list[str]) -> None:
     """Show the first records, with long values shortened."""
-    with tfr.read_records(given.sources, **given.options | {"threads": 1}) as reader:
-        for number, record in enumerate(itertools.islice(reader, records)):
+    keys = Keys(kept, [])
+    with read_after(dataclasses.replace(given, options=given.options | {"threads": 1}), skip) as reader:
+        shown = keys.trimmed(([record] for record in itertools.islice(reader, records)), skip)
+        for number, record in enumerate(itertools.chain.from_iterable(shown), skip):
             click.echo(describe(number, record))
+    if complaint := keys.complaint():
+        tell(f"warning: among those shown, {complaint}")
 
 
 def describe(number: int, record: bytes) -> str:

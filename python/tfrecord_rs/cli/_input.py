@@ -18,7 +18,7 @@ from .._native import bytes_fetched
 from .._options import AccessOptions
 from .._progress import counting_bar
 from .._read.reader import Reader
-from .._storage.sources import Readable, Resolved, Shard, Source, base_name, resolve, total_size
+from .._storage.sources import Listing, Readable, Resolved, Shard, Source, base_name, resolve, total_size
 from .._storage.streams import Stream
 from .._storage.urls import label
 
@@ -37,14 +37,21 @@ class Input:
         return dict(self.options.get("storage_options") or {})
 
     @functools.cached_property
+    def listing(self) -> Listing:
+        return resolve(self.sources, self.storage_options)
+
+    @property
     def shards(self) -> list[Shard]:
-        return resolve(self.sources, self.storage_options).shards
+        return self.listing.shards
 
     @property
     def found(self) -> Source:
         """The same files, as a source that neither lists a folder again nor repeats a warning."""
+        return self.source_of(self.shards)
+
+    def source_of(self, shards: list[Shard]) -> Source:
         return Resolved(
-            [shard._replace(stream=shard.stream and Stream(sys.stdin.buffer)) for shard in self.shards]
+            [shard._replace(stream=shard.stream and Stream(sys.stdin.buffer)) for shard in shards]
         )
 
     @property

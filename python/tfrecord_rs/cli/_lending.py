@@ -73,11 +73,13 @@ class _Lent:
 
 
 @contextlib.contextmanager
-def lending(file: IO[bytes], encoding: str) -> Iterator[Loan]:
+def lending(file: IO[bytes], encoding: str, skipped_lines: int) -> Iterator[Loan]:
     """The caller must drop every pyarrow object that was made from the loan before the block ends."""
     text = io.TextIOWrapper(file, encoding, newline="")
     loan = Loan(text)
     try:
+        for _ in range(skipped_lines):
+            text.readline()
         yield loan
     except Exception:
         loan.check()

@@ -41,6 +41,13 @@ class Destination:
     given: Input
     force: bool
 
+    @property
+    def can_start_over(self) -> bool:
+        """Whether nobody sees a file before it is whole, unlike a pipe or a device."""
+        return self.name != STDOUT and (
+            os.path.isfile(name := as_name(self.name)) or not os.path.exists(name)
+        )
+
     def check(self) -> None:
         """Refuse it before any work is done."""
         if self.name == STDOUT:

@@ -149,7 +149,7 @@ def _values(findings: Findings) -> Iterator[Element]:
 
 
 def _source_note(count: int, findings: Findings) -> Element:
-    where = "all {}" if count == findings.scanned.records else "a sample of {}, at the starts of files"
+    where = "all {}" if count == findings.scanned.records else "a sample of {}, spread evenly through all"
     return element("p.note", f"From {where.format(plural(count, 'record'))}.")
 
 

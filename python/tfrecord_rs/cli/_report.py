@@ -1,21 +1,23 @@
 """`tfrecord report`: gathers what the page shows."""
 
 import collections
-import contextlib
-import warnings
+import itertools
+import operator
 from typing import Any
 
 import click
 
 import tfrecord_rs as tfr
 
+from .._native import survey_records
+from .._options import Options
 from .._progress import byte_progress
-from .._storage.sources import Resolved
+from .._read.inference import Survey
+from .._read.scan import scan_and_sample
 from ._input import Input, takes_input
 from ._output import Destination, force_option
-from ._schema import survey
 
-_SAMPLE_BYTES, _SAMPLE_RECORDS, _SAMPLE_FILES = 32 << 20, 10_000, 32
+_SAMPLE_BYTES, _CHARTED_RECORDS = 32 << 20, 10_000
 
 
 @click.command(short_help="Write a page about the shards, features and values.")
@@ -28,35 +30,35 @@ def report(given: Input, output: str, force: bool) -> None:
 
     with Destination(output, given, force).file() as file, given.rereadable() as files:
         with byte_progress("scanning") as progress:
-            scanned = tfr.scan(files.sources, on_error="skip", progress=progress, **files.options)
+            options = Options(on_error="skip", **files.options)
+            scanned, sample = scan_and_sample(files.listing, options, progress, _SAMPLE_BYTES)
         findings = Findings(given.title, scanned, [files.label(shard) for shard in files.shards])
         try:
-            findings.survey = survey(files, _SAMPLE_BYTES, on_error="skip")
+            findings.survey = _survey(files, sample)
         except tfr.ConversionError as error:
             findings.problem = str(error)
-        findings.values, findings.payloads, findings.sampled = _sample(files, scanned)
+        charted = [record for *_, record in sorted(sample[:_CHARTED_RECORDS])]
+        findings.values, findings.payloads = _values(charted)
+        findings.sampled = len(charted)
         file.write(render(findings).encode())
 
 
-def _sample(given: Input, scanned: tfr.ScanReport) -> tuple[dict[str, list[Any]], list[bytes], int]:
-    """Each feature's lists, other payloads, and the count, from the starts of files spread out."""
-    shards = [shard for shard, file in zip(given.shards, scanned.files, strict=True) if file.records]
-    shards = shards[:: len(shards) // _SAMPLE_FILES + 1]
+def _survey(given: Input, sample: list[tuple[int, int, bytes]]) -> Survey:
+    survey = Survey(label=given.label)
+    for shard, records in itertools.groupby(sorted(sample), operator.itemgetter(0)):
+        survey.add(survey_records([record for *_, record in records]), given.shards[shard])
+    return survey
+
+
+def _values(records: list[bytes]) -> tuple[dict[str, list[Any]], list[bytes]]:
+    """Each feature's lists, and the records that are not Examples."""
     values: dict[str, list[Any]] = collections.defaultdict(list)
-    payloads, count = [], 0
-    for shard in shards:
-        room = _SAMPLE_BYTES // len(shards)
-        reader = tfr.read_records(Resolved([shard]), on_error="skip", **given.options)
-        # The scan has found all that can be wrong with the file.
-        with reader, warnings.catch_warnings(action="ignore"), contextlib.suppress(tfr.RecordTooLarge):
-            for record in reader:
-                count += 1
-                try:
-                    for key, value in tfr.parse_example(record).items():
-                        is_steps = isinstance(value, list) and value and not isinstance(value[0], bytes)
-                        values[key] += [cell for cell in (value if is_steps else [value]) if cell is not None]
-                except tfr.ExampleDecodeError:
-                    payloads.append(record)
-                if (room := room - max(len(record), _SAMPLE_BYTES // _SAMPLE_RECORDS)) <= 0:
-                    break
-    return values, payloads, count
+    payloads = []
+    for record in records:
+        try:
+            for key, value in tfr.parse_example(record).items():
+                is_steps = isinstance(value, list) and value and not isinstance(value[0], bytes)
+                values[key] += [cell for cell in (value if is_steps else [value]) if cell is not None]
+        except tfr.ExampleDecodeError:
+            payloads.append(record)
+    return values, payloads

@@ -1,6 +1,6 @@
 """`tfrecord schema`."""
 
-from typing import Any
+from collections.abc import Callable
 
 import click
 
@@ -27,10 +27,10 @@ def schema(given: Input, reads_all: bool) -> None:
     )
 
 
-def survey(given: Input, size: int | None, **options: Any) -> Survey:
-    found, checked = Survey(label=given.label), Options(**given.options, **options)
+def survey(given: Input, size: int | None, wants: Callable[[str], bool] = lambda key: True) -> Survey:
+    found, checked = Survey(label=given.label, wants=wants), Options(**given.options)
     with counting_bar("surveying", None if size else given.size) as counter:
-        sample(found, given.shards, checked, size, lenient=bool(options), counter=counter)
+        sample(found, given.shards, checked, size, lenient=False, counter=counter)
     return found
 
 

@@ -8,7 +8,7 @@ import importlib.util
 import os
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any, Self, TypeAlias
 
 import click
@@ -16,12 +16,13 @@ import numpy as np
 
 import tfrecord_rs as tfr
 
-from .._errors import explanation
 from .._native import writing_codec
 from .._progress import ByteCounter, counting_bar
 from .._read.inference import LIST_PREFIX
 from .._storage.sources import Shard, base_name
+from ._advice import describe
 from ._input import Input
+from ._keys import Keys
 
 Writer: TypeAlias = tfr.RecordWriter | tfr.ShardedWriter
 
@@ -29,26 +30,23 @@ _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "csv
 _FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
 # Enough for pyarrow's small buffers, and for the stack of a thread.
 _PYARROW_BYTES = 32 << 20
-_FLOAT_ADVICE = "pass --float with that name to round it"
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """The options that say how to take a table."""
+
     delimiter: str | None
     decimal: str
     encoding: str
+    skip_rows: int
     texts: tuple[str, ...]
     floats: tuple[str, ...]
+    keys: Keys
 
-    @classmethod
-    def checked(
-        cls,
-        delimiter: str | None,
-        decimal: str,
-        encoding: str,
-        texts: tuple[str, ...],
-        floats: tuple[str, ...],
-    ) -> Self:
+    def checked(self) -> Self:
+        """The same, with the delimiter and the encoding as the parsers take them."""
+        delimiter, encoding = self.delimiter, self.encoding
         delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
         if delimiter is not None and (len(delimiter.encode(errors="replace")) != 1 or delimiter in '"\r\n\0'):
             raise click.UsageError("--delimiter is one ASCII character, or the word tab")
@@ -57,7 +55,7 @@ class Dialect:
         except LookupError:
             raise click.UsageError(f"there is no encoding called {encoding!r}") from None
         encoding = codecs.lookup(encoding).name
-        return cls(delimiter, decimal, "utf-8-sig" if encoding == "utf-8" else encoding, texts, floats)
+        return replace(self, delimiter=delimiter, encoding="utf-8-sig" if encoding == "utf-8" else encoding)
 
     def features(self) -> dict[str, Any]:
         """The specs that `--float` stands for. It names a feature or a feature list."""
@@ -92,14 +90,6 @@ def format_by_name(name: str) -> str:
     return _FORMATS.get(_extension(name), "tfrecord")
 
 
-def refuse_rounding(name: str, number: int, more_advice: str = "") -> None:
-    """For an integer among floats that is too large for the encoder to know it as one."""
-    with np.errstate(over="ignore"):
-        if float(np.float32(number)) != number:
-            problem = f"{name!r} has floats, and float32 would change its integer {number}"
-            raise ValueError(f"{problem}; {_FLOAT_ADVICE}{more_advice}")
-
-
 def require_pyarrow() -> None:
     if importlib.util.find_spec("pyarrow") is None:
         raise ImportError("Parquet and CSV need pyarrow: pip install 'tfrecord_rs[arrow]'")
@@ -124,9 +114,18 @@ def for_each_table(given: Input, label: str, action: Callable[[Table], None]) ->
             counter.finish_part(shard.size)
 
 
-def describe(error: Exception) -> str:
-    """What is wrong with a table's content. The library's advice on specs becomes advice on `--float`."""
-    return explanation(error, _FLOAT_ADVICE) if isinstance(error, tfr.ExampleEncodeError) else str(error)
+def write_batches(batches: Iterator[Any], table: Table, writer: Writer) -> None:
+    """An error names its row in the file."""
+    rows = 0
+    for batch in batches:
+        try:
+            writer.write_batch(batch)
+        except tfr.ExampleEncodeError as error:
+            if error.record is None:
+                raise
+            raise ValueError(f"row {rows + error.record + 1}: {describe(error)}") from error
+        rows += len(batch)
+        table.show_progress()
 
 
 @contextlib.contextmanager

@@ -10,16 +10,9 @@ from typing import Any
 
 import click
 
-from .._errors import (
-    InvalidArgumentsError,
-    RecordTooLarge,
-    TFRecordError,
-    TFRecordWarning,
-    is_shortage,
-    restated,
-    rounded_feature,
-)
+from .._errors import InvalidArgumentsError, TFRecordWarning
 from .._native import printable
+from ._advice import message_of, warning_of
 
 BAD_DATA = 1
 WRONG_CALL = 2
@@ -52,7 +45,7 @@ class Group(click.Group):
             with warnings.catch_warnings():
                 warnings.simplefilter("always", TFRecordWarning)
                 tell_once = functools.cache(tell)
-                warnings.showwarning = lambda message, *_, **__: tell_once(_warning(message))
+                warnings.showwarning = lambda message, *_, **__: tell_once(warning_of(message))
                 result = super().invoke(ctx)
                 sys.stdout.flush()
                 return result
@@ -67,43 +60,9 @@ class Group(click.Group):
         except (click.exceptions.Exit, click.Abort):
             raise
         except Exception as error:
-            tell(_message(error))
+            tell(message_of(error))
             ctx.exit(
                 WRONG_CALL
                 if isinstance(error, (InvalidArgumentsError, ImportError, *_WRONG_PATHS))
                 else BAD_DATA
             )
-
-
-def _warning(warning: Warning | str) -> str:
-    if (feature := rounded_feature(warning)) is None:
-        return f"warning: {warning}"
-    return (
-        f'warning: float32 rounds some values of "{feature}" that are 2^24 or more, so different times or '
-        "ids may become equal; pass --float with that name to accept this, or for CSV --text to keep them"
-    )
-
-
-def _message(error: Exception) -> str:
-    if isinstance(error, RecordTooLarge):
-        # The library names Python's argument.
-        declared, flag = f"the record declares {error.length} bytes", f"--max-record-size ({error.limit})"
-        if is_shortage(error):
-            restated(error, reason=f"{declared}, which {flag} allows but memory cannot hold")
-        else:
-            restated(
-                error,
-                reason=f"{declared}, more than {flag}",
-                hint="raise --max-record-size if such records are expected",
-            )
-    if isinstance(error, OSError) and error.strerror:
-        text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    elif isinstance(error, MemoryError) and not isinstance(error, TFRecordError):
-        text = f"memory ran out{f' ({error})' if str(error) else ''}"
-    else:
-        text = (
-            str(error)
-            if isinstance(error, TFRecordError | ImportError)
-            else f"{type(error).__name__}: {error}"
-        )
-    return "; ".join([text, *getattr(error, "__notes__", [])])

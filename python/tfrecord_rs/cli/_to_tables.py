@@ -1,10 +1,12 @@
-"""Parquet and CSV from Examples, which pyarrow writes."""
+"""Parquet and CSV from Examples and from TensorBoard's scalars, which pyarrow writes."""
 
 import base64
+import concurrent.futures
 import dataclasses
+import itertools
 import json
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Iterable, Iterator
+from typing import IO, Any, NamedTuple
 
 import click
 import pyarrow as pa
@@ -14,49 +16,133 @@ import pyarrow.parquet
 
 import tfrecord_rs as tfr
 
-from .._options import batch_size_for
+from .._features.schema import ColumnSet
+from .._options import Options
+from .._read.arrow import open_arrow
 from ._input import Input
 from ._schema import survey
 from ._table_files import Dialect, require_memory
 
-_ROW_GROUP_BYTES, _CSV_BATCH_BYTES = 32 << 20, 4 << 20
-_CELL_BYTES = 8
+_GUESS_BYTES, _ROW_GROUP_BYTES = 8 << 20, 24 << 20
+_PROBED_VALUES = 4096
 # A spreadsheet runs what starts with one of these, also after spaces, unless an apostrophe comes first.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
-def write_parquet(given: Input, file: IO[bytes], dialect: Dialect) -> None:
-    schema, batches = _batches(given, _ROW_GROUP_BYTES, dialect.texts)
-    with pa.parquet.ParquetWriter(file, schema) as writer:
+class Rows(NamedTuple):
+    schema: Any
+    batches: Iterable[Any]
+
+
+class WrongGuessError(Exception):
+    """A record does not fit the columns that a sample suggested."""
+
+
+def rows_of_examples(given: Input, dialect: Dialect, *, may_guess: bool) -> Rows:
+    """A table's columns cannot change on the way, so they come from a first pass over every record.
+
+    With `may_guess` they come from a sample, and the batches raise `WrongGuessError` unless that pass would
+    have found the same.
+    """
+    keys = dialect.keys
+    found = survey(given, _GUESS_BYTES if may_guess else None, keys.wants)
+    features = {name: spec for name, spec, _ in found.specs(all_nullable=True)}
+    is_guess = not found.is_whole and may_guess
+    # The reader notices a new key only if it is to decode all of them.
+    is_unsure = keys.dropped or not features or keys.complaint() or {*dialect.texts} - features.keys()
+    if is_guess and (is_unsure or any(seen.dtype is None for seen in found.keys.values())):
+        return rows_of_examples(given, dialect, may_guess=False)
+    if found.records:
+        keys.check_met()
+        keys.check_columns(features)
+        if not features:
+            raise tfr.ConversionError("the records have no features, and so make no table")
+    for name in dialect.texts:
+        features[name] = _as_text(name, features.get(name))
+    features = {name: features[name] for name in [*keys.kept, *features] if name in features}
+    columns = ColumnSet.of(features)._replace(is_exhaustive=not keys)
+    reader = open_arrow(given.shards, Options(**given.options), columns)
+    batches = given.watched(reader, map(pa.record_batch, reader), "converting")
+    return Rows(pa.schema(reader), _confirmed(batches) if is_guess else batches)
+
+
+def _confirmed(batches: Iterator[Any]) -> Iterator[Any]:
+    try:
         for batch in batches:
+            # A list of one length that some record lacks should have been a list of any length.
+            if any(pa.types.is_fixed_size_list(each.type) and each.null_count for each in batch.columns):
+                raise WrongGuessError
+            yield batch
+    except tfr.ConversionError:
+        raise WrongGuessError from None
+
+
+def rows_of_scalars(logs: Input, dialect: Dialect) -> Rows:
+    from ..events import read_scalars
+
+    scalars = read_scalars(
+        logs.sources, threads=logs.options.get("threads"), storage_options=logs.storage_options
+    )
+    names = [
+        name
+        for name in dict.fromkeys([*dialect.keys.kept, *scalars])
+        if name in scalars and dialect.keys.wants(name)
+    ]
+    dialect.keys.check_met()
+    dialect.keys.check_columns(names)
+    table = pa.table(
+        {name: pa.array(scalars[name], pa.string() if name in ("run", "tag") else None) for name in names}
+    )
+    return Rows(table.schema, table.to_batches(1 << 16))
+
+
+def write_parquet(rows: Rows, file: IO[bytes]) -> None:
+    groups = _row_groups(rows)
+    first = list(itertools.islice(groups, 1))
+    repetitive = [path for group in first for path in _repetitive_columns(group)]
+    # One group is encoded while the next is read.
+    with (
+        pa.parquet.ParquetWriter(file, rows.schema, use_dictionary=repetitive) as writer,
+        concurrent.futures.ThreadPoolExecutor(1) as thread,
+    ):
+        writing = None
+        for group in itertools.chain((first.pop() for _ in range(len(first))), groups):
+            if writing:
+                writing.result()
             # Columns are written one at a time, each with its levels, its encoding and a compressed copy.
-            require_memory(3 * max((column.nbytes for column in batch.columns), default=0))
-            writer.write_batch(batch)
+            require_memory(3 * max((column.nbytes for column in group.columns), default=0))
+            writing = thread.submit(writer.write_table, group)
+        if writing:
+            writing.result()
 
 
-def write_csv(given: Input, file: IO[bytes], delimiter: str) -> None:
-    schema, batches = _batches(given, _CSV_BATCH_BYTES, ())
-    names = _defused(pa.array(schema.names, pa.string())).to_pylist()
-    types = [field.type if pa.types.is_primitive(field.type) else pa.string() for field in schema]
+def _row_groups(rows: Rows) -> Iterator[Any]:
+    group, size = [], 0
+    for batch in rows.batches:
+        group.append(batch)
+        if (size := size + batch.get_total_buffer_size()) >= _ROW_GROUP_BYTES:
+            yield pa.Table.from_batches(group)
+            group, size = [], 0
+    if group:
+        yield pa.Table.from_batches(group)
+
+
+def _repetitive_columns(table: Any) -> Iterator[str]:
+    """Parquet's names of those that a dictionary would shrink. For others, trying one doubles the time."""
+    for path, values in zip(table.column_names, table.slice(0, _PROBED_VALUES).columns, strict=True):
+        while pa.types.is_nested(values.type):
+            path, values = f"{path}.list.element", pc.list_flatten(values).slice(0, _PROBED_VALUES)
+        if values.nbytes < 256 * len(values) and 4 * pc.count_distinct(values).as_py() <= len(values):
+            yield path
+
+
+def write_csv(rows: Rows, file: IO[bytes], delimiter: str) -> None:
+    names = _defused(pa.array(rows.schema.names, pa.string())).to_pylist()
+    types = [field.type if pa.types.is_primitive(field.type) else pa.string() for field in rows.schema]
     schema = pa.schema(zip(names, types, strict=True))
     with pa.csv.CSVWriter(file, schema, write_options=pa.csv.WriteOptions(delimiter=delimiter)) as writer:
-        for batch in batches:
+        for batch in rows.batches:
             writer.write_batch(pa.record_batch(list(map(_cells, batch.columns)), schema=schema))
-
-
-def _batches(given: Input, size: int, texts: tuple[str, ...]) -> tuple[Any, Iterator[Any]]:
-    """A table's columns cannot change on the way, so a first pass looks at every record."""
-    found = survey(given, None)
-    features = {name: spec for name, spec, _ in found.specs(all_nullable=True)}
-    if found.records and not features:
-        raise tfr.ConversionError("the records have no features, and so make no table")
-    for name in texts:
-        features[name] = _as_text(name, features.get(name))
-    # A row takes room in every column, even in those for which its record has no value.
-    decoded = found.bytes + found.records * len(features) * _CELL_BYTES
-    batch_size = batch_size_for(size, found.records, decoded, 1 << 20)
-    reader = tfr.read_arrow(given.found, features, batch_size=batch_size, **given.options)
-    return pa.schema(reader), given.watched(reader, map(pa.record_batch, reader), "converting")
 
 
 def _as_text(name: str, spec: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -52,6 +53,21 @@ def find(source: Source, storage_options: Mapping[str, Any]) -> list[LogFile]:
         LogFile(os.path.relpath(_folder_of(shard), root).replace(os.sep, "/"), shard._replace(may_grow=True))
         for shard in shards
     ]
+
+
+def holds_only_logs(source: Source, storage_options: Mapping[str, Any]) -> bool:
+    """Whether it has logs, and no other records that reading it as a source would give."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            shards = resolve(source, storage_options).shards
+    except FileNotFoundError:
+        shards = []
+    # Beside the logs there are often checkpoints and settings.
+    others = (shard for shard in shards if "tfevents" not in base_name(shard.name))
+    with warnings.catch_warnings(action="ignore"):
+        if any(shard.size is None or (shard.size and not _is_foreign(shard)) for shard in others):
+            return False
+        return any("tfevents" in base_name(file.shard.name) for file in find(source, storage_options))
 
 
 def is_unfinished(error: BaseException, shard: Shard) -> bool:

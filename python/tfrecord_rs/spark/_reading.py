@@ -11,7 +11,7 @@ from pyspark.sql.datasource import DataSourceReader, InputPartition
 from pyspark.sql.types import StructField, StructType
 
 from .. import _native
-from .._errors import ConversionError, ExampleDecodeError, InvalidArgumentsError, InvalidIndex, restated
+from .._errors import ConversionError, InvalidArgumentsError, InvalidIndex, restated
 from .._options import Options, batch_size_for
 from .._read.arrow import open_arrow
 from .._read.inference import Survey, sample
@@ -19,28 +19,24 @@ from .._read.reader import Reader, open_reader
 from .._storage.sources import Shard, base_name, rereadable, resolve
 from .._storage.urls import label
 from .._training.catalog import Catalog, Epoch, Gathering
+from ._advice import RAW_HINT, advising
 from ._partitions import Part, Shards, partitions
 from ._settings import ReadSettings
 from ._types import RAW_SCHEMA, arrow_schema, check_raw, columns_of, type_of
 
 _BATCH_BYTES = 4 << 20
 _WINDOW_BYTES = 32 << 20
-_RAW_HINT = 'In Spark, option("recordType", "ByteArray") reads any record as it is.'
-_SCHEMA_HINT = (
-    "In Spark, a schema takes the place of specs: array<T> has any length, and array<array<T>> is a feature "
-    'list. option("sampleBytes", "all") infers one from every record.'
-)
 
 
 def infer_schema(settings: ReadSettings) -> StructType:
     shards, survey = _shards(settings), Survey()
     if settings.record_type == "ByteArray":
         return RAW_SCHEMA
-    with _hinting():
+    with advising():
         sample(survey, shards, settings.options, settings.sample_bytes, lenient=False)
     if survey.records and not survey.keys:
         # Spark 4.0 would count no rows.
-        raise ConversionError(f"the records have no features, and so make no table. {_RAW_HINT}")
+        raise ConversionError("the records have no features, and so make no table", hint=RAW_HINT)
     return StructType([StructField(name, type_of(spec)) for name, spec, _ in survey.specs()])
 
 
@@ -64,7 +60,7 @@ class ShardReader(DataSourceReader):
         batches = (
             self._part(partition, options) if isinstance(partition, Part) else self._whole(partition, options)
         )
-        with contextlib.closing(batches), _hinting():
+        with contextlib.closing(batches), advising():
             for batch in batches:
                 if self._columns is None:
                     yield pa.record_batch([batch], schema=self._arrow_schema)
@@ -112,13 +108,3 @@ def _shards(settings: ReadSettings) -> list[Shard]:
                 hint="read it with a glob that ends in /**",
             )
     return rereadable(listing.shards)
-
-
-@contextlib.contextmanager
-def _hinting() -> Iterator[None]:
-    """The messages speak of Python's arguments."""
-    try:
-        yield
-    except (ConversionError, ExampleDecodeError) as error:
-        error.add_note(_SCHEMA_HINT if isinstance(error, ConversionError) else _RAW_HINT)
-        raise

@@ -11,6 +11,7 @@ from pyspark.sql.types import StructType
 from .._errors import ExampleEncodeError
 from .._index.files import SUFFIX as INDEX_SUFFIX
 from .._write.writers import ShardedWriter, all_or_nothing
+from ._advice import advising, advising_on_rounding
 from ._commit import Job
 from ._reading import task_cores
 from ._settings import WriteSettings
@@ -96,10 +97,5 @@ def _write_payloads(writer: ShardedWriter, batch: Any) -> None:
 
 
 def _write_rows(writer: ShardedWriter, batch: Any) -> None:
-    try:
+    with advising(), advising_on_rounding():
         writer.write_batch(batch)
-    except ExampleEncodeError as error:
-        error.add_note(
-            "In Spark, a cast takes the place of a spec: to long to keep a value, to float to round it."
-        )
-        raise

@@ -1,18 +1,28 @@
-//! Arrow arrays as columns to encode. Numbers and strings are used where they lie.
+//! Arrow arrays as columns to encode: their structs become names, and their lists become levels.
 
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, GenericListArray, OffsetSizeTrait};
-use arrow_buffer::{Buffer, NullBuffer};
+use arrow_array::{Array, ArrayRef, OffsetSizeTrait};
+use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field};
 
-use super::{IS_LIST, PLAIN_TYPES};
+use super::IS_LIST;
+use super::leaves::leaves;
 use crate::error::{Error, Problem, Result};
-use crate::example::dtype::DType;
-use crate::example::encode::{Bounds, Input, Leaves, Level, Strings, refuse};
+use crate::example::encode::{Bounds, Input, Leaves, Level, Refusal, refuse};
 use crate::example::spec::Spec;
 use crate::memory::{self, Allocated};
+
+/// What the way down to an array has shown.
+#[derive(Default)]
+struct Path {
+    name: Option<String>,
+    is_list: Option<bool>,
+    levels: Vec<Level>,
+    /// Whether it is a field of the structs in a list.
+    is_item_field: bool,
+}
 
 /// Calls `add` with each column in an array: itself, or for a struct each field, as `outer/inner`.
 pub(crate) fn columns_of<'a>(
@@ -23,11 +33,29 @@ pub(crate) fn columns_of<'a>(
     add: &mut impl FnMut(&str, Input) -> Result<()>,
 ) -> Result<()> {
     let mut found = Vec::new();
-    descend(name.map(str::to_owned), None, field, array, Vec::new(), None, &mut found)?;
-    found.into_iter().try_for_each(|(name, hint, leaves, levels)| {
-        let is_list = spec_of(&name).map(Spec::is_list).or(hint);
-        add(&name, Input::from_levels(leaves, levels, is_list).map_err(|refusal| refuse(&name, refusal))?)
+    descend(Path { name: name.map(str::to_owned), ..Path::default() }, field, array, None, &mut found)?;
+    found.into_iter().try_for_each(|(mut path, array)| {
+        let name = path.name.take().ok_or_else(|| {
+            Error::invalid("an Arrow batch must have named columns").with_hint("put a single array in a dict")
+        })?;
+        add(&name, input_of(path, &array, spec_of(&name)).map_err(|refusal| refuse(&name, refusal))?)
     })
+}
+
+fn input_of(mut path: Path, array: &ArrayRef, spec: Option<&Spec>) -> std::result::Result<Input, Refusal> {
+    let is_list = spec.map(Spec::is_list).or(path.is_list);
+    if let [rows, items] = &mut path.levels[..]
+        && path.is_item_field
+        && is_list != Some(true)
+        && items.present.is_some()
+    {
+        // A field that none of a row's structs has is left out of that row, as any null is.
+        let has_field = |row| rows.range(row).is_empty() || rows.range(row).any(|item| items.has(item));
+        rows.present = Some(memory::vector((0..rows.len).map(|row| rows.has(row) && has_field(row)))?);
+    }
+    let mut input = Input::from_levels(Leaves::Untyped, path.levels, is_list)?;
+    input.leaves = leaves(array, spec, &|leaf| input.row_of_leaf(leaf))?;
+    Ok(input)
 }
 
 fn hint(field: &Field) -> Option<bool> {
@@ -36,35 +64,28 @@ fn hint(field: &Field) -> Option<bool> {
 
 /// `inherited` are the nulls of the structs around the array.
 fn descend(
-    name: Option<String>,
-    is_list: Option<bool>,
+    mut path: Path,
     field: &Field,
     array: &ArrayRef,
-    mut levels: Vec<Level>,
     inherited: Option<&NullBuffer>,
-    found: &mut Vec<(String, Option<bool>, Leaves, Vec<Level>)>,
+    found: &mut Vec<(Path, ArrayRef)>,
 ) -> Result<()> {
-    let is_list = hint(field).or(is_list);
+    path.is_list = hint(field).or(path.is_list);
     // The library works out a bit for each item, and for a category an index too.
     memory::probe(if array.as_any_dictionary_opt().is_some() { 9 * array.len() } else { array.len() / 4 })?;
     let nulls = NullBuffer::union(inherited, array.logical_nulls().as_ref());
     if let Some(fields) = array.as_struct_opt() {
-        return fields
-            .fields()
-            .iter()
-            .zip(fields.columns())
-            .filter(|(field, _)| !is_unnamed_pandas_index(field))
-            .try_for_each(|(field, column)| {
-                let name = name
-                    .as_ref()
-                    .map_or_else(|| field.name().clone(), |outer| format!("{outer}/{}", field.name()));
-                let levels = memory::collect(levels.iter().map(Level::try_clone))?;
-                descend(Some(name), is_list, field, column, levels, nulls.as_ref(), found)
-            });
+        let columns = fields.fields().iter().zip(fields.columns());
+        return columns.filter(|(field, _)| !is_unnamed_pandas_index(field)).try_for_each(
+            |(field, column)| descend(path.to_field(field.name())?, field, column, nulls.as_ref(), found),
+        );
     }
     let (bounds, items) = match array.data_type() {
-        DataType::List(_) => items_of(array.as_list::<i32>())?,
-        DataType::LargeList(_) => items_of(array.as_list::<i64>())?,
+        DataType::List(_) => items_of(array.as_list::<i32>().offsets(), array.as_list::<i32>().values())?,
+        DataType::LargeList(_) => {
+            items_of(array.as_list::<i64>().offsets(), array.as_list::<i64>().values())?
+        }
+        DataType::Map(..) => items_of(array.as_map().offsets(), array.as_map().entries())?,
         DataType::FixedSizeList(_, size) => (
             Bounds::Stride(size.unsigned_abs() as usize),
             Some(Arc::clone(array.as_fixed_size_list().values())),
@@ -73,27 +94,41 @@ fn descend(
     };
     let present =
         nulls.filter(|nulls| nulls.null_count() > 0).map(|nulls| memory::vector(nulls.iter())).transpose()?;
-    levels.push(Level { len: array.len(), bounds, present });
-    if let (
-        Some(items),
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _),
-    ) = (items, array.data_type())
-    {
-        if field.extension_type_name() == Some("arrow.fixed_shape_tensor") {
-            unfold_tensor(field, &mut levels)
-                .map_err(|reason| refuse(name.as_deref().unwrap_or_default(), reason))?;
+    path.levels.push(Level { len: array.len(), bounds, present });
+    match (items, array.data_type()) {
+        // Libraries differ in what they call the two fields.
+        (Some(entries), DataType::Map(..)) => {
+            let entries = entries.as_struct();
+            (["key", "value"].into_iter().zip(entries.fields()).zip(entries.columns())).try_for_each(
+                |((name, field), column)| descend(path.to_field(name)?, field, column, None, found),
+            )
         }
-        return descend(name, is_list, item, &items, levels, None, found);
+        (
+            Some(items),
+            DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _),
+        ) => {
+            if field.extension_type_name() == Some("arrow.fixed_shape_tensor") {
+                unfold_tensor(field, &mut path.levels)
+                    .map_err(|reason| refuse(path.name.as_deref().unwrap_or_default(), reason))?;
+            }
+            descend(path, item, &items, None, found)
+        }
+        _ => {
+            found.push((path, Arc::clone(array)));
+            Ok(())
+        }
     }
-    let name = name.ok_or_else(|| {
-        Error::invalid("an Arrow batch must have named columns").with_hint("put a single array in a dict")
-    })?;
-    let leaves = leaves(array)?.ok_or_else(|| {
-        refuse(&name, format!("an Example cannot hold the Arrow type {}", array.data_type()))
-            .with_hint("cast the column first")
-    })?;
-    found.push((name, is_list, leaves, levels));
-    Ok(())
+}
+
+impl Path {
+    fn to_field(&self, name: &str) -> Allocated<Self> {
+        Ok(Self {
+            name: Some(self.name.as_ref().map_or_else(|| name.to_owned(), |outer| format!("{outer}/{name}"))),
+            is_list: self.is_list,
+            levels: memory::collect(self.levels.iter().map(Level::try_clone))?,
+            is_item_field: !self.levels.is_empty(),
+        })
+    }
 }
 
 fn is_unnamed_pandas_index(field: &Field) -> bool {
@@ -126,99 +161,10 @@ fn unfold_tensor(field: &Field, levels: &mut Vec<Level>) -> std::result::Result<
     Ok(())
 }
 
-/// Only the items that the list uses, since it may be a small slice of a large one.
-fn items_of<O: OffsetSizeTrait>(list: &GenericListArray<O>) -> Allocated<(Bounds, Option<ArrayRef>)> {
-    let first = list.value_offsets()[0].as_usize();
-    let offsets = memory::vector(list.value_offsets().iter().map(|offset| offset.as_usize() - first))?;
-    let items = list.values().slice(first, offsets[list.len()]);
+/// Only the items that the lists use, since they may be a small slice of many.
+fn items_of<O: OffsetSizeTrait>(offsets: &[O], items: &dyn Array) -> Allocated<(Bounds, Option<ArrayRef>)> {
+    let first = offsets[0].as_usize();
+    let offsets = memory::vector(offsets.iter().map(|offset| offset.as_usize() - first))?;
+    let items = items.slice(first, offsets[offsets.len() - 1]);
     Ok((Bounds::Offsets(offsets), Some(items)))
 }
-
-/// `None` for a type that an Example cannot hold.
-fn leaves(array: &ArrayRef) -> Allocated<Option<Leaves>> {
-    let strings = |strings: Arc<dyn Strings>| Ok(Some(Leaves::Strings(strings)));
-    let dtype = match array.data_type() {
-        DataType::Null => return Ok(Some(Leaves::Untyped)),
-        DataType::Boolean => {
-            let bytes = memory::vector(array.as_boolean().values().iter().map(u8::from))?;
-            return Ok(Some(Leaves::Numbers(DType::Bool, Arc::new(bytes))));
-        }
-        DataType::Binary => return strings(Arc::new(array.as_binary::<i32>().clone())),
-        DataType::LargeBinary => return strings(Arc::new(array.as_binary::<i64>().clone())),
-        DataType::BinaryView => return strings(Arc::new(array.as_binary_view().clone())),
-        DataType::FixedSizeBinary(_) => return strings(Arc::new(array.as_fixed_size_binary().clone())),
-        DataType::Utf8 => return strings(Arc::new(array.as_string::<i32>().clone())),
-        DataType::LargeUtf8 => return strings(Arc::new(array.as_string::<i64>().clone())),
-        DataType::Utf8View => return strings(Arc::new(array.as_string_view().clone())),
-        DataType::Dictionary(..) => return categories(array),
-        DataType::Timestamp(..) => DType::I64,
-        other => match PLAIN_TYPES.into_iter().find(|(_, plain)| plain == other) {
-            Some((dtype, _)) => dtype,
-            None => return Ok(None),
-        },
-    };
-    let data = array.to_data();
-    let values = data.buffers()[0].slice_with_length(data.offset() * dtype.size(), data.len() * dtype.size());
-    Ok(Some(Leaves::Numbers(dtype, Arc::new(Memory(values)))))
-}
-
-fn categories(array: &ArrayRef) -> Allocated<Option<Leaves>> {
-    let dictionary = array.as_any_dictionary();
-    let Some(values) = leaves(dictionary.values())? else { return Ok(None) };
-    if dictionary.values().is_empty() {
-        // Every row is null, and there is no value for their keys to point at.
-        return Ok(Some(Leaves::Untyped));
-    }
-    let keys = dictionary.normalized_keys();
-    Ok(Some(match values {
-        Leaves::Untyped => Leaves::Untyped,
-        Leaves::Strings(values) => Leaves::Strings(Arc::new(Categories { keys, values })),
-        Leaves::Numbers(dtype, values) => {
-            let values = (*values).as_ref();
-            let mut taken = memory::with_capacity(keys.len() * dtype.size())?;
-            keys.iter()
-                .for_each(|key| taken.extend_from_slice(&values[key * dtype.size()..][..dtype.size()]));
-            Leaves::Numbers(dtype, Arc::new(taken))
-        }
-    }))
-}
-
-struct Memory(Buffer);
-
-impl AsRef<[u8]> for Memory {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-struct Categories {
-    keys: Vec<usize>,
-    values: Arc<dyn Strings>,
-}
-
-impl Strings for Categories {
-    fn get(&self, index: usize) -> &[u8] {
-        self.values.get(self.keys[index])
-    }
-}
-
-macro_rules! arrays_of_strings {
-    ($($array:ident),*) => {$(
-        impl Strings for arrow_array::$array {
-            fn get(&self, index: usize) -> &[u8] {
-                // What a null points at is undefined.
-                if self.is_null(index) { &[] } else { self.value(index).as_ref() }
-            }
-        }
-    )*};
-}
-
-arrays_of_strings!(
-    BinaryArray,
-    LargeBinaryArray,
-    BinaryViewArray,
-    FixedSizeBinaryArray,
-    StringArray,
-    LargeStringArray,
-    StringViewArray
-);

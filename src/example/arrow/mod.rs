@@ -2,6 +2,7 @@
 
 mod export;
 mod import;
+mod leaves;
 
 pub(crate) use export::{record_batch, schema_of};
 pub(crate) use import::columns_of;

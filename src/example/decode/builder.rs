@@ -16,6 +16,7 @@ use crate::example::flaw::Flaw;
 use crate::example::message::{Parts, WireValues};
 use crate::example::spec::{Extent, Place, Spec, Storage};
 use crate::example::tensor::{self, TensorProto};
+use crate::example::untyped::NOT_UTF8;
 use crate::memory::buffer::{Reusable, Spares};
 use crate::memory::{self, Allocated, TryVec};
 
@@ -262,9 +263,7 @@ impl<'a> Builder<'a> {
             DType::Str if self.wire.strings[start..].iter().all(|bytes| str::from_utf8(bytes).is_ok()) => {
                 Ok(())
             }
-            DType::Str => {
-                Err(Problem::hinted("str was asked for, but it is not valid UTF-8", "ask for bytes"))
-            }
+            DType::Str => Err(Problem::hinted(NOT_UTF8, "ask for bytes")),
             DType::F16 => {
                 let mut floats = self.wire.floats[start..].iter().map(|bits| f32::from_bits(*bits));
                 floats

@@ -4,9 +4,9 @@ use super::Schema;
 use super::keys::Fingerprint;
 use super::spot::Spot;
 use crate::error::Result;
-use crate::example::message::{self, Parts, Visitor};
+use crate::example::message::{self, Parts, Visitor, entry_len};
 use crate::memory::{NoMemory, TryVec};
-use crate::proto::{field_len, put_bytes, put_prefix};
+use crate::proto::field_len;
 
 impl Schema {
     /// Appends a record that decodes exactly as `record` does, and returns whether it could.
@@ -21,21 +21,9 @@ impl Schema {
         if !is_sound || out.make_room(field_len(field_len(most - wanted.room))).is_err() {
             return false;
         }
-        for (number, are_lists) in [(1, false), (2, true)] {
-            let entries = || wanted.entries.iter().filter(|(_, is_list, _)| *is_list == are_lists);
-            put_prefix(out, number, entries().map(|(key, _, value)| field_len(entry_len(key, value))).sum());
-            for (key, _, value) in entries() {
-                put_prefix(out, 1, entry_len(key, value));
-                put_bytes(out, 1, key);
-                value.iter().for_each(|part| put_bytes(out, 2, part));
-            }
-        }
+        message::put_entries(out, &wanted.entries);
         true
     }
-}
-
-fn entry_len(key: &[u8], value: &Parts<'_>) -> usize {
-    value.iter().chain([key]).map(|bytes| field_len(bytes.len())).sum()
 }
 
 struct Wanted<'a> {

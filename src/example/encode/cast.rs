@@ -10,9 +10,31 @@ use crate::memory::{self, Allocated, TryVec};
 
 /// Any real number of any dtype, exactly.
 #[derive(Clone, Copy)]
-enum Number {
+pub(crate) enum Number {
     Int(i128),
     Float(f64),
+}
+
+/// Single values, by the rules for a column.
+impl Number {
+    pub(crate) fn to_int64(self) -> Result<i64, Problem> {
+        let target = Target { meant: DType::I64, stored: DType::I64, is_chosen: false };
+        whole(self).and_then(|int| int.try_into().ok()).ok_or_else(|| target.why_not(self))
+    }
+
+    /// `is_chosen` says that the user has asked for the rounding.
+    #[expect(clippy::cast_possible_truncation, reason = "it has been tested for that")]
+    pub(crate) fn to_float32(self, is_chosen: bool) -> Result<f32, Problem> {
+        let target = Target { meant: DType::F32, stored: DType::F32, is_chosen };
+        target.fit_float(self).map(|float| float as f32).ok_or_else(|| target.why_not(self))
+    }
+}
+
+/// From 2^24 on, float32 cannot tell numbers apart that differ by one, such as times and ids.
+#[inline]
+#[expect(clippy::cast_possible_truncation, reason = "it tests for that")]
+pub(crate) fn is_large_and_rounded(float: f64) -> bool {
+    float.abs() >= f64::from(1 << 24) && f64::from(float as f32) != float
 }
 
 /// Calls `visit` with the index and value of each number, or each half of a complex one.
@@ -67,16 +89,12 @@ impl Target {
     }
 
     /// The index of each large number that is rounded though no spec asked for that.
-    ///
-    /// From 2^24 on, float32 cannot tell numbers apart that differ by one, such as times and ids.
-    #[expect(clippy::cast_possible_truncation, reason = "it tests for that")]
     pub(super) fn large_rounded(self, from: DType, bytes: &[u8]) -> impl Iterator<Item = usize> {
         let may_round =
             (from, self.stored) == (DType::F64, DType::F32) && (!self.is_chosen || self.meant == from);
         let floats =
             bytes.as_chunks().0.iter().take_while(move |_| may_round).map(|bytes| f64::from_ne_bytes(*bytes));
-        let is_changed = |float: f64| float.abs() >= f64::from(1 << 24) && f64::from(float as f32) != float;
-        floats.enumerate().filter_map(move |(index, float)| is_changed(float).then_some(index))
+        floats.enumerate().filter_map(|(index, float)| is_large_and_rounded(float).then_some(index))
     }
 
     /// Converts, asking `refuse` about each value that does not fit. If it lets one pass, that becomes zero.

@@ -159,7 +159,7 @@ impl Input {
     }
 
     /// The same for a leaf. One without a row may hold anything.
-    pub(super) fn row_of_leaf(&self, leaf: usize) -> Option<usize> {
+    pub(crate) fn row_of_leaf(&self, leaf: usize) -> Option<usize> {
         self.row_of_cell(self.cells.holder(leaf)?)
     }
 

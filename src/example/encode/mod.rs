@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::frame;
 use crate::memory::{self, Allocated, NoMemory, TryVec};
 use crate::proto;
-pub(crate) use cast::join;
+pub(crate) use cast::{Number, is_large_and_rounded, join};
 pub(crate) use input::{Bounds, INNER_NULL, Input, Leaves, Level, Refusal, Shapes, UNEVEN};
 use record::ScalarHead;
 pub(crate) use record::{Payload, Record, Strings};
@@ -48,6 +48,12 @@ pub(crate) fn refuse(name: &str, refusal: impl Into<Refusal>) -> Error {
         Some(row) => error.in_record(row as u64),
         None => error,
     }
+}
+
+/// For a key that may come with no value at all.
+pub(crate) fn check_bare_key(name: &str, key: &str) -> Result<()> {
+    let reason = "with no value, a key that holds control characters would read as another type of record";
+    if key.bytes().any(|byte| byte.is_ascii_control()) { Err(refuse(name, reason)) } else { Ok(()) }
 }
 
 impl TableBuilder {
@@ -83,11 +89,8 @@ impl TableBuilder {
             self.table.rounded.try_push(memory::copy_text(name)?)?;
         }
         let input = conform::conform(input, spec).map_err(|refusal| self.refuse(name, refusal))?;
-        let may_be_bare = input.lists.is_some() || matches!(input.leaves, Leaves::Untyped);
-        if may_be_bare && key.bytes().any(|byte| byte.is_ascii_control()) {
-            let reason =
-                "with no value, a key that holds control characters would read as another type of record";
-            return Err(refuse(name, reason));
+        if input.lists.is_some() || matches!(input.leaves, Leaves::Untyped) {
+            check_bare_key(name, key)?;
         }
         self.specified.extend(spec.map(|spec| spec.name.clone()));
         Ok(self.table.columns.try_push((memory::copy_text(key)?, input))?)

@@ -254,7 +254,7 @@ impl ColumnBuilder {
             && *self.time_unit.get_or_insert_with(|| unit.clone()) != unit
         {
             return Err(Rejection::Refused(
-                Problem::hinted("its timestamps have different units", "cast them to one").into(),
+                Problem::hinted("its times have different units", "cast them to one").into(),
             ));
         }
         let Some(objects) = plain.cast::<PyUntypedArray>().ok().filter(|_| ArrayView::of(&plain).is_none())

@@ -63,13 +63,18 @@ pub(crate) fn untyped_dict<'py>(
     let (dict, entries) = (builtins::dict(py)?, records.entries(row));
     let mut guess = 0;
     for entry in entries.iter().filter(|entry| !entry.is_list) {
-        dict.set_item(keys.get(py, entry.key, &mut guess)?, feature(py, values, &records.cells(entry)[0])?)?;
+        dict.set_item(
+            keys.get(py, entry.key, &mut guess)?,
+            feature(py, values, &records.cells(entry)[0], entry.is_text)?,
+        )?;
     }
     if entries.iter().any(|entry| entry.is_list) {
         let lists = builtins::dict(py)?;
         for entry in entries.iter().filter(|entry| entry.is_list) {
-            let steps =
-                builtins::list(py, records.cells(entry).iter().map(|cell| feature(py, values, cell)))?;
+            let steps = builtins::list(
+                py,
+                records.cells(entry).iter().map(|cell| feature(py, values, cell, entry.is_text)),
+            )?;
             lists.set_item(keys.get(py, entry.key, &mut guess)?, steps)?;
         }
         for (mut name, steps) in lists {
@@ -83,9 +88,18 @@ pub(crate) fn untyped_dict<'py>(
 }
 
 #[inline(always)]
-fn feature<'py>(py: Python<'py>, values: &WireValues<'_>, cell: &Cell) -> PyResult<Bound<'py, PyAny>> {
+fn feature<'py>(
+    py: Python<'py>,
+    values: &WireValues<'_>,
+    cell: &Cell,
+    is_text: bool,
+) -> PyResult<Bound<'py, PyAny>> {
     match cell.clone() {
         None => Ok(py.None().into_bound(py)),
+        Some((Kind::Bytes, range)) if is_text => {
+            let text = |bytes| builtins::text(py, &String::from_utf8_lossy(bytes)).map(Bound::into_any);
+            builtins::list(py, values.strings[range].iter().copied().map(text))
+        }
         Some((Kind::Bytes, range)) => {
             builtins::list(py, values.strings[range].iter().map(|bytes| builtins::bytes(py, bytes)))
         }

@@ -13,7 +13,7 @@ use crate::example::arrow;
 use crate::example::decode::{self, Values};
 use crate::example::dtype::DType;
 use crate::example::survey::{Seen, survey};
-use crate::example::untyped::Untyped;
+use crate::example::untyped::{TextKeys, Untyped};
 use crate::framer::{Excerpt, Run};
 use crate::memory::{self, Allocated, TryVec, budget};
 use crate::read::shard::Slim;
@@ -51,7 +51,7 @@ pub(crate) enum DecodeStep {
     Columns(Decoder, Form),
     Survey,
     Payloads,
-    Untyped,
+    Untyped(TextKeys),
 }
 
 /// How columns are delivered. Each but Arrow is named after its variant of [`Decoded`].
@@ -101,7 +101,9 @@ impl Step<Decoded> for DecodeStep {
                 }
             }
             Self::Payloads => Decoded::Payloads(runs),
-            Self::Untyped => Decoded::Untyped(Arc::new(OwnedUntyped::try_new(runs, |runs| untyped(runs))?)),
+            Self::Untyped(texts) => Decoded::Untyped(Arc::new(OwnedUntyped::try_new(runs, |runs| {
+                untyped(runs)?.with_texts(texts)
+            })?)),
             Self::Survey => {
                 let records = runs.iter().map(Run::len).sum();
                 let keys = survey(&untyped(&runs)?).map_err(halve(records))?;

@@ -1,4 +1,4 @@
-//! Records as JSON Lines that lose nothing. `docs/command.md` specifies them.
+//! Records as JSON Lines that lose nothing.
 
 use std::collections::HashMap;
 use std::fmt::Write;

@@ -1,4 +1,4 @@
-"""Examples from Parquet and CSV, which pyarrow parses.
+"""Examples from CSV, which pyarrow parses.
 
 Its own guess at a CSV column's type goes by the first rows, and changes text such as 007 and dates. So
 cells are read as text, and a first pass finds the type that holds all of them as they are.
@@ -6,26 +6,22 @@ cells are read as text, and a first pass finds the type that holds all of them a
 
 import collections
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import click
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
-
-import tfrecord_rs as tfr
 
 from .._features.arrays import EXACT_UNTIL
-from .._options import batch_size_for
-from .._read.inference import LIST_PREFIX
-from ._csv_cells import NUMBER, WHOLE, check_quotes, matches, text_batches
+from ._advice import FLOAT_ADVICE
+from ._csv_cells import check_quotes, matches, text_batches
+from ._csv_layout import NUMBER, WHOLE
 from ._input import Input
-from ._table_files import Dialect, Table, Writer, describe, for_each_table, refuse_rounding
+from ._table_files import Dialect, Table, Writer, for_each_table, write_batches
 from ._terminal import tell
 
-_BATCH_BYTES = 16 << 20
 _GROUPED = r"[1-9]\d{0,2}([,.'\pZ]\d{3})+"
 _UNIT = r"\pZ?[\p{Sc}%\x{2212}]?\pZ?"
 _MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"])
@@ -39,22 +35,7 @@ _PATTERNS = {
 }
 
 
-def from_parquet(given: Input, dialect: Dialect, writer: Writer) -> None:
-    def convert(table: Table) -> None:
-        file = pa.parquet.ParquetFile(table.file, buffer_size=1 << 20, pre_buffer=False)
-        size = sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
-        rows = batch_size_for(_BATCH_BYTES, file.metadata.num_rows, size, 16384)
-        # Under this name, the spec of --float leaves a feature list its steps.
-        names = [
-            LIST_PREFIX + field.name if field.name in dialect.floats and _has_steps(field) else field.name
-            for field in file.schema_arrow
-        ]
-        _write((batch.rename_columns(names) for batch in file.iter_batches(rows)), table, writer)
-
-    for_each_table(given, "converting", convert)
-
-
-def from_csv(given: Input, dialect: Dialect, writer: Writer) -> None:
+def write_records(given: Input, dialect: Dialect, writer: Writer) -> None:
     columns: dict[str, _Column] = collections.defaultdict(_Column)
 
     def check(table: Table) -> None:
@@ -73,37 +54,17 @@ def from_csv(given: Input, dialect: Dialect, writer: Writer) -> None:
     def convert(table: Table) -> None:
         types = {name: column.choose(name, dialect) for name, column in columns.items()}
         with text_batches(table, dialect) as batches:
-            _write((_typed(batch, types, dialect) for batch in batches), table, writer)
+            write_batches((_typed(batch, types, dialect) for batch in batches), table, writer)
 
     for_each_table(given, "checking", check)
+    if columns:
+        dialect.keys.check_met()
     for name in {*dialect.texts, *dialect.floats} - columns.keys() if columns else ():
         raise click.UsageError(f"there is no column {name!r}")
     for_each_table(given, "converting", convert)
     for name, column in columns.items():
         if not column.types and column.numbers >= column.cells / 2:
             tell(f"warning: the column {name!r} became text, because of {column.misfit!r}")
-
-
-def _has_steps(column: Any) -> bool:
-    """Whether `write_batch` takes it for a feature list."""
-    if (hint := (column.metadata or {}).get(b"tfrecord_rs.feature_list")) is not None:
-        return bool(hint == b"true")
-    outer, inner = column.type, getattr(column.type, "value_type", None)
-    is_varying = [isinstance(kind, pa.ListType | pa.LargeListType) for kind in (outer, inner)]
-    return any(is_varying) and (is_varying[1] or isinstance(inner, pa.FixedSizeListType))
-
-
-def _write(batches: Iterator[Any], table: Table, writer: Writer) -> None:
-    rows = 0
-    for batch in batches:
-        try:
-            writer.write_batch(batch)
-        except tfr.ExampleEncodeError as error:
-            if error.record is None:
-                raise
-            raise ValueError(f"row {rows + error.record + 1}: {describe(error)}") from error
-        rows += len(batch)
-        table.show_progress()
 
 
 @dataclass
@@ -180,4 +141,7 @@ def _refuse_lost_digits(name: str, numerals: Any, values: Any, dialect: Dialect)
     if name not in dialect.floats:
         large = numerals.filter(pc.greater_equal(pc.abs(values), float(EXACT_UNTIL)))
         for text in large.filter(matches(large, WHOLE)).to_pylist():
-            refuse_rounding(name, int(text), f", or --text {name!r} to keep it")
+            with np.errstate(over="ignore"):
+                if float(np.float32(int(text))) != int(text):
+                    problem = f"{name!r} has floats, and float32 would change its integer {int(text)}"
+                    raise ValueError(f"{problem}; {FLOAT_ADVICE}, or --text {name!r} to keep it")
