@@ -214,7 +214,7 @@ if __name__ == "__main__":
         powers = (26, 29)
         # A library that cannot even be loaded is another matter.
         _table_files.require_pyarrow()
-        for module in ("_from_tables", "_to_tables"):
+        for module in ("_from_csv", "_from_parquet", "_to_tables"):
             importlib.import_module(f"tfrecord_rs.cli.{module}")
     rng = random.Random(f"{name} {seed}")
     for run in range(int(runs)):

@@ -161,7 +161,9 @@ def test_json_as_people_save_it(tmp_path, name, data, options):
         (b'{"a": 1}\n{"a": "1"}', "text in one place"),
         (b'{"a": 1, "a": 2}', "twice"),
         (b'{"a/b": 1, "a": {"b": 2}}', "twice"),
-        (b'{"a": [{"b": 1}]}', "list of objects"),
+        (b'{"a": [{"b": 1}, 2]}', "mixes objects"),
+        (b'{"a": [{"b": 1}, {"c": 2}]}', "--drop a/b"),
+        (b'{"a": [[[1]]]}', "nested deeper"),
         (b'{"a": [1, null]}', "nulls"),
         (b'{"a": [[1], {"float32": [0.5]}]}', "different kinds"),
         (b'{"a": 16777217}\n{"a": 0.5}', "--float"),
@@ -212,7 +214,7 @@ def test_csv_as_people_save_it(tmp_path, name, data, options):
 @pytest.mark.parametrize(
     ("data", "why"),
     [
-        (EUROPEAN.encode(), "--delimiter ';'"),
+        (EUROPEAN.encode(), "--decimal ','"),
         (CSV.encode("cp1252"), "--encoding"),
         (CSV.encode("utf-16"), "--encoding"),
         (b'a,b\n"0,5",1\n', "--decimal ','"),
@@ -221,7 +223,7 @@ def test_csv_as_people_save_it(tmp_path, name, data, options):
         (b"a,b\n1,2,3\n", "Expected 2 columns"),
         (b"Sales\na,b\n1,2\n", "first line"),
         (b"a,a\n1,2\n", "two columns"),
-        (b",a\n0,2\n", "no name"),
+        (b"a,\n0,2\n", "no name"),
         (b"1.5,2\n3,4\n", "holds numbers"),
         (b"a\n0.5\n16777217\n", "row 2"),
         (b'a,b\n1,"open\n2,x\n', "quote"),

@@ -76,8 +76,8 @@ def test_values_without_a_spec(written, value, stored):
         (1j, None, "complex"),
         (np.complex64(1), None, "Raw or Tensor"),
         ({1, 2}, None, "set"),
-        (datetime.date.today(), None, "date"),
-        (np.timedelta64(1, "s"), None, "timedelta"),
+        (datetime.time(tzinfo=datetime.UTC), None, "zone"),
+        (datetime.timedelta.max, None, "microseconds"),
         (None, Fixed("int64"), "missing"),
         (1.5, Fixed("int64"), "int64 cannot hold 1.5"),
         (float("nan"), Fixed("int64"), "cannot hold NaN"),
@@ -258,8 +258,8 @@ def test_ids_that_became_floats_are_never_merged(written):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        (pa.table({"a": [1], "k": [decimal.Decimal(1)]}), "Decimal"),
-        (pa.table({"k": [datetime.date.today()]}), "Date32"),
+        (pa.table({"a": [1], "k": [decimal.Decimal(2**63)]}), "decimal 9223372036854775808"),
+        (pa.table({"k": [pa.MonthDayNano([1, 2, 3])]}), "Interval"),
         (pa.table({"k": [[1, None]]}), "null"),
         (pa.table([[1], [2]], ["k", "k"]), "two values"),
         ({"a": [1], "k": [1, 2]}, "2 rows"),

@@ -43,15 +43,15 @@ def write(columns):
             "raise max_record_size if such records are expected",
         ),
         (
-            lambda: tfr.encode_example({"a; b": np.timedelta64(1, "s")}),
+            lambda: tfr.encode_example({"a; b": np.void(b"ab")}),
             'feature "a; b": ',
-            "an Example cannot hold the dtype timedelta64[s]",
+            "an Example cannot hold the dtype |V2",
             "cast it first",
         ),
         (
             lambda: write({"a": np.zeros(2, "m8[s]")}),
             'feature "a": ',
-            "an Example cannot hold the dtype timedelta64[s]",
+            "an Example cannot hold the dtype |V2",
             "cast it first",
         ),
         (

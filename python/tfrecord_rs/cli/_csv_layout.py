@@ -135,7 +135,8 @@ def _refuse_title(rows: list[_Row]) -> None:
         shown = " ".join(filter(None, rows[0].cells))[:60]
         raise ValueError(
             f"line {rows[0].lines_above + 1}, {shown!r}, does not name all {len(header.cells)} columns; "
-            f"if it is a title, pass --skip-rows {header.lines_above}"
+            f"the first line must, "
+            f"so if it is a title, pass --skip-rows {header.lines_above}"
         )
 
 

@@ -17,13 +17,14 @@ import pyarrow.parquet
 import tfrecord_rs as tfr
 
 from .._features.schema import ColumnSet
-from .._options import Options
+from .._options import Options, batch_size_for
 from .._read.arrow import open_arrow
 from ._input import Input
 from ._schema import survey
 from ._table_files import Dialect, require_memory
 
-_GUESS_BYTES, _ROW_GROUP_BYTES = 8 << 20, 24 << 20
+_GUESS_BYTES, _BATCH_BYTES, _ROW_GROUP_BYTES = 8 << 20, 4 << 20, 24 << 20
+_CELL_BYTES = 8
 _PROBED_VALUES = 4096
 # A spreadsheet runs what starts with one of these, also after spaces, unless an apostrophe comes first.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -61,7 +62,10 @@ def rows_of_examples(given: Input, dialect: Dialect, *, may_guess: bool) -> Rows
         features[name] = _as_text(name, features.get(name))
     features = {name: features[name] for name in [*keys.kept, *features] if name in features}
     columns = ColumnSet.of(features)._replace(is_exhaustive=not keys)
-    reader = open_arrow(given.shards, Options(**given.options), columns)
+    # A row takes room in every column, so batches that are cut by their records' bytes may be far larger.
+    cells = found.records * len(features) * _CELL_BYTES
+    rows = batch_size_for(_BATCH_BYTES, found.records, cells, 1 << 20) if cells > found.bytes else None
+    reader = open_arrow(given.shards, Options(**given.options), columns, rows)
     batches = given.watched(reader, map(pa.record_batch, reader), "converting")
     return Rows(pa.schema(reader), _confirmed(batches) if is_guess else batches)
 

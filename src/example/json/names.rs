@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::value::{Json, Members, member, place_of};
 use crate::error::{Error, Result};
 use crate::example::Kind;
-use crate::example::encode::{INNER_NULL, refuse};
+use crate::example::encode::refuse;
 use crate::example::key_choice::KeyChoice;
 use crate::memory::{self, Allocated, TryVec};
 
@@ -240,7 +240,7 @@ impl Name {
                     let reason = "only some objects of a list have it, so its values would not line up";
                     return Err(refuse(&self.text, reason));
                 }
-                Json::Null => return Err(refuse(&self.text, INNER_NULL)),
+                Json::Null => return Err(refuse(&self.text, "its list holds nulls, for which an Example has no place")),
                 _ => return Err(refuse(&self.text, "its lists are nested deeper than an Example can hold")),
             };
             self.kind = Some(match (self.kind.unwrap_or(kind), kind) {
