@@ -6,13 +6,11 @@ use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::pybacked::PyBackedBytes;
 
 use super::errors::carry;
-use super::framing::DETACH_FROM;
 use super::waiting;
-use crate::memory;
-use crate::read::{Collector, Pipeline, Poll, Request, sweep};
+use crate::read::{Collector, Pipeline, Poll, Request, Supply, sweep};
 
 /// The longest that a wait goes without looking for Ctrl-C.
 pub(super) const PATIENCE: Duration = Duration::from_millis(30);
@@ -51,24 +49,15 @@ pub(super) fn run_to_end<T: Send, C: Collector<T>>(
 /// Asks the package's supplier for bytes, on the caller's thread.
 ///
 /// An exception is the lane's failure. An interrupt is not: the request is made again next time.
-pub(super) fn fetch(supplier: &Bound<'_, PyAny>, request: &Request) -> PyResult<std::io::Result<Vec<u8>>> {
+pub(super) fn fetch(supplier: &Bound<'_, PyAny>, request: &Request) -> PyResult<std::io::Result<Supply>> {
     let bounds =
         |(lane, shard, stored): &(usize, usize, Range<u64>)| (*lane, (*shard, stored.start, stored.end));
     let parts: Option<BTreeMap<_, _>> =
         request.parts.as_ref().map(|parts| parts.iter().map(bounds).collect());
     let answer =
         waiting::call(&supplier.getattr("read")?, (request.lane, request.offset, &request.active, parts));
-    match answer.and_then(|pieces| pieces.extract::<Vec<Bound<'_, PyBytes>>>()) {
-        Ok(pieces) => {
-            let pieces: Vec<&[u8]> = pieces.iter().map(PyBytesMethods::as_bytes).collect();
-            let len = pieces.iter().map(|piece| piece.len()).sum();
-            let join = || {
-                let mut bytes = memory::with_capacity(len)?;
-                pieces.iter().for_each(|piece| bytes.extend_from_slice(piece));
-                Ok(bytes)
-            };
-            Ok(if len <= DETACH_FROM { join() } else { supplier.py().detach(join) })
-        }
+    match answer.and_then(|pieces| pieces.extract::<Vec<PyBackedBytes>>()) {
+        Ok(pieces) => Ok(Ok(Supply::new(pieces))),
         Err(error) if error.is_instance_of::<PyException>(supplier.py()) => Ok(Err(carry(error))),
         Err(interrupt) => Err(interrupt),
     }

@@ -34,6 +34,6 @@ pub use reader::Reader;
 pub(crate) use scalars::ScalarLog;
 pub(crate) use scan::Scan;
 pub use scan::{FileReport, scan};
-pub(crate) use shard::{Keep, Request, Shard};
+pub(crate) use shard::{Keep, Request, Shard, Supply};
 pub use stream::Cursor;
 pub(crate) use sweep::{Collector, sweep};

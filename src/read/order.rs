@@ -2,7 +2,7 @@
 
 use super::gather::{GatherTask, Gathered, Gatherer};
 use super::piece::Next;
-use super::shard::{Caller, LaneDone, LaneTask, Lanes, Request, Shard};
+use super::shard::{Caller, LaneDone, LaneTask, Lanes, Request, Shard, Supply};
 use super::stream::Sequencer;
 
 #[expect(clippy::large_enum_variant, reason = "a pipeline has just one")]
@@ -57,7 +57,7 @@ impl Order {
         }
     }
 
-    pub(super) fn supply(&mut self, lane: usize, bytes: std::io::Result<Vec<u8>>) {
+    pub(super) fn supply(&mut self, lane: usize, bytes: std::io::Result<Supply>) {
         match self {
             Self::Streamed(sequencer) => sequencer.lanes.supply(lane, bytes),
             Self::Gathered(gatherer) => gatherer.supply(lane, bytes),

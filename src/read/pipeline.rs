@@ -11,7 +11,7 @@ use super::order::Order;
 use super::piece::Piece;
 use super::plan::{Arrival, ReadPlan};
 use super::records::Records;
-use super::shard::{Context, Keep, Notes, Request, Shard};
+use super::shard::{Context, Keep, Notes, Request, Shard, Supply};
 use super::stream::{Bookmark, Cursor, Sequencer};
 use crate::error::{Damage, Error, Result};
 use crate::framer::{Excerpt, Run};
@@ -181,7 +181,7 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Answers a [`Poll::Hungry`]. No bytes mean the lane's end.
-    pub(crate) fn supply(&self, lane: usize, bytes: std::io::Result<Vec<u8>>) {
+    pub(crate) fn supply(&self, lane: usize, bytes: std::io::Result<Supply>) {
         self.pool.update(|plan| plan.order.supply(lane, bytes));
     }
 

@@ -240,7 +240,9 @@ impl Name {
                     let reason = "only some objects of a list have it, so its values would not line up";
                     return Err(refuse(&self.text, reason));
                 }
-                Json::Null => return Err(refuse(&self.text, "its list holds nulls, for which an Example has no place")),
+                Json::Null => {
+                    return Err(refuse(&self.text, "its list holds nulls, for which an Example has no place"));
+                }
                 _ => return Err(refuse(&self.text, "its lists are nested deeper than an Example can hold")),
             };
             self.kind = Some(match (self.kind.unwrap_or(kind), kind) {

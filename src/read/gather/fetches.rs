@@ -11,7 +11,7 @@ use super::catalog::Catalog;
 use super::parts::{Parts, Read};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{TryVec, budget};
-use crate::read::shard::Request;
+use crate::read::shard::{Request, Supply};
 
 /// The most samples that one task locates.
 const LOCATED_AT_ONCE: u64 = 64;
@@ -92,7 +92,7 @@ impl Fetches {
     }
 
     /// Answers a request. The bytes may be fewer or more than the read lacks.
-    pub(super) fn supply(&mut self, lane: usize, bytes: io::Result<Vec<u8>>) {
+    pub(super) fn supply(&mut self, lane: usize, bytes: io::Result<Supply>) {
         let Some(read) = self.lacking().next().filter(|_| lane == self.lane) else { return };
         let (origin, len) = (read.origin, usize::try_from(read.len()).unwrap_or(usize::MAX));
         match self.add(bytes, len) {
@@ -106,19 +106,14 @@ impl Fetches {
         }
     }
 
-    fn add(&mut self, bytes: io::Result<Vec<u8>>, len: usize) -> Result<()> {
-        match bytes? {
-            bytes if bytes.is_empty() => {
-                Err(ErrorKind::UnexpectedEof("the file ends inside the record".to_owned()).into())
-            }
-            bytes if bytes.len() == len && self.partial.is_empty() => {
-                self.partial = bytes;
-                Ok(())
-            }
-            bytes => {
-                Ok(self.partial.try_extend_from_slice(&bytes[..bytes.len().min(len - self.partial.len())])?)
-            }
+    fn add(&mut self, bytes: io::Result<Supply>, len: usize) -> Result<()> {
+        let mut bytes = bytes?;
+        if bytes.is_empty() {
+            return Err(ErrorKind::UnexpectedEof("the file ends inside the record".to_owned()).into());
         }
+        let lacking = len - self.partial.len();
+        self.partial.make_room(lacking)?;
+        Ok(bytes.drain(lacking, |piece| self.partial.try_extend_from_slice(piece)).map(drop)?)
     }
 
     /// The remote reads that do not have all their bytes, in order.

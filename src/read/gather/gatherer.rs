@@ -18,7 +18,7 @@ use crate::framer::Run;
 use crate::memory::{budget, buffer::Spares};
 use crate::read::piece::{Next, Piece};
 use crate::read::records::Records;
-use crate::read::shard::{Caller, Context, LaneDone, Lanes, Request};
+use crate::read::shard::{Caller, Context, LaneDone, Lanes, Request, Supply};
 use crate::shuffle::Assignment;
 
 const TASK_RECORDS: u64 = 256;
@@ -203,7 +203,7 @@ impl Gatherer {
     }
 
     /// Answers a request.
-    pub(crate) fn supply(&mut self, lane: usize, bytes: io::Result<Vec<u8>>) {
+    pub(crate) fn supply(&mut self, lane: usize, bytes: io::Result<Supply>) {
         match (&mut self.fetches, &mut self.windows) {
             (Some(fetches), _) => fetches.supply(lane, bytes),
             (_, Some(windows)) => windows.lanes.supply(lane, bytes),

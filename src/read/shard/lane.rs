@@ -12,6 +12,7 @@ use super::queues::{Fetch, Standing};
 use super::segments::Segmented;
 use super::source::{Access, Chunk, Sequential, Source};
 use super::stage::{Booking, FileRead, Framed, Stage, Staged, Unit};
+use super::supply::Supply;
 use super::throttle::{Pace, Throttle};
 use crate::codec::{Codec, Flow};
 use crate::file::LocalFile;
@@ -139,7 +140,7 @@ impl Lane {
         }
     }
 
-    pub(super) fn supply(&mut self, bytes: std::io::Result<Vec<u8>>) {
+    pub(super) fn supply(&mut self, bytes: std::io::Result<Supply>) {
         self.fetching = match std::mem::replace(&mut self.fetching, Fetching::Away) {
             Fetching::Starved(mut source) => {
                 source.supply(bytes);

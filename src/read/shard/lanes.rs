@@ -10,6 +10,7 @@ use super::lane::Lane;
 use super::queues::{Fetch, Queues, Standing};
 use super::source::Access;
 use super::stage::{Stage, Staged, Unit};
+use super::supply::Supply;
 use super::throttle::Pace;
 use crate::framer::Found;
 
@@ -170,7 +171,7 @@ impl Lanes {
         })
     }
 
-    pub(crate) fn supply(&mut self, number: usize, bytes: io::Result<Vec<u8>>) {
+    pub(crate) fn supply(&mut self, number: usize, bytes: io::Result<Supply>) {
         self.change(number, |lane, _| lane.supply(bytes));
     }
 

@@ -7,6 +7,7 @@ mod queues;
 mod segments;
 mod source;
 mod stage;
+mod supply;
 mod throttle;
 
 pub(super) use context::{Context, Notes};
@@ -16,4 +17,5 @@ pub(super) use lanes::{Caller, LaneDone, LaneTask, Lanes};
 pub(crate) use source::Shard;
 pub(super) use source::{Access, Source};
 pub(super) use stage::Unit;
+pub(crate) use supply::Supply;
 pub(super) use throttle::waited_for_disk;

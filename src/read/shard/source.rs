@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::segments::Segments;
+use super::supply::Supply;
 use crate::codec::{Codec, Entrance, Flow, Seam, Stream};
 use crate::error::Result;
 use crate::file::LocalFile;
@@ -230,8 +231,8 @@ impl Sequential {
     }
 
     /// Takes the stored bytes that follow [`Sequential::stored_offset`]. No bytes mean the end.
-    pub(super) fn supply(&mut self, bytes: io::Result<Vec<u8>>) {
-        self.stream.input_mut().input = StoredBytes::Supplied(Some(bytes.map(io::Cursor::new)));
+    pub(super) fn supply(&mut self, bytes: io::Result<Supply>) {
+        self.stream.input_mut().input = StoredBytes::Supplied(Some(bytes));
     }
 }
 
@@ -250,7 +251,7 @@ enum StoredBytes {
     },
     Pipe(File),
     /// The caller's last delivery, until it is used up.
-    Supplied(Option<io::Result<io::Cursor<Vec<u8>>>>),
+    Supplied(Option<io::Result<Supply>>),
 }
 
 impl Counted {
@@ -288,7 +289,7 @@ impl Read for Counted {
             StoredBytes::Supplied(supply) => {
                 let mut bytes = supply.take().ok_or(io::ErrorKind::WouldBlock)??;
                 let count = bytes.read(buffer)?;
-                if bytes.position() < bytes.get_ref().len() as u64 {
+                if !bytes.is_empty() {
                     *supply = Some(Ok(bytes));
                 }
                 count

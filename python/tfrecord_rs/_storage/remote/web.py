@@ -3,11 +3,10 @@
 fsspec's own calls hide an answer's status and headers, and quote a signed URL anew.
 """
 
-import contextlib
 import io
 import re
 import urllib.parse
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from typing import IO, Any
 
 import aiohttp
@@ -27,7 +26,7 @@ class WebConnection(Connection):
     _serves_ranges: bool | None = None
 
     async def info(self, path: str) -> Mapping[str, Any]:
-        async with self._request("HEAD", path) as response:
+        async with await self._send("HEAD", path) as response:
             if response.ok and _length(response) is not None:
                 self._answers_head = True
                 return self._described(response)
@@ -35,17 +34,17 @@ class WebConnection(Connection):
             is_final = self._answers_head and "?" not in path and response.status in (401, 403, 404, 410)
             if is_final or response.status in (408, 429, 503):
                 response.raise_for_status()
-        async with self._request("GET", path) as response:
+        async with await self._send("GET", path) as response:
             response.raise_for_status()
             return self._described(response)
 
     async def read(self, path: str) -> bytes:
-        async with self._request("GET", path) as response:
+        async with await self._send("GET", path) as response:
             response.raise_for_status()
             return await response.read()
 
     async def read_range(self, path: str, start: int, end: int, size: int | None) -> list[bytes]:
-        async with self._request("GET", path, Range=f"bytes={start}-{end - 1}") as response:
+        async with await self._send("GET", path, Range=f"bytes={start}-{end - 1}") as response:
             if response.status == 416:
                 return []
             response.raise_for_status()
@@ -66,7 +65,7 @@ class WebConnection(Connection):
 
     async def serves_ranges(self, path: str) -> bool:
         if self._serves_ranges is None:
-            async with self._request("GET", path, Range="bytes=1-1") as response:
+            async with await self._send("GET", path, Range="bytes=1-1") as response:
                 response.raise_for_status()
                 self._serves_ranges = response.status == 206
         return self._serves_ranges
@@ -84,11 +83,6 @@ class WebConnection(Connection):
             self._serves_ranges = True
         versions = {name: response.headers.get(name) for name in _VERSION_HEADERS}
         return {"type": "file", "size": _length(response), **versions}
-
-    @contextlib.asynccontextmanager
-    async def _request(self, method: str, path: str, **headers: str) -> AsyncIterator[aiohttp.ClientResponse]:
-        async with await self._send(method, path, **headers) as response:
-            yield response
 
     async def _send(self, method: str, path: str, **headers: str) -> aiohttp.ClientResponse:
         session: aiohttp.ClientSession = await self.fs.set_session()
