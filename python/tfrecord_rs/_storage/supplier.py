@@ -98,6 +98,9 @@ class Supplier:
         self._range_size = options.buffer_size or RANGE_SIZE
         self._room = _Room(_MOST_BYTES, _MOST_REQUESTS if options.reads_ahead else 0)
         self._open: dict[int, Ranges | OpenedStream] = {}
+        self._active: list[int] = []
+        self._newest = 0
+        """The highest lane that has been opened."""
 
     def read(self, lane: int, offset: int, active: list[int], parts: dict[int, Part] | None) -> list[bytes]:
         """Some bytes of a lane from `offset` on, in pieces, or none at its end.
@@ -107,9 +110,8 @@ class Supplier:
         self._parts = parts
         if (stream := self._extent(lane)[0].stream) is not None:
             return [stream.read(offset)]
-        last = max(active)
-        for done in [other for other in self._open if other < last and other not in active]:
-            self._open.pop(done).close()
+        if active != self._active:
+            self._close_passed(active)
         source = self._source(lane)
         if not isinstance(source, Ranges):
             return [source.read(offset)]
@@ -123,6 +125,16 @@ class Supplier:
     def close(self) -> None:
         while self._open:
             self._open.popitem()[1].close()
+        self._active, self._newest = [], 0
+
+    def _close_passed(self, active: list[int]) -> None:
+        """Hundreds may be open, so it looks only at those that the reader may just have left."""
+        last = max(active)
+        passed = range(max(self._active, default=0), min(last, self._newest + 1))
+        for lane in itertools.chain(self._active, passed):
+            if lane < last and lane not in active and (source := self._open.pop(lane, None)):
+                source.close()
+        self._active = [*active, *(lane for lane in self._active if lane > last)]
 
     def _extent(self, lane: int) -> tuple[Shard, int, int]:
         """A lane's shard, and where its stored bytes start and end."""
@@ -141,12 +153,13 @@ class Supplier:
                 self._open[lane] = Ranges(store, shard, start, end, self._room)
             else:
                 self._open[lane] = store.download(name, size)
+            self._newest = max(self._newest, lane)
         return self._open[lane]
 
     def _read_ahead(self, active: list[int], size: int) -> None:
         """Request evenly for the shards being read, and then for those that follow, while there is room."""
         # Shards are taken up in order, so those before the last one opened have had their share.
-        room, first = self._room, max(max(active) + 1, max(self._open))
+        room, first = self._room, max(max(active) + 1, self._newest)
         known = range(len(self._shards)) if self._parts is None else self._parts
         following = ([lane] for lane in range(first, max(active) + 1 + _MOST_REQUESTS) if lane in known)
         for group in itertools.chain([active], following):

@@ -3,7 +3,6 @@
 import base64
 import concurrent.futures
 import dataclasses
-import itertools
 import json
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
@@ -102,21 +101,18 @@ def rows_of_scalars(logs: Input, dialect: Dialect) -> Rows:
 
 def write_parquet(rows: Rows, file: IO[bytes]) -> None:
     groups = _row_groups(rows)
-    first = list(itertools.islice(groups, 1))
-    repetitive = [path for group in first for path in _repetitive_columns(group)]
+    group = next(groups, None)
+    encodings = {} if group is None else _encodings(group)
     # One group is encoded while the next is read.
     with (
-        pa.parquet.ParquetWriter(file, rows.schema, use_dictionary=repetitive) as writer,
+        pa.parquet.ParquetWriter(file, rows.schema, **encodings) as writer,
         concurrent.futures.ThreadPoolExecutor(1) as thread,
     ):
-        writing = None
-        for group in itertools.chain((first.pop() for _ in range(len(first))), groups):
-            if writing:
-                writing.result()
+        while group is not None:
             # Columns are written one at a time, each with its levels, its encoding and a compressed copy.
             require_memory(3 * max((column.nbytes for column in group.columns), default=0))
             writing = thread.submit(writer.write_table, group)
-        if writing:
+            group = next(groups, None)
             writing.result()
 
 
@@ -131,13 +127,17 @@ def _row_groups(rows: Rows) -> Iterator[Any]:
         yield pa.Table.from_batches(group)
 
 
-def _repetitive_columns(table: Any) -> Iterator[str]:
-    """Parquet's names of those that a dictionary would shrink. For others, trying one doubles the time."""
+def _encodings(table: Any) -> dict[str, Any]:
+    """By default pyarrow tries a dictionary for every column, which takes half of its time."""
+    integers, repetitive = [], []
     for path, values in zip(table.column_names, table.slice(0, _PROBED_VALUES).columns, strict=True):
         while pa.types.is_nested(values.type):
             path, values = f"{path}.list.element", pc.list_flatten(values).slice(0, _PROBED_VALUES)
-        if values.nbytes < 256 * len(values) and 4 * pc.count_distinct(values).as_py() <= len(values):
-            yield path
+        if pa.types.is_integer(values.type):
+            integers.append(path)
+        elif values.nbytes < 256 * len(values) and 4 * pc.count_distinct(values).as_py() <= len(values):
+            repetitive.append(path)
+    return {"use_dictionary": repetitive, "column_encoding": dict.fromkeys(integers, "DELTA_BINARY_PACKED")}
 
 
 def write_csv(rows: Rows, file: IO[bytes], delimiter: str) -> None:
