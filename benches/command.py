@@ -1,4 +1,4 @@
-"""The `tfrecord` command as a whole process: `head` and `scan` on 10 GB, and the speed and memory of `convert`.
+"""The `tfrecord` command as a whole process: `head` and `scan` on 10 GB, and `convert` both ways.
 
     python benches/command.py [FOLDER]
 

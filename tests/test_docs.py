@@ -14,7 +14,7 @@ PAGES = [
 
 
 def as_case(page):
-    is_heavy = re.search(r"^(import|from) (torch|pyspark)", page.read_text(), re.MULTILINE)
+    is_heavy = re.search(r"^(import|from) (torch|pyspark|datasets)", page.read_text(), re.MULTILINE)
     return pytest.param(page, id=page.name, marks=[pytest.mark.heavy] if is_heavy else [])
 
 
