@@ -49,7 +49,7 @@ def write(columns):
             "cast it first",
         ),
         (
-            lambda: write({"a": np.zeros(2, "m8[s]")}),
+            lambda: write({"a": np.zeros(2, "V2")}),
             'feature "a": ',
             "an Example cannot hold the dtype |V2",
             "cast it first",

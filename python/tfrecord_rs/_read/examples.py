@@ -33,7 +33,9 @@ def read_examples(
     reader = open_reader(shards, checked)
     if features is None:
         survey = Survey(text=text)
-        texts = (surveyed(survey, shards, checked, reader) if text else survey).text_keys()
+        texts = (
+            surveyed(survey, shards, checked, reader) if text not in (None, False) else survey
+        ).text_keys()
         delivery = _native.Delivery.untyped(*texts)
     else:
         schema = columns_for(features, shards, checked, reader, text=text).compile()

@@ -1,6 +1,7 @@
 """Sorts what `write_batch` is given into arrays, Arrow data and lists of Python values."""
 
 import contextlib
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -48,7 +49,7 @@ def _arrow_batches(source: Any) -> Iterator[_native.ForeignArray]:
     if is_instance(source, "polars", "DataFrame"):
         for column in source:
             with _encoding(column.name):
-                _refuse_polars_objects(column)
+                _check_polars_type(column)
     if isinstance(source, ArrowReader):
         refuse_if_read(source)
         # Its own exceptions are typed, and those of a C stream are not.
@@ -96,7 +97,7 @@ def _add(columns: _native.Columns, name: str, column: Any) -> None:
         column, "pandas.api.extensions", "ExtensionArray"
     ):
         column = sys.modules["pandas"].Series(column)
-    _refuse_polars_objects(column)
+    _check_polars_type(column)
     if isinstance(column, list | tuple | range):
         _add_objects(columns, name, list(column), None)
     elif (arrow := _as_arrow_array(column)) is not None:
@@ -120,11 +121,16 @@ def _add_objects(columns: _native.Columns, name: str, rows: list[Any], is_list: 
     _add_all(columns, name, {key: values or [None] * len(rows) for key, values in fields.items()})
 
 
-def _refuse_polars_objects(column: Any) -> None:
-    if is_instance(column, "polars", "Series") and column.dtype.is_object():
+def _check_polars_type(column: Any) -> None:
+    if not is_instance(column, "polars", "Series"):
+        return
+    if column.dtype.is_object():
         raise ExampleEncodeError(
             "Polars hands a column of Objects over as their addresses", hint="convert them first"
         )
+    # The type's text shows them inside lists and structs too.
+    if re.search(r"Int128($|[,)}])", str(column.dtype)):
+        raise ExampleEncodeError("Arrow has no 128-bit integers", hint="cast them to Int64 first")
 
 
 def _add_array(columns: _native.Columns, name: str, column: Any) -> None:

@@ -162,9 +162,14 @@ def _write_table(
                 return write_parquet(rows, target)
             write_csv(rows, target, dialect.delimiter_for(destination.name))
 
-    with contextlib.suppress(WrongGuessError):
-        return attempt(destination.can_start_over)
-    attempt(False)
+    try:
+        with contextlib.suppress(WrongGuessError):
+            return attempt(destination.can_start_over)
+        attempt(False)
+    except tfr.ConversionError as error:
+        if error.feature in dialect.texts:
+            error.add_note("without --text, it is kept as bytes")
+        raise
 
 
 def _log_files(given: Input) -> Input:

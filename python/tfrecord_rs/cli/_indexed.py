@@ -44,18 +44,18 @@ def count(given: Input) -> None:
 def read_after(given: Input, skip: int) -> Reader[bytes]:
     """A reader that has passed over some records. It reads none of them as far as there are indexes."""
     reader = tfr.read_records(given.found, **given.options)
-    shard, start = 0, None
+    shard = record = offset = 0
     for index in _indexes(given, _GROUP) if skip else ():
         if not index:
             break
         if skip < index.records:
-            start, skip = (shard, skip, index.offset_of(skip) or 0), 0
+            record, offset, skip = skip, index.offset_of(skip) or 0, 0
             break
         shard, skip = shard + 1, skip - index.records
-    if start:
-        reader._start_at(([start], 0, shard + 1, 0))
-    elif shard:
+    if shard == len(given.shards):
         reader._start_at(([], 0, shard, 0))
+    elif shard or record:
+        reader._start_at(([(shard, record, offset)], 0, shard + 1, 0))
     return reader.skip(skip)
 
 

@@ -11,6 +11,7 @@ import tfrecord_rs as tfr
 
 from .._read.inference import Survey
 from . import _describe, _schema
+from ._advice import message_of
 from ._charts import Charts, bar
 from ._head import describe
 from ._markup import Element, element, table
@@ -82,7 +83,7 @@ def _damage(findings: Findings) -> Iterator[Element]:
             _count(damage.record),
             _count(damage.offset),
             _lost(damage),
-            str(damage.error).rpartition(f"offset {damage.offset}: ")[2],
+            message_of(damage.error).rpartition(f"offset {damage.offset}: ")[2],
         ]
         for file, label in zip(findings.scanned.files, findings.labels, strict=True)
         for damage in file.damage[:_MOST_ROWS]

@@ -9,6 +9,7 @@ import tfrecord_rs as tfr
 
 from .._native import printable
 from .._progress import byte_progress
+from ._advice import message_of
 from ._input import Input, takes_input
 from ._terminal import BAD_DATA, plural
 
@@ -34,7 +35,7 @@ def _print_json(report: tfr.ScanReport) -> None:
     def damage(each: tfr.Damage) -> dict[str, Any]:
         return fields(each, "record offset length guessed") | {
             "error": type(each.error).__name__,
-            "message": str(each.error),
+            "message": message_of(each.error),
         }
 
     files = [
@@ -54,7 +55,7 @@ def _print_table(report: tfr.ScanReport) -> None:
     for path in report.missing:
         click.echo(_row("MISSING", "", "", "", path))
     for damage in report.damage:
-        click.echo(printable(str(damage.error)))
+        click.echo(printable(message_of(damage.error)))
     click.echo(_summary(report))
 
 

@@ -278,20 +278,22 @@ fn is_cell(form: &Members<'_>) -> bool {
     form.is_empty() || typed(form).is_some()
 }
 
-/// Whether it is a list of bare lists and typed ones.
+/// Whether the only objects in a list are typed steps.
 fn are_steps(list: &Json<'_>) -> bool {
     let is_step = |step: &Json<'_>| match step {
         Json::List(items) => !items.iter().any(|item| matches!(item, Json::Object(_))),
         Json::Object(form) => is_cell(form),
-        _ => false,
+        _ => true,
     };
     matches!(list, Json::List(steps) if steps.iter().all(is_step))
 }
 
 fn is_form(object: &Members<'_>) -> bool {
+    let Some(list @ Json::List(steps)) = member(object, "steps") else { return is_cell(object) };
     let has_key = matches!(member(object, "key"), Some(Json::Text(_)));
-    is_cell(object)
-        || (member(object, "steps").is_some_and(are_steps) && object.len() == 1 + usize::from(has_key))
+    object.len() == 1 + usize::from(has_key)
+        && steps.iter().all(|step| matches!(step, Json::List(_) | Json::Object(_)))
+        && are_steps(list)
 }
 
 /// Goes through lists at any depth. `has_others` is set by what is neither an object nor null.
