@@ -58,7 +58,7 @@ def lines(*rows):
         '"sep=\t"\n' + CLEAN.replace(",", "\t"),
         "\n,,\n" + CLEAN,
         pd.read_csv(io.StringIO(CLEAN)).to_csv(),
-        pd.read_csv(io.StringIO(CLEAN)).set_axis([7, 3]).to_csv(sep=";"),
+        pd.read_csv(io.StringIO(CLEAN)).set_axis([1, 2]).to_csv(sep=";"),
     ],
 )
 def test_a_csv_as_it_was_saved_reads_like_the_clean_one(convert, text):
@@ -69,7 +69,8 @@ def test_a_csv_as_it_was_saved_reads_like_the_clean_one(convert, text):
 @pytest.mark.parametrize(
     ("text", "options", "first"),
     [
-        ("name;price, EUR\na;2,5\nb;3,5\n", ["--decimal", ","], {"name": [b"a"], "price, EUR": [2.5]}),
+        ("genres\nAction|Comedy\nDrama|War\n", [], {"genres": [b"Action|Comedy"]}),
+        ('id,text\n1,"a;b\n2;3\n4;5\n6;7"\n', [], {"id": [1], "text": [b"a;b\n2;3\n4;5\n6;7"]}),
         ("id,a|b|c\n1,x|y|z\n", [], {"id": [1], "a|b|c": [b"x|y|z"]}),
         ("id,tags\n1,a;b;c\n2,d;e;f\n", [], {"id": [1], "tags": [b"a;b;c"]}),
         ("note\nyes; no\nmaybe\nso\n", [], {"note": [b"yes; no"]}),
@@ -95,8 +96,41 @@ def test_a_title_names_its_line_and_the_rows_to_skip(convert, above, line, mark)
     assert convert("x.csv", text, "--skip-rows", skipped) == ROWS
 
 
-def test_an_index_that_is_more_than_numbers_is_not_dropped_in_silence(convert):
-    assert convert("x.csv", ",a\n2024-01-01,1\n") == [{"a": [1]}]
+@pytest.mark.parametrize(
+    ("text", "keys", "advice"),
+    [
+        ("id,lat;lon\n1,59.9;10.7\n2,60.1;11.2\n", ["id", "lat;lon"], "--delimiter"),
+        ("a;b;c, d\nx;y;z, z\n", ["a", "b", "c, d"], "--delimiter"),
+        ("People\nname;city\nAnn;Oslo\n", ["People"], "--skip-rows"),
+        ("Sales,2024\nname,count\na,1\nb,2\n", ["2024", "Sales"], "--skip-rows"),
+    ],
+)
+def test_a_doubtful_layout_gives_a_warning(convert, text, keys, advice):
+    assert list(convert("x.csv", text)[0]) == keys
+    assert advice in convert.said
+
+
+@pytest.mark.parametrize("text", ["a,,b\nq,r,s\nt,u,v\n", "a,b\n1,x,\n2,y,\n"])
+def test_a_header_that_lacks_a_name_is_not_called_a_title(convert, text):
+    assert "--skip-rows 1" not in convert("x.csv", text, code=1)
+    assert "no line is left" in convert("x.csv", text, "--skip-rows", 3, code=1)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_key_may_be_in_only_some_files(convert, kind):
+    for name, columns in {"1": {"a": [1, 2]}, "2": {"b": [3]}}.items():
+        convert(f"{name}.{kind}", pd.DataFrame(columns).to_csv() if kind == "csv" else pa.table(columns))
+    assert convert(f"*.{kind}", None, "--keys", "b") == [{}, {}, {"b": [3]}]
+
+
+def test_half_of_a_map_can_be_dropped(convert):
+    table = pa.table({"m": pa.array([[("a", 1), ("b", None)]], pa.map_(pa.string(), pa.int8()))})
+    assert "--drop m/value" in convert("x.parquet", table, code=1)
+    assert convert("x.parquet", None, "--drop", "m/value") == [{"m/key": [b"a", b"b"]}]
+
+
+def test_an_index_that_is_more_than_row_numbers_is_not_dropped_in_silence(convert):
+    assert convert("x.csv", ",a\n90017,1\n") == [{"a": [1]}]
     assert "first column with no name was left out" in convert.said
     assert "--drop ''" in convert("x.csv", "a,,c\n1,2,3\n", code=1)
     assert convert("x.csv", None, "--drop", "") == [{"a": [1], "c": [3]}]
@@ -254,7 +288,7 @@ def test_a_log_folder_gives_its_scalars(tmp_path):
     for _ in range(2):
         run("convert", "logs", "-o", "x.parquet", "--force", code=0, cwd=tmp_path)
         assert pq.read_table(tmp_path / "x.parquet").to_pydict() == expected
-        (tmp_path / "logs/hparams.yaml").write_text("rate: 0.1\n")
+        (tmp_path / "logs/hparams.yaml").write_text("{}\n")
     run("convert", "logs", "-o", "x.csv", "--drop", "wall_time", code=0, cwd=tmp_path)
     assert list(csv.reader((tmp_path / "x.csv").read_text().splitlines())) == [
         ["run", "tag", "step", "value"],

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import itertools
+import json
 import logging
 import pickle
 import re
@@ -13,7 +14,7 @@ import fsspec
 import needs
 import pytest
 from clouds import TOKEN, Amazon, Azure, Google, Hub, Memory, Web
-from reference import COMPRESS, frame, random_records, until_error
+from reference import COMPRESS, frame, random_records, run, until_error
 
 import tfrecord_rs as tfr
 from tfrecord_rs import events
@@ -411,3 +412,54 @@ class TestWriting:
         with pytest.raises(OSError, match="write more shards"), writer:
             writer.write_many(records * 2)
         assert read(cloud, "f") == records
+
+
+@stores("s3", "gcs", "azure")
+def test_close_never_passes_for_data_that_is_gone(cloud):
+    writer = tfr.ShardedWriter(f"{cloud.root}/t", shards=2, **cloud.keywords)
+    writer.write_many(RECORDS)
+    cloud.rule = lambda kind, name: 403 if kind == "write" else None
+    with pytest.raises(PermissionError):
+        writer.close()
+    cloud.rule = lambda kind, name: None
+    with pytest.raises(PermissionError):
+        writer.close()
+    assert not cloud.names()
+
+
+@stores("s3", "gcs")
+@pytest.mark.parametrize("cache", ["simplecache", "filecache"])
+def test_a_cache_gives_what_was_last_written_through_it(cloud, cache, tmp_path):
+    url, protocol = f"{cache}::{cloud.root}/x", cloud.root.partition(":")[0]
+    options = {protocol: cloud.keywords["storage_options"], cache: {"cache_storage": str(tmp_path)}}
+    for records in (RECORDS, RECORDS[::-1], RECORDS * 2):
+        with tfr.RecordWriter(url, storage_options=options) as writer:
+            writer.write_many(records)
+        assert list(tfr.read_records(url, storage_options=options)) == records
+
+
+@stores("gcs")
+def test_ctrl_c_does_not_wait_for_a_silent_store_to_clean_up(cloud):
+    writer = tfr.RecordWriter(f"{cloud.root}/x", **cloud.keywords)
+    writer.write_many([bytes(1 << 20)] * 60)
+    writer.flush()
+    cloud.rule, start = lambda kind, name: "stall", time.monotonic()
+    with pytest.raises(KeyboardInterrupt), writer:
+        raise KeyboardInterrupt
+    assert time.monotonic() - start < retries.stall_seconds()
+
+
+@stores("s3")
+def test_the_command_knows_its_input_under_any_spelling(cloud):
+    cloud.put("x", DATA)
+    options, url = cloud.keywords["storage_options"], f"{cloud.root}/x"
+    for source, given in [(url.replace("s3:", "s3a:"), options), (f"simplecache::{url}", {"s3": options})]:
+        arguments = ["repair", source, "-o", url if given is options else f"filecache::{url}", "--force"]
+        assert "is also an input" in run(*arguments, "--storage-options", json.dumps(given), code=2).stderr
+
+
+@stores("web")
+def test_the_command_asks_for_a_folder_where_no_index_can_go(cloud):
+    cloud.put("x", DATA)
+    options = json.dumps(cloud.keywords["storage_options"])
+    assert "pass --folder" in run("index", f"{cloud.root}/x?a=b", "--storage-options", options, code=2).stderr

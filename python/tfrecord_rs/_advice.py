@@ -17,10 +17,8 @@ def respelled(text: str, spell: Callable[[str, str | None], str]) -> str:
 
 
 def readvised(error: E, spell: Callable[[str, str | None], str], hint: str | None = None) -> E:
-    """The error with its arguments spelled anew, and with `hint` in place of advice on specs."""
-    fields = {
-        "reason": respelled(error.reason, spell),
-        "hint": hint or respelled(error.hint or "", spell) or None,
-    }
+    """The error with its arguments spelled anew, and with any `hint` in place of its own."""
+    hint = respelled(error.hint or "", spell) if hint is None else hint
+    fields = {"reason": respelled(error.reason, spell), "hint": hint or None}
     is_changed = any(getattr(error, name) != value for name, value in fields.items())
     return restated(error, **fields) if is_changed else error

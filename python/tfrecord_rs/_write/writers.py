@@ -52,6 +52,8 @@ class _Writer(_native.Writer):
     _awaits_publishing = False
     _unindexed: Sequence[str] = ()
     _failure: BaseException | None = None
+    _close_failure: Exception | None = None
+    """Why the files can no longer be finished."""
     _shard_count = _record_count = 0
 
     def _open(
@@ -118,11 +120,14 @@ class _Writer(_native.Writer):
     def close(self) -> None:
         """Finish the files and give them their final names.
 
-        If only the naming or indexing fails, the data is kept and `close` can be called again.
+        If only the naming or indexing fails, the data is kept and `close` can be called again. After any
+        other failure the files cannot be finished, and every later `close` raises too.
         """
         if self._is_inherited():
             self._flush()  # Raises, as every other call does in a forked child.
         with self._lock:
+            if self._close_failure is not None:
+                raise self._close_failure
             try:
                 if self._is_open:
                     self._end_streams()
@@ -134,8 +139,11 @@ class _Writer(_native.Writer):
                     self._awaits_publishing, self._unindexed = False, names
             except BaseException as error:
                 error.add_note(self._whereabouts())
-                if not self._awaits_publishing and not self._output.keeps_partial_files:
-                    self._output.discard(self._shard_count)
+                if not self._awaits_publishing:
+                    interrupted = OSError(errno.EINTR, "close() was interrupted, and cannot finish the files")
+                    self._close_failure = error if isinstance(error, Exception) else interrupted
+                    if not self._output.keeps_partial_files:
+                        self._output.discard(self._shard_count)
                 raise
             self._write_indexes()
 

@@ -7,6 +7,7 @@ import click
 from .._advice import readvised, respelled
 from .._errors import (
     ConversionError,
+    ExampleDecodeError,
     ExampleEncodeError,
     TFRecordError,
     explanation,
@@ -55,6 +56,8 @@ def _with_flags(error: TFRecordError) -> TFRecordError:
     if is_converting and feature is not None and isinstance(error, ConversionError | ExampleEncodeError):
         drop = f"--drop {_as_typed(feature)} to leave it out"
         hint = f"{FLOAT_ADVICE}, or {drop}" if offers_rounding(error) else f"pass {drop}"
+    elif isinstance(error, ExampleDecodeError) and error.hint:
+        hint = "`tfrecord head` shows any record" + ", and --from tensorboard converts a log" * is_converting
     return readvised(error, flag, hint)
 
 

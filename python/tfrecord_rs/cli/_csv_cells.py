@@ -7,12 +7,13 @@ import itertools
 from collections.abc import Generator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from .._errors import warn
-from ._csv_layout import BLANKS, LONGEST_CELL, WHOLE, Layout, find_layout, text_of
+from ._csv_layout import BLANKS, LONGEST_CELL, Layout, find_layout, text_of
 from ._keys import Keys
 from ._lending import Loan, lending
 from ._table_files import Dialect, Table, require_memory
@@ -35,12 +36,14 @@ def _text_batches(table: Table, dialect: Dialect) -> Generator[Any, None, None]:
     _require_memory_to_start()
     require_memory(2 * _BLOCK_BYTES)
     misfits: list[str] = []
+    rows = 0
     with lending(table.file, dialect.encoding, layout.lines_above) as loan:
         try:
             for batch in _open(loan, layout.names, layout.delimiter, misfits):
                 loan.check()
-                if (filled := _filled(batch, layout, dialect.keys)) is not None:
+                if (filled := _filled(batch, layout, dialect.keys, rows)) is not None:
                     yield filled
+                rows += len(batch)
         except pa.ArrowInvalid as error:
             if not misfits:
                 raise
@@ -71,7 +74,7 @@ def _open(loan: Loan, names: list[str], delimiter: str, misfits: list[str]) -> A
     )
 
 
-def _filled(batch: Any, layout: Layout, keys: Keys) -> Any:
+def _filled(batch: Any, layout: Layout, keys: Keys, rows_before: int) -> Any:
     named: dict[str, Any] = {}
     for name, cells in zip(map(str.strip, layout.names), batch.columns, strict=True):
         if name:
@@ -83,14 +86,18 @@ def _filled(batch: Any, layout: Layout, keys: Keys) -> Any:
                 f"a column has values but no name in line {layout.lines_above + 1}; name it there, "
                 "or pass --drop '' to leave it out, or --skip-rows if the line is a title"
             )
-        elif matches(cells, WHOLE).false_count:
-            # pandas writes its index first, and that mostly just numbers the rows.
+        elif not _counts_rows(cells, rows_before):
             warn("a first column with no name was left out; to keep its values, name it in the file")
-    wanted = {name: cells for name, cells in named.items() if keys.wants(name)}
-    keys.check_columns(wanted)
-    if not wanted:
+    if not named:
         return None
-    return pa.record_batch(wanted).filter(functools.reduce(pc.or_, map(pc.is_valid, named.values())))
+    filled = pa.record_batch(named).filter(functools.reduce(pc.or_, map(pc.is_valid, named.values())))
+    return filled.select([name for name in named if keys.wants(name)])
+
+
+def _counts_rows(cells: Any, rows_before: int) -> bool:
+    """pandas writes its index first, and that mostly just numbers the rows from 0. R numbers them from 1."""
+    numbers = (np.arange(len(cells)) + rows_before + first for first in (0, 1))
+    return any(cells.equals(pa.array(each).cast(pa.string())) for each in numbers)
 
 
 def check_quotes(table: Table, dialect: Dialect) -> None:

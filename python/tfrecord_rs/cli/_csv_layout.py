@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
+from .._errors import warn
 from ._table_files import Dialect, Table, open_table
 
 LONGEST_CELL = 16 << 20
@@ -17,7 +18,6 @@ NUMBER = rf"(({WHOLE}(\.\d*)?|[+-]?\.\d+)([eE][+-]?\d+)?|(?i:[+-]?(nan|inf|infin
 BLANKS = " \t\x1a"
 
 _SAMPLE_ROWS = 30
-# Of two that split the rows equally well, the first is less likely to stand inside a name.
 _DELIMITERS = "\t;,|"
 # Excel's way to state the delimiter. When it saves such a file again, it may pad the line.
 _STATED = re.compile(r'"?sep=([^"\r\n\0])"?[,;\s]*', re.IGNORECASE)
@@ -60,8 +60,11 @@ def find_layout(table: Table, dialect: Dialect) -> Layout:
         delimiter = known or _best(samples, dialect.delimiter_for(table.shard.name))
         if not (rows := samples[delimiter]):
             _refuse_unless_empty(copies[-1], delimiter, skipped)
+            if dialect.skip_rows and first:
+                raise ValueError(f"no line is left after --skip-rows {dialect.skip_rows}")
             return Layout(delimiter, skipped, [])
-    _refuse_title(rows)
+    if "" not in dialect.keys.dropped:
+        _refuse_title(rows)
     _check_names(rows[0])
     return Layout(delimiter, *rows[0])
 
@@ -104,17 +107,27 @@ def _best(samples: dict[str, list[_Row]], usual: str) -> str:
     def splits_first(mark: str) -> bool:
         return bool(samples[mark]) and len(samples[mark][0].cells) > 1
 
-    def merit(mark: str) -> tuple[int, bool, int]:
+    def splits_all(mark: str) -> bool:
+        return splits_first(mark) and _usual_width(samples[mark])[0] == len(samples[mark]) > 1
+
+    def merit(mark: str) -> tuple[int, bool, int, bool]:
         count, width = _usual_width(rows := samples[mark])
-        if count < 2 or width < 2 or not (splits_first(mark) or _header_below(rows)):
-            return 0, False, 0
-        return count, len(rows[0].cells) == width, width
+        # Marks that the first line lacks may just stand inside the cells. Numbers under names tell otherwise.
+        is_table = splits_first(mark) or (not splits_all(usual) and _has_numbers(rows, _header_below(rows)))
+        if count < 2 or width < 2 or not is_table:
+            return 0, False, 0, False
+        return count, len(rows[0].cells) == width, width, mark == usual
 
     # Names with bars in them are more common than files that bars divide.
     marks = [mark for mark in samples if mark != "|" or not splits_first(usual)]
-    if any(merit(best := max(marks, key=merit))):
-        return best
-    return next(filter(splits_first, [usual, *marks]), usual)
+    if not any(merit(best := max(marks, key=merit))):
+        best = next(filter(splits_first, [usual, *marks]), usual)
+    for other in (mark for mark in marks if mark != best):
+        if splits_all(other):
+            warn(f"the rows split at {other!r} too, but {best!r} was taken; pass --delimiter to choose")
+        elif other in "\t;" and not splits_first(best) and _header_below(samples[other]):
+            warn("the file was read as one column; if it starts with a title, pass --skip-rows")
+    return best
 
 
 def _header_below(rows: list[_Row]) -> _Row | None:
@@ -124,19 +137,28 @@ def _header_below(rows: list[_Row]) -> _Row | None:
     for row in rows if count > 1 else ():
         names = {at: cell.strip() for at, cell in enumerate(row.cells) if cell.strip()}
         # pandas leaves the first cells empty, for its index.
-        if len(row.cells) >= width and all(at in names for at in used if at > min(names, default=0)):
-            is_data = all(re.fullmatch(NUMBER, name) for name in names.values())
-            return None if row is rows[0] or is_data else row
+        is_whole = all(at in names for at in used if at > min(names, default=0))
+        if len(row.cells) >= width and (is_whole or len(names) > 1):
+            return None if row is rows[0] or any(map(_is_number, names.values())) else row
     return None
+
+
+def _has_numbers(rows: list[_Row], header: _Row | None) -> bool:
+    """Whether every row below the header has one."""
+    below = [row for row in rows if header and row.lines_above > header.lines_above]
+    return bool(below) and all(any(_is_number(cell.replace(",", ".")) for cell in row.cells) for row in below)
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(NUMBER, cell.strip()))
 
 
 def _refuse_title(rows: list[_Row]) -> None:
     if header := _header_below(rows):
         shown = " ".join(filter(None, rows[0].cells))[:60]
         raise ValueError(
-            f"line {rows[0].lines_above + 1}, {shown!r}, does not name all {len(header.cells)} columns; "
-            f"the first line must, "
-            f"so if it is a title, pass --skip-rows {header.lines_above}"
+            f"line {rows[0].lines_above + 1}, {shown!r}, does not name all {len(header.cells)} columns, as "
+            f"the first line must; add the names, or if it is a title, pass --skip-rows {header.lines_above}"
         )
 
 
@@ -146,5 +168,5 @@ def _check_names(header: _Row) -> None:
         raise UnicodeError
     if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
         raise ValueError(f"two columns are called {repeated[0]!r}")
-    if all(re.fullmatch(NUMBER, name) for name in names) and any("." in name for name in names):
+    if all(map(_is_number, names)) and any("." in name for name in names):
         raise ValueError(f"line {header.lines_above + 1} holds numbers, but must name the columns")

@@ -37,11 +37,14 @@ _PATTERNS = {
 
 def write_records(given: Input, dialect: Dialect, writer: Writer) -> None:
     columns: dict[str, _Column] = collections.defaultdict(_Column)
+    has_rows = False
 
     def check(table: Table) -> None:
+        nonlocal has_rows
         spans_lines = False
         with text_batches(table, dialect) as batches:
             for batch in batches:
+                has_rows = True
                 for name, cells in zip(batch.column_names, batch.columns, strict=True):
                     column = columns[name]
                     if name not in dialect.texts:
@@ -57,14 +60,14 @@ def write_records(given: Input, dialect: Dialect, writer: Writer) -> None:
             write_batches((_typed(batch, types, dialect) for batch in batches), table, writer)
 
     for_each_table(given, "checking", check)
-    if columns:
-        dialect.keys.check_met()
+    if has_rows:
+        dialect.keys.check_columns(columns)
     for name in {*dialect.texts, *dialect.floats} - columns.keys() if columns else ():
         raise click.UsageError(f"there is no column {name!r}")
     for_each_table(given, "converting", convert)
     for name, column in columns.items():
         if not column.types and column.numbers >= column.cells / 2:
-            tell(f"warning: the column {name!r} became text, because of {column.misfit!r}")
+            tell(f"warning: the column {name!r} became text, because of {column.misfit!r}" + column.advice)
 
 
 @dataclass
@@ -73,12 +76,15 @@ class _Column:
     """Those that fit every cell so far."""
     misfit: str | None = None
     """A cell that is no plain number."""
+    advice: str = ""
     cells: int = 0
     numbers: int = 0
 
     def note(self, cells: Any) -> None:
         cells = cells.drop_null()
         is_number = matches(cells, NUMBER)
+        if not self.cells and len(cells) and not is_number[0].as_py():
+            self.advice = "; if that is its name, below a title, pass --skip-rows"
         self.cells, self.numbers = self.cells + len(cells), self.numbers + is_number.true_count
         if self.misfit is None and is_number.false_count:
             self.misfit = cells.filter(pc.invert(is_number))[0].as_py()[:50]
@@ -130,7 +136,7 @@ def _typed(batch: Any, types: dict[str, str | None], dialect: Dialect) -> Any:
             columns[name] = _cast(numerals := _numerals(cells, dialect), chosen)
             if chosen == "float64":
                 _refuse_lost_digits(name, numerals, columns[name], dialect)
-    return pa.record_batch(columns)
+    return pa.record_batch(columns) if columns else batch
 
 
 def _refuse_lost_digits(name: str, numerals: Any, values: Any, dialect: Dialect) -> None:

@@ -22,7 +22,8 @@ def write_records(given: Input, dialect: Dialect, writer: Writer) -> None:
     go_through("checking", reader.note)
     while reader.start_over():
         go_through("checking", reader.note)
-    dialect.keys.check_met()
+    if given.size:
+        dialect.keys.check_met()
     go_through("converting", lambda lines: writer.write_many(reader.records(lines)))
 
 

@@ -17,29 +17,37 @@ _BATCH_BYTES = 16 << 20
 
 
 def write_records(given: Input, dialect: Dialect, writer: Writer) -> None:
+    def wanted_in(schema: Any) -> list[Any]:
+        return [wanted for field in schema if (wanted := _wanted(field, dialect.keys))]
+
     def convert(table: Table) -> None:
         file = pa.parquet.ParquetFile(table.file, buffer_size=1 << 20, pre_buffer=False)
         size = sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
         rows = batch_size_for(_BATCH_BYTES, file.metadata.num_rows, size, 16384)
-        fields = [(field, wanted) for field in file.schema_arrow if (wanted := _wanted(field, dialect.keys))]
-        dialect.keys.check_columns(fields)
-        # pyarrow takes a dot in a name for a step into a struct, so it may give more than these.
-        names = [field.name for field, _ in fields] if dialect.keys else None
-        batches = (
-            batch.select(names) if names else batch for batch in file.iter_batches(rows, columns=names)
-        )
+        fields = wanted_in(file.schema_arrow)
+        names = [field.name for field in fields] if dialect.keys else None
+        batches = file.iter_batches(rows, columns=names)
+        # pyarrow takes a dot in a name for a step into a struct, so it may give more than was asked for.
+        chosen = batches if names is None else (batch.select(names) for batch in batches)
         write_batches(
-            (_fitted(batch, [wanted for _, wanted in fields], dialect) for batch in batches), table, writer
+            (_fitted(batch, fields, dialect) if fields else batch for batch in chosen), table, writer
         )
 
+    if dialect.keys:
+        found: list[Any] = []
+        for_each_table(
+            given, "checking", lambda table: found.extend(wanted_in(pa.parquet.read_schema(table.file)))
+        )
+        dialect.keys.check_columns(found)
     for_each_table(given, "converting", convert)
-    dialect.keys.check_met()
 
 
 def _fitted(batch: Any, fields: list[Any], dialect: Dialect) -> Any:
     columns, named = [], []
-    for column, field in zip(batch.columns, fields, strict=True):
-        columns.append(_signed(column.cast(field.type), field, dialect))
+    for column, given, field in zip(batch.columns, batch.schema, fields, strict=True):
+        # A map must become a list before a cast can take a part out of it.
+        unmapped = _rebuilt(given, [given.name], lambda kind, path: kind)
+        columns.append(_signed(column.cast(unmapped.type).cast(field.type), field, dialect))
         # Under this name, the spec of --float leaves a feature list its steps.
         is_steps = field.name in dialect.floats and _has_steps(field)
         named.append(field.with_type(columns[-1].type).with_name(LIST_PREFIX * is_steps + field.name))
@@ -56,7 +64,7 @@ def _wanted(field: Any, keys: Keys) -> Any:
                 return None
         return kind if is_kept else None
 
-    return _rebuilt(field, [field.name], leaf) if keys else field
+    return _rebuilt(field, [field.name], leaf)
 
 
 def _signed(column: Any, field: Any, dialect: Dialect) -> Any:
@@ -65,7 +73,7 @@ def _signed(column: Any, field: Any, dialect: Dialect) -> Any:
     def leaf(kind: Any, path: list[str]) -> Any:
         return pa.int64() if kind == pa.uint64() and path[-1] not in dialect.floats else kind
 
-    signed = (_rebuilt(field, [field.name], leaf) or field).type
+    signed = _rebuilt(field, [field.name], leaf).type
     try:
         return column.cast(signed)
     except pa.ArrowInvalid:
@@ -79,13 +87,12 @@ def _signed(column: Any, field: Any, dialect: Dialect) -> Any:
 def _rebuilt(field: Any, path: list[str], leaf: Callable[[Any, list[str]], Any]) -> Any:
     """The field with `leaf` applied to each type at its bottom. `None` from that leaves a part out.
 
-    `path` holds the keys of the structs on the way, and then its own.
+    `path` holds the keys of the structs on the way, and then its own. A map becomes a list of structs.
     """
     kind = field.type
     if pa.types.is_map(kind):
         entries = pa.list_(pa.struct([kind.key_field.with_name("key"), kind.item_field.with_name("value")]))
-        rebuilt = _rebuilt(field.with_type(entries), path, leaf)
-        return field if rebuilt and rebuilt.type == entries else rebuilt
+        return _rebuilt(field.with_type(entries), path, leaf)
     if pa.types.is_struct(kind) and kind.num_fields:
         parts = [part for each in kind if (part := _rebuilt(each, [*path, f"{path[-1]}/{each.name}"], leaf))]
         kind = pa.struct(parts) if parts else None

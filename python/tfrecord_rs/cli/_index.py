@@ -10,9 +10,10 @@ import click
 import tfrecord_rs as tfr
 
 from .._index.build import names_in, suffixes_for
+from .._index.files import can_have_sidecars
 from .._native import printable
 from .._progress import byte_progress
-from .._storage.urls import is_url, label
+from .._storage.urls import is_http, is_url, label
 from ._input import Input, takes_input
 from ._output import Destination, force_option
 
@@ -36,6 +37,9 @@ def index(
         raise click.UsageError("the index of a pipe needs a --folder")
     suffixes = suffixes_for(format, values)
     with given.rereadable() as files, byte_progress("indexing") as progress:
+        for shard in () if folder else files.shards:
+            if is_http(shard.name) or not can_have_sidecars(shard.store.full_name(shard.name)):
+                raise click.UsageError(f"no index can be written beside {shard.label}; pass --folder")
         for stem, suffix in itertools.product(names_in(folder, files.shards), suffixes):
             with contextlib.suppress(FileNotFoundError):  # The folder is made later.
                 Destination(stem + suffix, files, force).check()

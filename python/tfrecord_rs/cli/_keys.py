@@ -51,9 +51,9 @@ class Keys:
             raise click.UsageError(complaint)
 
     def check_columns(self, left: Any) -> None:
-        """`left` are the columns of a table that are wanted."""
+        """For when all of a table's columns have been met. `left` are those that are wanted."""
+        self.check_met()
         if self and not left:
-            self.check_met()
             raise click.UsageError("--keys and --drop leave no column")
 
     def trimmed(self, batches: Iterable[list[bytes]], first: int = 0) -> Iterator[list[bytes]]:
@@ -64,8 +64,7 @@ class Keys:
             except tfr.ExampleDecodeError as error:
                 place = error.record or 0
                 yield self.choice.trim(batch[:place])
-                raise restated(
-                    error, record=first + place, hint="--keys and --drop are for Examples"
-                ) from None
+                error.add_note("--keys and --drop are for Examples")
+                raise restated(error, record=first + place) from None
             yield trimmed
             first += len(batch)

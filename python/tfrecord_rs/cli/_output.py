@@ -70,10 +70,9 @@ class Destination:
             raise
         if entry.is_folder:
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), label(name))
+        place = _location(self._store(), name)
         for shard in self.given.shards:
-            if shard.name == name or (
-                shard.is_local and not is_url(name) and os.path.samefile(shard.name, name)
-            ):
+            if shard.stream is None and _is_same(_location(shard.store, shard.name), place):
                 raise click.UsageError(f"{label(name)} is also an input, which is never overwritten")
         if not self.force and (entry.size is not None or is_url(name)):
             raise FileExistsError(errno.EEXIST, "it exists; pass --force to overwrite it", label(name))
@@ -144,3 +143,11 @@ class Destination:
 
     def _store(self) -> Store:
         return store_of(as_name(self.name), self.given.storage_options)
+
+
+def _location(store: Store, name: str) -> tuple[str, str]:
+    return store.connection.location(name) if is_remote(store) else ("file", name)
+
+
+def _is_same(one: tuple[str, str], other: tuple[str, str]) -> bool:
+    return os.path.samefile(one[1], other[1]) if one[0] == other[0] == "file" else one == other

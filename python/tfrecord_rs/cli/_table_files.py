@@ -119,7 +119,11 @@ def write_batches(batches: Iterator[Any], table: Table, writer: Writer) -> None:
     rows = 0
     for batch in batches:
         try:
-            writer.write_batch(batch)
+            if batch.num_columns:
+                writer.write_batch(batch)
+            else:
+                # This file has none of the columns that are wanted, but it still has rows.
+                writer.write_many([tfr.encode_example({})] * len(batch))
         except tfr.ExampleEncodeError as error:
             if error.record is None:
                 raise

@@ -53,7 +53,6 @@ def rows_of_examples(given: Input, dialect: Dialect, *, may_guess: bool) -> Rows
     if is_guess and (is_unsure or any(seen.dtype is None for seen in found.keys.values())):
         return rows_of_examples(given, dialect, may_guess=False)
     if found.records:
-        keys.check_met()
         keys.check_columns(features)
         if not features:
             raise tfr.ConversionError("the records have no features, and so make no table")
@@ -91,7 +90,6 @@ def rows_of_scalars(logs: Input, dialect: Dialect) -> Rows:
         for name in dict.fromkeys([*dialect.keys.kept, *scalars])
         if name in scalars and dialect.keys.wants(name)
     ]
-    dialect.keys.check_met()
     dialect.keys.check_columns(names)
     table = pa.table(
         {name: pa.array(scalars[name], pa.string() if name in ("run", "tag") else None) for name in names}

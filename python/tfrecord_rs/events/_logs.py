@@ -1,5 +1,6 @@
 """Finds a log's files and runs, and tells a file that is still being written from a damaged one."""
 
+import contextlib
 import os
 import re
 import warnings
@@ -57,17 +58,22 @@ def find(source: Source, storage_options: Mapping[str, Any]) -> list[LogFile]:
 
 def holds_only_logs(source: Source, storage_options: Mapping[str, Any]) -> bool:
     """Whether it has logs, and no other records that reading it as a source would give."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            shards = resolve(source, storage_options).shards
-    except FileNotFoundError:
-        shards = []
-    # Beside the logs there are often checkpoints and settings.
-    others = (shard for shard in shards if "tfevents" not in base_name(shard.name))
     with warnings.catch_warnings(action="ignore"):
-        if any(shard.size is None or (shard.size and not _is_foreign(shard)) for shard in others):
+        try:
+            shards = resolve(source, storage_options).shards
+        except FileNotFoundError:
+            shards = []
+        # Beside the logs there are often checkpoints and settings.
+        others = (shard for shard in shards if "tfevents" not in base_name(shard.name))
+        if any(shard.size is None or _has_a_record(shard) for shard in others):
             return False
         return any("tfevents" in base_name(file.shard.name) for file in find(source, storage_options))
+
+
+def _has_a_record(shard: Shard) -> bool:
+    with contextlib.suppress(TFRecordError), open_reader([shard], Options(threads=1)) as records:
+        return next(records, None) is not None
+    return False
 
 
 def is_unfinished(error: BaseException, shard: Shard) -> bool:

@@ -18,16 +18,15 @@ from .._errors import (
 from .._native import printable
 
 RAW_HINT = 'option("recordType", "ByteArray") reads any record as it is'
-_HINTS = {
-    ExampleDecodeError: RAW_HINT,
+_NOTES = {
+    ExampleDecodeError: f"In Spark, {RAW_HINT}.",
     ConversionError: (
-        "give a schema that fits: array<T> has any length, array<array<T>> is a feature list, binary takes "
-        'any bytes, and a column may be left out; or option("sampleBytes", "all") infers one from '
-        "every record"
+        "In Spark, give a schema that fits: array<T> has any length, array<array<T>> is a feature list, and "
+        'binary takes any bytes. option("sampleBytes", "all") infers one from every record.'
     ),
-    ExampleEncodeError: "cast the column, filter such values out of it, or drop it",
+    ExampleEncodeError: "In Spark, cast the column, filter such values out of it, or drop it.",
 }
-_ROUNDING_HINT = "cast the column to long to keep such values, or to float to round them"
+_ROUNDING_NOTE = "In Spark, a cast to long keeps such a value, and a cast to float rounds it."
 
 
 @contextlib.contextmanager
@@ -35,8 +34,10 @@ def advising() -> Iterator[None]:
     try:
         yield
     except TFRecordError as error:
-        hint = next((hint for kind, hint in _HINTS.items() if isinstance(error, kind)), None)
-        readvised(error, _option, _ROUNDING_HINT if offers_rounding(error) else hint)
+        note = next((note for kind, note in _NOTES.items() if isinstance(error, kind)), None)
+        readvised(error, _option, "" if note else None)
+        if note:
+            error.add_note(_ROUNDING_NOTE if offers_rounding(error) else note)
         raise
 
 
@@ -47,7 +48,7 @@ def advising_on_rounding() -> Iterator[None]:
     for each in caught:
         if (feature := rounded_feature(each.message)) is not None:
             problem = f'float32 rounds some values of "{feature}" that are 2^24 or more'
-            each.message = TFRecordWarning(printable(f"{problem}; {_ROUNDING_HINT}"))
+            each.message = TFRecordWarning(printable(f"{problem}. {_ROUNDING_NOTE}"))
         warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
 
 

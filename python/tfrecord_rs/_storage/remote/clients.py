@@ -135,7 +135,9 @@ async def _send_once(request: Any, send: Callable[[Any], Awaitable[Any]]) -> Any
 
     try:
         response = await send(request)
-        await response.read()
+        # gcsfs streams a whole object to a cache's file, and would find nothing left of it.
+        if request.url.query.get("alt") != "media" or "Range" in request.headers:
+            await response.read()
         if response.status in (408, 429) or response.status >= 500:
             response.raise_for_status()
     except aiohttp.ClientError as error:

@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import contextlib
 import os
 import threading
 import weakref
@@ -18,7 +19,7 @@ from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 from ..atomic import replacing
 from ..urls import Chain
 from .clients import HUB, layers_of, most_requests, open_file_system, protocols_of
-from .failures import restating
+from .failures import WrongAnswer, restating
 from .loop import Threads, finish
 from .retries import Retries, retry_seconds, stall_seconds
 
@@ -78,6 +79,21 @@ class Connection:
     def chain(self, name: str) -> Chain:
         """Unless the store's own URL is a chain, `::` is just a part of a name."""
         return Chain.of(name) if self._is_chained else Chain("", name, "")
+
+    def location(self, name: str) -> tuple[str, str]:
+        """The kind of store and the path in it, which are the same for every spelling of a URL."""
+        inner = layers_of(self.fs)[-1]
+        chain = self.chain(name)
+        return min(protocols_of(inner)), inner._strip_protocol(
+            (chain.container or chain.link).rpartition("::")[2]
+        )
+
+    def drop_copy(self, name: str) -> None:
+        """A cache does not notice that an object has been replaced."""
+        if isinstance(self.fs, CachingFileSystem):
+            self._copied.discard(path := self.path(name))
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(_copies(self.fs, path)[-1])
 
     def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self.loop)
@@ -150,13 +166,19 @@ class Connection:
         with self._locks[path]:
             if path in self._copied or self.fs.compression:
                 return
-            name = self.fs.hash_name(self.fs._strip_protocol(path))
-            copies = [os.path.join(folder, name) for folder in self.fs.storage]
+            copies = _copies(self.fs, path)
             if not any(os.path.isfile(one) and size in (None, os.path.getsize(one)) for one in copies):
                 os.makedirs(self.fs.storage[-1], exist_ok=True)
                 with replacing(copies[-1]) as hidden:
                     self.fs.fs.get_file(path, hidden)
+                    if size is not None and os.path.getsize(hidden) < size:
+                        raise WrongAnswer("the object has fewer bytes than were listed; it may have changed")
             self._copied.add(path)
+
+
+def _copies(cache: CachingFileSystem, path: str) -> list[str]:
+    """Where a cache may keep an object. It writes only to the last of these."""
+    return [os.path.join(folder, cache.hash_name(cache._strip_protocol(path))) for folder in cache.storage]
 
 
 def _part_of(file: IO[bytes], start: int, end: int) -> bytes:

@@ -66,6 +66,7 @@ class RemoteStore(RemoteNames):
 
     def write(self, name: str, data: bytes, stamp: int | None = None) -> None:
         self._change(name, "pipe_file", self.connection.path(name), data)
+        self.connection.drop_copy(name)
 
     def open_for_uploads(self) -> Any:
         """A file system whose client repeats failed requests by itself."""

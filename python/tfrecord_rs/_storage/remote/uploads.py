@@ -4,6 +4,8 @@ import contextlib
 import enum
 import errno
 import os
+import sys
+import threading
 from typing import IO, Any
 
 from ..._errors import InvalidArgumentsError
@@ -16,6 +18,7 @@ from .store import RemoteStore
 S3_MOST_PARTS = 10_000
 _S3_LARGEST_PART = 5 << 30
 _SMALL_PART = 8 << 20
+_PATIENCE_SECONDS = 3
 
 
 class _Way(enum.Enum):
@@ -82,13 +85,23 @@ class Uploads:
                 elif self._way is not _Way.NONE:
                     with restating(names[number]):
                         self._commit(self._files[number])
+                self._store.connection.drop_copy(names[number])
                 del self._files[number]
                 self._published += 1
         finally:
             self._store.forget()
 
     def discard(self) -> None:
-        """Removes what has not been published."""
+        """Removes what has not been published. After Ctrl-C, it waits only while the store answers."""
+        if not isinstance(sys.exception(), KeyboardInterrupt):
+            return self._discard()
+        (thread := threading.Thread(target=self._discard, daemon=True)).start()
+        left = None
+        while thread.is_alive() and left != (left := len(self._files)):
+            thread.join(_PATIENCE_SECONDS)
+        self.forget()
+
+    def _discard(self) -> None:
         while self._files:
             number, file = self._files.popitem()
             # The store is probably what failed, and that failure is the one to report.
@@ -103,8 +116,8 @@ class Uploads:
         self._store.forget()
 
     def forget(self) -> None:
-        """In a forked child, leaves everything to the parent."""
-        for file in self._files.values():
+        """Makes sure that no upload is finished by accident, as it would be in a forked child."""
+        for file in list(self._files.values()):
             _disarm(file)
 
     def _commit(self, file: Any) -> None:
