@@ -1,7 +1,7 @@
 //! Resamples a box of a picture, through fast_image_resize, and mirrors pictures.
 
 use fast_image_resize::images::{TypedCroppedImage, TypedImage, TypedImageRef};
-use fast_image_resize::pixels::{U8, U8x3, U8x4, U16, U16x3, U16x4};
+use fast_image_resize::pixels::{F32x4, U8, U8x3, U8x4, U16, U16x3};
 use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resizer};
 
 use super::framing::{Framing, Span};
@@ -35,10 +35,12 @@ impl Resize<'_> {
             (false, _) => Self::run_as::<U8x4>,
             (true, 1) => Self::run_as::<U16>,
             (true, 3) => Self::run_as::<U16x3>,
-            (true, _) => Self::run_as::<U16x4>,
+            (true, _) => Self::run_as_floats,
         };
         // A buffer that grows may double.
-        memory::backed(2 * self.working_memory(), || run(self, source, width, target, resizer))?;
+        memory::backed(2 * self.working_memory(source.len() / self.format.bytes()), || {
+            run(self, source, width, target, resizer)
+        })?;
         if self.framing.is_flipped {
             mirror(target, self.size.width, self.format);
         }
@@ -46,12 +48,17 @@ impl Resize<'_> {
     }
 
     /// The library allocates its weights, the result of its first pass, and a copy with alpha multiplied in.
-    fn working_memory(&self) -> usize {
+    fn working_memory(&self, source_pixels: usize) -> usize {
         let (rows, columns) = (self.framing.rows.pixels().len(), self.framing.columns.pixels().len());
         let (height, width) = (self.size.height as usize, self.size.width as usize);
         let first_pass = if self.format.is_deep { rows * width } else { height * columns };
         let copy = if self.format.channels == 4 && !self.has_padding { rows * columns } else { 0 };
-        (first_pass + copy) * self.format.bytes() + 128 * (rows + columns + height + width)
+        let pixels = match (self.format.is_deep, self.format.channels) {
+            // As floats they take twice the room, and both pictures are copied.
+            (true, 4) => 2 * (first_pass + copy + source_pixels + height * width),
+            _ => first_pass + copy,
+        };
+        pixels * self.format.bytes() + 128 * (rows + columns + height + width)
     }
 
     /// The library breaks ties between two pixels in its own way, which would shift columns of a mask.
@@ -70,6 +77,23 @@ impl Resize<'_> {
                 6 => pick::<6>(source, &columns, line),
                 _ => pick::<8>(source, &columns, line),
             }
+        }
+    }
+
+    /// Four channels of 16 bits are rare, and the library's tables for them would add half a megabyte.
+    #[expect(clippy::cast_possible_truncation, reason = "the cast saturates, as is meant")]
+    fn run_as_floats(self, source: &[u8], width: u32, target: &mut [u8], resizer: &mut Resizer) {
+        let source: Vec<f32> =
+            source.as_chunks().0.iter().map(|bytes| u16::from_ne_bytes(*bytes).into()).collect();
+        let mut floats = vec![0_f32; target.len() / 2];
+        self.run_as::<F32x4>(
+            bytemuck::cast_slice(&source),
+            width,
+            bytemuck::cast_slice_mut(&mut floats),
+            resizer,
+        );
+        for (bytes, float) in target.as_chunks_mut().0.iter_mut().zip(floats) {
+            *bytes = (float.round() as u16).to_ne_bytes();
         }
     }
 

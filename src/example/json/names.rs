@@ -241,7 +241,10 @@ impl Name {
                     return Err(refuse(&self.text, reason));
                 }
                 Json::Null => {
-                    return Err(refuse(&self.text, "its list holds nulls, for which an Example has no place"));
+                    return Err(refuse(
+                        &self.text,
+                        "its list holds nulls, for which an Example has no place",
+                    ));
                 }
                 _ => return Err(refuse(&self.text, "its lists are nested deeper than an Example can hold")),
             };
