@@ -76,8 +76,8 @@ def test_a_cache_downloads_each_shard_once(tmp_path, web, cache):
         web.put(f"t-{number:05}-of-00003", DATA)
     for _ in range(2):
         assert list(tfr.read_records(f"{cache}::{web.url}/t@3", **options)) == RECORDS * 3
-    # fsspec's other cache first starts a download to see that the file exists.
-    assert web.sent == len(DATA) * (3 if cache == "simplecache" else 6)
+    # In newer releases, fsspec's other cache first starts a download to see that the file exists.
+    assert web.sent <= len(DATA) * (3 if cache == "simplecache" else 6)
 
 
 def test_simplecache_replaces_a_copy_that_was_cut_short(tmp_path, web, quick_retries):

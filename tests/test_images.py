@@ -207,6 +207,15 @@ def test_random_boxes_keep_the_ratio_or_fall_back_to_the_centre():
     assert (drawn_boxes(12, 200, RandomCrop((0.9, 1)), 20) == (0, 92, 12, 16)).all()
 
 
+def test_four_deep_channels_are_resized_as_pillow_resizes_each():
+    values = values_of((40, 30), 4, 16).astype(np.uint16)
+    values[..., 3] = 65535
+    planes = [PIL.Image.fromarray(values[..., at].astype(np.float32)) for at in range(4)]
+    expected = np.stack([plane.resize((17, 21), PIL.Image.BILINEAR) for plane in planes], -1)
+    found = decode_image(png_of(values, 16), Image((21, 17), channels=4, dtype="uint16"))
+    assert np.abs(found - expected).max() <= 1
+
+
 @pytest.mark.parametrize(("channels", "dtype"), list(itertools.product([1, 3, 4], ["uint8", "uint16"])))
 def test_half_of_the_flips_mirror(channels, dtype):
     data = encoded(scene(5, 7, 4))

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import fsspec
+from fsspec.implementations.cached import CachingFileSystem
 
 from ..._errors import InvalidArgumentsError
 from ..urls import Chain, is_http, label, without_secrets
@@ -52,7 +53,9 @@ def layers_of(fs: Any) -> list[Any]:
 
 
 def protocols_of(fs: Any) -> set[str]:
-    return {fs.protocol} if isinstance(fs.protocol, str) else set(fs.protocol)
+    # Before fsspec 2025.9, a cache gave the protocol of the store behind it as its own.
+    protocol = type(fs).protocol if isinstance(fs, CachingFileSystem) else fs.protocol
+    return {protocol} if isinstance(protocol, str) else set(protocol)
 
 
 def forget_listings(fs: Any) -> None:
