@@ -37,13 +37,6 @@ def scan(
     options: Options,
     supplier: object,
     progress: Callable[[int], object],
-) -> list[tuple[int, int, Codec | None, list[DamageFields]]]: ...
-def scan_and_sample(
-    files: Sequence[Shard],
-    indexes: Sequence[str | None],
-    options: Options,
-    supplier: object,
-    progress: Callable[[int], object],
     room: int,
 ) -> tuple[list[tuple[int, int, Codec | None, list[DamageFields]]], list[tuple[int, int, bytes]]]: ...
 def survey_records(records: list[bytes]) -> Stretch: ...

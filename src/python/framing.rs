@@ -8,7 +8,7 @@ use crate::error::Printable;
 use crate::{Codec, MaskedCrc, ReadOptions, frame, memory};
 
 /// Shorter work is not worth letting go of the GIL for.
-pub(super) const DETACH_FROM: usize = 1 << 20;
+const DETACH_FROM: usize = 1 << 20;
 
 #[pyfunction]
 pub(super) fn masked_crc32c(py: Python<'_>, data: &Bound<'_, PyAny>) -> PyResult<u32> {

@@ -50,7 +50,7 @@ mod _native {
         inspect::{image_info, message_fields, survey_records},
         merging::interleave,
         reader::{Reader, bytes_fetched, deliver_as, peek},
-        scan::{build_indexes, scan, scan_and_sample},
+        scan::{build_indexes, scan},
         schema::Schema,
         writer::{Writer, writing_codec},
     };

@@ -16,21 +16,10 @@ use crate::read::{FileReport, Keep, ReadOptions, SamplingScan, Scan, Shard};
 type FileFields<'py> = (u64, u64, Option<&'static str>, Bound<'py, PyAny>);
 
 /// Returns each file's records, bytes, codec and damage. `progress` gets the stored bytes read so far.
+///
+/// With them come about `room` bytes of records from all over the files, each with its file and its number.
 #[pyfunction]
 pub(super) fn scan<'py>(
-    files: Vec<Shard>,
-    indexes: Vec<Option<PathBuf>>,
-    options: ReadOptions,
-    supplier: &Bound<'py, PyAny>,
-    progress: &Bound<'py, PyAny>,
-) -> PyResult<Vec<FileFields<'py>>> {
-    let (reports, _) = run(with_indexes(files, indexes), options, Keep::Counts, supplier, progress)?;
-    reports.iter().map(|report| fields(supplier.py(), report)).collect()
-}
-
-/// The same, and about `room` bytes of records from all over the files, each with its file and its number.
-#[pyfunction]
-pub(super) fn scan_and_sample<'py>(
     files: Vec<Shard>,
     indexes: Vec<Option<PathBuf>>,
     options: ReadOptions,
@@ -39,8 +28,7 @@ pub(super) fn scan_and_sample<'py>(
     room: usize,
 ) -> PyResult<(Vec<FileFields<'py>>, Bound<'py, PyAny>)> {
     let py = supplier.py();
-    let (mut pipeline, scan) = Scan::start(with_indexes(files, indexes), &options, Keep::Payloads)?;
-    let mut sampling = SamplingScan::new(scan, room);
+    let (mut pipeline, mut sampling) = SamplingScan::start(with_indexes(files, indexes), &options, room)?;
     run_to_end(&mut pipeline, &mut sampling, supplier, |_, done| show(progress, done))?;
     let (scan, sample) = sampling.finish();
     let reports =
@@ -68,7 +56,10 @@ pub(super) fn build_indexes<'py>(
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let py = supplier.py();
     let keep = if values { Keep::ValueIndex } else { Keep::Index };
-    let (reports, drafts) = run(files, options, keep, supplier, progress)?;
+    let (mut pipeline, mut scan) = Scan::start(files, &options, keep)?;
+    run_to_end(&mut pipeline, &mut scan, supplier, |_, done| show(progress, done))?;
+    let (reports, drafts) = scan.finish(&pipeline);
+    drop(pipeline);
     let finish = |(shard, (report, draft)): (usize, (FileReport, Draft))| {
         if let Some(damage) = report.damage.first() {
             return Ok(damage_fields(py, damage)?.0);
@@ -85,18 +76,6 @@ pub(super) fn build_indexes<'py>(
         list(py, files.iter().map(|file| bytes(py, file)))
     };
     reports.into_iter().zip(drafts).enumerate().map(finish).collect()
-}
-
-fn run(
-    files: Vec<Shard>,
-    options: ReadOptions,
-    keep: Keep,
-    supplier: &Bound<'_, PyAny>,
-    progress: &Bound<'_, PyAny>,
-) -> PyResult<(Vec<FileReport>, Vec<Draft>)> {
-    let (mut pipeline, mut scan) = Scan::start(files, &options, keep)?;
-    run_to_end(&mut pipeline, &mut scan, supplier, |_, done| show(progress, done))?;
-    Ok(scan.finish(&pipeline))
 }
 
 fn show(progress: &Bound<'_, PyAny>, done: u64) -> PyResult<()> {

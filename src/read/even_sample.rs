@@ -5,7 +5,10 @@
 
 use std::collections::BinaryHeap;
 
+use super::options::ReadOptions;
+use super::pipeline::Pipeline;
 use super::scan::{Drafted, Scan};
+use super::shard::{Keep, Shard};
 use super::sweep::Collector;
 use crate::error::{Damage, Result};
 use crate::framer::Run;
@@ -37,12 +40,21 @@ pub(crate) struct SamplingScan {
 }
 
 impl SamplingScan {
-    /// `room` is in bytes.
-    pub(crate) fn new(scan: Scan, room: usize) -> Self {
-        Self { scan, kept: BinaryHeap::new(), room, weight: 0, bound: u64::MAX }
+    /// `room` is in bytes. Without any, it is a plain scan, whose threads let go of the payloads at once.
+    pub(crate) fn start(
+        shards: Vec<Shard>,
+        options: &ReadOptions,
+        room: usize,
+    ) -> Result<(Pipeline<Drafted>, Self)> {
+        let (pipeline, scan) =
+            Scan::start(shards, options, if room == 0 { Keep::Counts } else { Keep::Payloads })?;
+        Ok((pipeline, Self { scan, kept: BinaryHeap::new(), room, weight: 0, bound: u64::MAX }))
     }
 
     fn take_from(&mut self, run: &Run) -> Allocated {
+        if self.room == 0 {
+            return Ok(());
+        }
         let shard = run.shard();
         let start = fastrand::Rng::with_seed(shard as u64).u64(..);
         for (index, (bytes, len)) in run.padded_payloads().enumerate() {

@@ -92,12 +92,8 @@ def scan_and_sample(
     """
     shards, counter = listing.shards, ByteCounter(progress, total := total_size(listing.shards))
     with contextlib.closing(Supplier(shards, options)) as supplier:
-        arguments = (shards, cached_indexes(shards, options), options, supplier, counter.show)
-        results, sample = (
-            _native.scan_and_sample(*arguments, sample_bytes)
-            if sample_bytes
-            else (_native.scan(*arguments), [])
-        )
+        indexes = cached_indexes(shards, options)
+        results, sample = _native.scan(shards, indexes, options, supplier, counter.show, sample_bytes)
     counter.finish_part(total or counter.done)
     files = [
         FileReport(
