@@ -55,13 +55,8 @@ def build_index(
     checked = access_options(options)
     shards = indexable_shards(source, checked)
     place = None if folder is None else as_name(folder)
-    stems = names_in(place, shards)
+    stems = writable_stems(place, shards, suffixes[0])
     names = [stem + suffix for stem in stems for suffix in suffixes]
-    for name in names:
-        if is_http(name) or not can_have_sidecars(name):
-            raise InvalidArgumentsError(
-                f"cannot write the index {label(name)!r}", hint="name a folder for it"
-            )
     store = store_of(place or os.curdir, checked.storage_options)
     if place and not store.is_remote:
         os.makedirs(place, exist_ok=True)
@@ -87,6 +82,18 @@ def suffixes_for(format: str, values: bool) -> list[str]:
     if format == "dali" and values:
         raise InvalidArgumentsError("DALI's format has no value index", hint="use the native format")
     return [DALI_SUFFIX] if format == "dali" else [SUFFIX, VALUES_SUFFIX] if values else [SUFFIX]
+
+
+def writable_stems(folder: str | None, shards: Sequence[Shard], suffix: str) -> list[str]:
+    """As `names_in`, but it refuses a place that cannot take a new file, such as an archive."""
+    stems = names_in(folder, shards)
+    for stem, shard in zip(stems, shards, strict=True):
+        name = shard.store.full_name(stem) if folder is None and shard.store.is_remote else stem
+        if is_http(name) or not can_have_sidecars(name):
+            raise InvalidArgumentsError(
+                f"cannot write the index {label(stem + suffix)!r}", hint="name a folder for it"
+            )
+    return stems
 
 
 def names_in(folder: str | None, shards: Sequence[Shard]) -> list[str]:

@@ -9,11 +9,11 @@ import click
 
 import tfrecord_rs as tfr
 
-from .._index.build import names_in, suffixes_for
-from .._index.files import can_have_sidecars
+from .._errors import restated
+from .._index.build import suffixes_for, writable_stems
 from .._native import printable
 from .._progress import byte_progress
-from .._storage.urls import is_http, is_url, label
+from .._storage.urls import is_url, label
 from ._input import Input, takes_input
 from ._output import Destination, force_option
 
@@ -37,10 +37,11 @@ def index(
         raise click.UsageError("the index of a pipe needs a --folder")
     suffixes = suffixes_for(format, values)
     with given.rereadable() as files, byte_progress("indexing") as progress:
-        for shard in () if folder else files.shards:
-            if is_http(shard.name) or not can_have_sidecars(shard.store.full_name(shard.name)):
-                raise click.UsageError(f"no index can be written beside {shard.label}; pass --folder")
-        for stem, suffix in itertools.product(names_in(folder, files.shards), suffixes):
+        try:
+            stems = writable_stems(folder, files.shards, suffixes[0])
+        except tfr.InvalidArgumentsError as error:
+            raise (error if folder else restated(error, hint="pass --folder")) from None
+        for stem, suffix in itertools.product(stems, suffixes):
             with contextlib.suppress(FileNotFoundError):  # The folder is made later.
                 Destination(stem + suffix, files, force).check()
         names = tfr.build_index(
