@@ -1,14 +1,17 @@
 """Makes NumPy arrays of lists and of other libraries' values, without changing any value."""
 
 import datetime
+import sys
 from collections.abc import Iterator, Mapping, Sequence
-from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from .._errors import ExampleEncodeError, restated
+
+if TYPE_CHECKING:
+    from decimal import Decimal
 
 Array: TypeAlias = npt.NDArray[Any]
 
@@ -16,6 +19,13 @@ Array: TypeAlias = npt.NDArray[Any]
 EXACT_UNTIL = 2**53
 # NumPy's own limit. It also ends the descent into a list that holds itself.
 _DEEPEST = 32
+
+
+def is_instance(value: object, module: str, kind: str) -> bool:
+    """Asks without importing the library, since none of its values can exist before that."""
+    # The user's own module may have the name, as one called `datasets` often does.
+    found = getattr(sys.modules.get(module), kind, None)
+    return isinstance(found, type) and isinstance(value, found)
 
 
 def exact_array(value: Any) -> Array:
@@ -77,7 +87,7 @@ def plain_value(value: Any) -> tuple[Array | float | None, str | None]:
     """One record's value as such an array or a number, and its unit if it is a time. A null gives `None`."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None, None
-    if isinstance(value, Decimal):
+    if is_instance(value, "decimal", "Decimal"):
         return _number(value), None
     value = _numpy_time(value)
     array, nulls = plain_array(value)
@@ -89,7 +99,7 @@ def plain_value(value: Any) -> tuple[Array | float | None, str | None]:
     return array, str(dtype) if isinstance(dtype, np.dtype) and dtype.kind in "Mm" else None
 
 
-def _number(value: Decimal) -> float:
+def _number(value: "Decimal") -> float:
     """An integer if it has no digits after the point, as with Arrow's decimals of scale 0."""
     exponent = value.as_tuple().exponent
     if isinstance(exponent, int) and exponent >= 0 and value.copy_abs() < 2**64:

@@ -10,10 +10,10 @@ import numpy as np
 
 from .. import _native
 from .._errors import ExampleEncodeError, restated, warn
-from .._features.arrays import fields_of, holds_dicts, plain_array
+from .._features.arrays import fields_of, holds_dicts, is_instance, plain_array
 from .._features.ragged import Ragged, is_feature_list
 from .._read.arrow import ArrowReader, refuse_if_read
-from .lazy_tables import is_instance, parts_of
+from .lazy_tables import parts_of
 
 
 def batches_of(source: Any, schema: _native.Schema | None) -> Iterator[_native.Columns]:

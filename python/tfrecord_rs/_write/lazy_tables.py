@@ -5,19 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._errors import ExampleEncodeError
+from .._features.arrays import is_instance
 from .._options import batch_size_for
 
 _PART_BYTES = 16 << 20
 _FIRST_ROWS, _MOST_ROWS = 16, 1 << 16
 # For rows whose size is not known beforehand, and which may be pictures.
 _CAUTIOUS_ROWS = 256
-
-
-def is_instance(value: object, module: str, kind: str) -> bool:
-    """Asks without importing the library, since none of its values can exist before that."""
-    # The user's own module may have the name, as one called `datasets` often does.
-    found = getattr(sys.modules.get(module), kind, None)
-    return isinstance(found, type) and isinstance(value, found)
 
 
 def parts_of(source: Any) -> Any:

@@ -53,7 +53,7 @@ class _Writer(_native.Writer):
     _unindexed: Sequence[str] = ()
     _failure: BaseException | None = None
     _close_failure: Exception | None = None
-    """Why the files can no longer be finished."""
+    """The failure of an earlier `close`, after which the files cannot be finished."""
     _shard_count = _record_count = 0
 
     def _open(

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from .._errors import warn
-from ._csv_layout import BLANKS, LONGEST_CELL, Layout, find_layout, text_of
+from ._csv_layout import BLANKS, LONGEST_CELL, Layout, text_of
 from ._keys import Keys
 from ._lending import Loan, lending
 from ._table_files import Dialect, Table, require_memory
@@ -25,13 +25,15 @@ def matches(cells: Any, pattern: str) -> Any:
     return pc.match_substring_regex(cells, f"^(?:{pattern})$")
 
 
-def text_batches(table: Table, dialect: Dialect) -> contextlib.closing[Generator[Any, None, None]]:
+def text_batches(
+    table: Table, layout: Layout, dialect: Dialect
+) -> contextlib.closing[Generator[Any, None, None]]:
     """The columns that are wanted and have a name, without empty rows."""
-    return contextlib.closing(_text_batches(table, dialect))
+    return contextlib.closing(_text_batches(table, layout, dialect))
 
 
-def _text_batches(table: Table, dialect: Dialect) -> Generator[Any, None, None]:
-    if not (layout := find_layout(table, dialect)).names:
+def _text_batches(table: Table, layout: Layout, dialect: Dialect) -> Generator[Any, None, None]:
+    if not layout.names:
         return
     _require_memory_to_start()
     require_memory(2 * _BLOCK_BYTES)
@@ -100,9 +102,8 @@ def _counts_rows(cells: Any, rows_before: int) -> bool:
     return any(cells.equals(pa.array(each).cast(pa.string())) for each in numbers)
 
 
-def check_quotes(table: Table, dialect: Dialect) -> None:
+def check_quotes(table: Table, layout: Layout, dialect: Dialect) -> None:
     """A quote that is never closed would swallow the rows after it."""
-    layout = find_layout(table, dialect)
     with text_of(table, dialect) as text:
         lines = itertools.islice(text, layout.lines_above, None)
         rows, done = csv.reader(lines, delimiter=layout.delimiter, strict=True), 0

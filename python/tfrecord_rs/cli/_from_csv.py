@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from .._features.arrays import EXACT_UNTIL
 from ._advice import FLOAT_ADVICE
 from ._csv_cells import check_quotes, matches, text_batches
-from ._csv_layout import NUMBER, WHOLE
+from ._csv_layout import NUMBER, WHOLE, Layout, find_layout
 from ._input import Input
 from ._table_files import Dialect, Table, Writer, for_each_table, write_batches
 from ._terminal import tell
@@ -37,12 +37,14 @@ _PATTERNS = {
 
 def write_records(given: Input, dialect: Dialect, writer: Writer) -> None:
     columns: dict[str, _Column] = collections.defaultdict(_Column)
+    layouts: dict[str, Layout] = {}
     has_rows = False
 
     def check(table: Table) -> None:
         nonlocal has_rows
+        layout = layouts[table.shard.name] = find_layout(table, dialect)
         spans_lines = False
-        with text_batches(table, dialect) as batches:
+        with text_batches(table, layout, dialect) as batches:
             for batch in batches:
                 has_rows = True
                 for name, cells in zip(batch.column_names, batch.columns, strict=True):
@@ -52,11 +54,11 @@ def write_records(given: Input, dialect: Dialect, writer: Writer) -> None:
                     spans_lines = spans_lines or pc.match_substring_regex(cells, "[\\r\\n]").true_count > 0
                 table.show_progress()
         if spans_lines:
-            check_quotes(table, dialect)
+            check_quotes(table, layout, dialect)
 
     def convert(table: Table) -> None:
         types = {name: column.choose(name, dialect) for name, column in columns.items()}
-        with text_batches(table, dialect) as batches:
+        with text_batches(table, layouts[table.shard.name], dialect) as batches:
             write_batches((_typed(batch, types, dialect) for batch in batches), table, writer)
 
     for_each_table(given, "checking", check)

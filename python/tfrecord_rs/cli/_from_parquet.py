@@ -1,7 +1,7 @@
 """Examples from Parquet, which pyarrow reads. It also casts away what is not wanted."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -16,42 +16,60 @@ from ._table_files import Dialect, Table, Writer, for_each_table, write_batches
 _BATCH_BYTES = 16 << 20
 
 
+class _Column(NamedTuple):
+    """The types that one of a file's columns is cast through."""
+
+    name: str
+    unmapped: Any
+    """A map must become a list before a cast can take a part out of it."""
+    wanted: Any
+    stored: Any
+    """The field that is written. It has int64 in place of uint64."""
+
+
 def write_records(given: Input, dialect: Dialect, writer: Writer) -> None:
-    def wanted_in(schema: Any) -> list[Any]:
-        return [wanted for field in schema if (wanted := _wanted(field, dialect.keys))]
+    found: list[_Column] = []
+
+    def check(table: Table) -> None:
+        found.extend(_columns(pa.parquet.read_schema(table.file), dialect))
 
     def convert(table: Table) -> None:
         file = pa.parquet.ParquetFile(table.file, buffer_size=1 << 20, pre_buffer=False)
         size = sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
         rows = batch_size_for(_BATCH_BYTES, file.metadata.num_rows, size, 16384)
-        fields = wanted_in(file.schema_arrow)
-        names = [field.name for field in fields] if dialect.keys else None
+        columns = _columns(file.schema_arrow, dialect)
+        names = [column.name for column in columns] if dialect.keys else None
         batches = file.iter_batches(rows, columns=names)
         # pyarrow takes a dot in a name for a step into a struct, so it may give more than was asked for.
         chosen = batches if names is None else (batch.select(names) for batch in batches)
-        write_batches(
-            (_fitted(batch, fields, dialect) if fields else batch for batch in chosen), table, writer
-        )
+        write_batches((_fitted(batch, columns) if columns else batch for batch in chosen), table, writer)
 
     if dialect.keys:
-        found: list[Any] = []
-        for_each_table(
-            given, "checking", lambda table: found.extend(wanted_in(pa.parquet.read_schema(table.file)))
-        )
+        for_each_table(given, "checking", check)
         dialect.keys.check_columns(found)
     for_each_table(given, "converting", convert)
 
 
-def _fitted(batch: Any, fields: list[Any], dialect: Dialect) -> Any:
-    columns, named = [], []
-    for column, given, field in zip(batch.columns, batch.schema, fields, strict=True):
-        # A map must become a list before a cast can take a part out of it.
-        unmapped = _rebuilt(given, [given.name], lambda kind, path: kind)
-        columns.append(_signed(column.cast(unmapped.type).cast(field.type), field, dialect))
-        # Under this name, the spec of --float leaves a feature list its steps.
-        is_steps = field.name in dialect.floats and _has_steps(field)
-        named.append(field.with_type(columns[-1].type).with_name(LIST_PREFIX * is_steps + field.name))
-    return pa.record_batch(columns, schema=pa.schema(named))
+def _columns(schema: Any, dialect: Dialect) -> list[_Column]:
+    """Those of which some part is wanted."""
+
+    def signed(kind: Any, path: list[str]) -> Any:
+        return pa.int64() if kind == pa.uint64() and path[-1] not in dialect.floats else kind
+
+    columns = []
+    for field in schema:
+        if wanted := _wanted(field, dialect.keys):
+            unmapped = _rebuilt(field, [field.name], lambda kind, path: kind)
+            # Under this name, the spec of --float leaves a feature list its steps.
+            is_steps = field.name in dialect.floats and _has_steps(wanted)
+            stored = _rebuilt(wanted, [field.name], signed).with_name(LIST_PREFIX * is_steps + field.name)
+            columns.append(_Column(field.name, unmapped.type, wanted.type, stored))
+    return columns
+
+
+def _fitted(batch: Any, columns: list[_Column]) -> Any:
+    arrays = [_cast(values, column) for values, column in zip(batch.columns, columns, strict=True)]
+    return pa.record_batch(arrays, schema=pa.schema(column.stored for column in columns))
 
 
 def _wanted(field: Any, keys: Keys) -> Any:
@@ -67,21 +85,17 @@ def _wanted(field: Any, keys: Keys) -> Any:
     return _rebuilt(field, [field.name], leaf)
 
 
-def _signed(column: Any, field: Any, dialect: Dialect) -> Any:
-    """The column with int64 in place of uint64. The bits stay, as they do under `Fixed("uint64")`."""
-
-    def leaf(kind: Any, path: list[str]) -> Any:
-        return pa.int64() if kind == pa.uint64() and path[-1] not in dialect.floats else kind
-
-    signed = _rebuilt(field, [field.name], leaf).type
+def _cast(values: Any, column: _Column) -> Any:
+    """The bits of a uint64 stay, as they do under `Fixed("uint64")`."""
+    values = values.cast(column.unmapped).cast(column.wanted)
     try:
-        return column.cast(signed)
+        return values.cast(column.stored.type)
     except pa.ArrowInvalid:
         warn(
-            f"the column {field.name!r} has uint64 values from 2^63 on, which are stored as the negative "
+            f"the column {column.name!r} has uint64 values from 2^63 on, which are stored as the negative "
             'int64 of the same bits; in Python, the spec Fixed("uint64") reads them back'
         )
-        return column.cast(signed, safe=False)
+        return values.cast(column.stored.type, safe=False)
 
 
 def _rebuilt(field: Any, path: list[str], leaf: Callable[[Any, list[str]], Any]) -> Any:

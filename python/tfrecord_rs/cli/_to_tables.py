@@ -45,11 +45,12 @@ def rows_of_examples(given: Input, dialect: Dialect, *, may_guess: bool) -> Rows
     have found the same.
     """
     keys = dialect.keys
+    # The reader notices a new key only if it is to decode all of them.
+    may_guess = may_guess and not keys.dropped
     found = survey(given, _GUESS_BYTES if may_guess else None, keys.wants)
     features = {name: spec for name, spec, _ in found.specs(all_nullable=True)}
     is_guess = not found.is_whole and may_guess
-    # The reader notices a new key only if it is to decode all of them.
-    is_unsure = keys.dropped or not features or keys.complaint() or {*dialect.texts} - features.keys()
+    is_unsure = not features or keys.complaint() or {*dialect.texts} - features.keys()
     if is_guess and (is_unsure or any(seen.dtype is None for seen in found.keys.values())):
         return rows_of_examples(given, dialect, may_guess=False)
     if found.records:
