@@ -55,6 +55,31 @@ pub(crate) fn prefetch_line<T>(address: *const T) {
     let _ = address;
 }
 
+/// How values are copied into a batch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Copying {
+    Plain,
+    /// The batch would have left the cache before anyone reads it.
+    PastCache,
+}
+
+impl Copying {
+    pub(crate) fn for_batch(bytes: usize) -> Self {
+        if bytes < 4 << 20 { Self::Plain } else { Self::PastCache }
+    }
+
+    /// Appends `bytes`, for which `out` must have room. Batches of a robot's JPEG frames gain a sixth.
+    pub(crate) fn append(self, out: &mut Vec<u8>, bytes: &[u8]) {
+        // For fewer bytes the fence costs more than is saved.
+        if self == Self::Plain || bytes.len() < 16 << 10 {
+            return out.extend_from_slice(bytes);
+        }
+        copy_past_cache(bytes, &mut out.spare_capacity_mut()[..bytes.len()]);
+        // SAFETY: these bytes lie within the capacity, and have just been written.
+        unsafe { out.set_len(out.len() + bytes.len()) };
+    }
+}
+
 /// Copies without bringing the target into the cache. That spares reading it first, and evicting
 /// other data, when more is written at once than the cache can hold. Batches of images gain a fifth.
 pub(crate) fn copy_past_cache(source: &[u8], target: &mut [MaybeUninit<u8>]) {
@@ -72,8 +97,12 @@ pub(crate) fn copy_past_cache(source: &[u8], target: &mut [MaybeUninit<u8>]) {
         {
             use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
             for line in (start..end).step_by(64) {
-                for at in [line, line + 16, line + 32, line + 48] {
-                    _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+                prefetch_line(from.wrapping_add(line + 1024));
+                // On Zen 1, loads between the stores of one line halve the speed if the source is cold.
+                let places = [line, line + 16, line + 32, line + 48];
+                let quarters = places.map(|at| _mm_loadu_si128(from.add(at).cast()));
+                for (at, quarter) in places.into_iter().zip(quarters) {
+                    _mm_stream_si128(to.add(at).cast(), quarter);
                 }
             }
             _mm_sfence();
@@ -84,6 +113,19 @@ pub(crate) fn copy_past_cache(source: &[u8], target: &mut [MaybeUninit<u8>]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn both_ways_append_the_same() {
+        let source: Vec<u8> = (0..=250).cycle().take(20_000).collect();
+        for (start, len) in (0..64).flat_map(|start| [0, 16_383, 16_384, 19_999].map(|len| (start, len))) {
+            for copying in [Copying::Plain, Copying::PastCache] {
+                let mut out = vec![255; start];
+                out.reserve_exact(len);
+                copying.append(&mut out, &source[..len]);
+                assert_eq!(out, [&vec![255; start], &source[..len]].concat());
+            }
+        }
+    }
 
     #[test]
     fn copies_exactly_at_every_length_and_alignment() {

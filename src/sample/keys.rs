@@ -1,6 +1,7 @@
 //! A few keys of each record, so that its other keys need not be read.
 
 use super::{Bundle, Feature, Piece, Recipe, put_whole};
+use crate::cpu::Copying;
 use crate::example::units::Units;
 use crate::memory::{Allocated, TryVec};
 
@@ -27,7 +28,14 @@ impl Recipe for Keys {
         out.try_extend((0..self.features.len()).map(|feature| Piece { record, feature, steps: None }))
     }
 
-    fn assemble(&self, _: u64, _: &[Piece], taken: &[Option<Units<'_>>], out: &mut Vec<u8>) -> Allocated {
+    fn assemble(
+        &self,
+        _: u64,
+        _: &[Piece],
+        taken: &[Option<Units<'_>>],
+        _: Copying,
+        out: &mut Vec<u8>,
+    ) -> Allocated {
         self.features
             .iter()
             .zip(taken)

@@ -12,6 +12,7 @@ mod steps;
 
 use std::ops::Range;
 
+use crate::cpu::Copying;
 use crate::example::units::{self, Units};
 use crate::memory::{Allocated, TryVec};
 pub(crate) use feature::{Axis, Feature, count_steps};
@@ -55,6 +56,7 @@ pub(crate) trait Recipe: Send + Sync {
         sample: u64,
         pieces: &[Piece],
         taken: &[Option<Units<'_>>],
+        copying: Copying,
         out: &mut Vec<u8>,
     ) -> Allocated;
 

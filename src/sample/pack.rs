@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::fitting::{Segment, ShardRows, segments};
 use super::{Bundle, Feature, Piece, Recipe};
+use crate::cpu::Copying;
 use crate::example::Kind;
 use crate::example::units::{Form, Units, put_head};
 use crate::index::SharedTable;
@@ -116,7 +117,14 @@ impl Recipe for Pack {
         })
     }
 
-    fn assemble(&self, row: u64, _: &[Piece], taken: &[Option<Units<'_>>], out: &mut Vec<u8>) -> Allocated {
+    fn assemble(
+        &self,
+        row: u64,
+        _: &[Piece],
+        taken: &[Option<Units<'_>>],
+        _: Copying,
+        out: &mut Vec<u8>,
+    ) -> Allocated {
         let padding = self.length - self.segments(row).map(|segment| segment.len as usize).sum::<usize>();
         for (number, (feature, fill)) in self.features.iter().zip(&self.fills).enumerate() {
             let own = || taken[number..].iter().step_by(self.features.len()).flatten();

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Bundle, Feature, Piece, Recipe, put_whole};
+use crate::cpu::Copying;
 use crate::example::units::{Form, Units, put_head};
 use crate::memory::{self, Allocated, TryVec};
 use crate::proto::{self, FieldValue};
@@ -108,6 +109,7 @@ impl Recipe for Steps {
         sample: u64,
         pieces: &[Piece],
         mut taken: &[Option<Units<'_>>],
+        copying: Copying,
         out: &mut Vec<u8>,
     ) -> Allocated {
         let place = self.place(sample);
@@ -119,7 +121,14 @@ impl Recipe for Steps {
                 (_, Some(first)) => {
                     let (steps, window) = (split(pieces, own)?, place.window(offsets)?);
                     let bytes_of = |step: &u64| steps[steps.partition_point(|(other, _)| other < step)].1;
-                    put_window(out, feature, offsets, first.measure.form, window.iter().map(bytes_of))?;
+                    put_window(
+                        out,
+                        feature,
+                        offsets,
+                        first.measure.form,
+                        copying,
+                        window.iter().map(bytes_of),
+                    )?;
                 }
             }
         }
@@ -174,6 +183,7 @@ fn put_window<'a>(
     feature: &Feature,
     offsets: &Offsets,
     form: Form,
+    copying: Copying,
     mut steps: impl Iterator<Item = &'a [u8]> + Clone,
 ) -> Allocated {
     let name = feature.name.as_bytes();
@@ -183,7 +193,7 @@ fn put_window<'a>(
             let step = steps.next().and_then(|mut step| proto::field(&mut step).ok());
             let Some((_, FieldValue::Bytes(value))) = step else { return Ok(()) };
             put_head(out, name, Form::Empty, value.len())?;
-            out.extend_from_slice(value);
+            copying.append(out, value);
         }
         // The record has one string, which is its one step.
         (Form::Bytes, _) if feature.axis.is_some_and(|axis| !axis.is_raw) => {
@@ -192,7 +202,7 @@ fn put_window<'a>(
         }
         _ => {
             put_head(out, name, form, steps.clone().map(<[u8]>::len).sum())?;
-            steps.for_each(|step| out.extend_from_slice(step));
+            steps.for_each(|step| copying.append(out, step));
         }
     }
     Ok(())

@@ -10,10 +10,8 @@ use std::ptr;
 use pyo3::prelude::*;
 
 use super::builtins;
+use crate::cpu::Copying;
 use crate::read::{Blank, Copied, LARGE_VALUE};
-
-/// Values that are together this large would only flush the cache.
-const BEYOND_CACHE: usize = 4 << 20;
 
 /// An object that Python has not seen yet, and its contents.
 struct BlankBytes(Py<PyAny>, *mut [MaybeUninit<u8>]);
@@ -71,7 +69,7 @@ impl Copies {
         let copy = is_next.then(|| copies.pop_front()).flatten();
         match copy.and_then(|copy| (copy.blank as Box<dyn Any>).downcast::<BlankBytes>().ok()) {
             Some(filled) => Ok(filled.0.into_bound(py)),
-            None if total < BEYOND_CACHE => builtins::bytes(py, value),
+            None if Copying::for_batch(total) == Copying::Plain => builtins::bytes(py, value),
             None => {
                 let mut blank = BlankBytes::new(py, value.len())?;
                 blank.fill(value);

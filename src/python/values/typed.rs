@@ -26,11 +26,19 @@ pub(crate) fn batch_dict<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let dict = builtins::dict(py)?;
     let groups = columns.split_off(schema.names.len());
+    let string_bytes = columns.iter().map(string_bytes).sum();
     for ((name, spec, fill), column) in outputs(schema).zip(columns) {
-        dict.set_item(name, whole_column(py, spec, fill, column, spares, copies)?)?;
+        dict.set_item(name, whole_column(py, spec, fill, column, spares, copies, string_bytes)?)?;
     }
     add_crops(&dict, &groups, |view| view.cells(0..view.column.cells, None))?;
     Ok(dict.into_any())
+}
+
+fn string_bytes(column: &Column<'_>) -> usize {
+    match &column.values {
+        Values::Strings(strings) => strings.iter().map(|bytes| bytes.len()).sum(),
+        _ => 0,
+    }
 }
 
 fn whole_column<'py>(
@@ -40,9 +48,10 @@ fn whole_column<'py>(
     mut column: Column<'_>,
     spares: &Spares<Numbers>,
     copies: &Copies,
+    string_bytes: usize,
 ) -> PyResult<Bound<'py, PyAny>> {
     let numbers = take_numbers(spec, &mut column).map(|numbers| spares.adopt(numbers));
-    let view = View { py, spec, fill, column: &column, copies };
+    let view = View { py, spec, fill, column: &column, copies, string_bytes };
     let value = view.cells(0..column.cells, numbers)?;
     match &column.steps {
         Some(steps) => view.ragged(value, steps, true),
@@ -68,7 +77,7 @@ pub(crate) fn record_dict<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let (dict, copies) = (builtins::dict(py)?, &Copies::default());
     for ((name, spec, fill), column) in outputs(schema).zip(columns) {
-        let view = View { py, spec, fill, column, copies };
+        let view = View { py, spec, fill, column, copies, string_bytes: 0 };
         let value = match &column.steps {
             Some(steps) => view.cells(within(Some(steps), row..row + 1), None)?,
             None => view.cell(row)?,
@@ -92,7 +101,7 @@ fn add_crops<'py>(
     let (py, crops) = (dict.py(), builtins::dict(dict.py())?);
     for group in groups {
         if let Values::Decoded(spec, column) = &group.values {
-            let view = View { py, spec, fill: None, column, copies: &Copies::default() };
+            let view = View { py, spec, fill: None, column, copies: &Copies::default(), string_bytes: 0 };
             crops.set_item(builtins::text(py, &spec.name)?, value(view)?)?;
         }
     }
@@ -111,6 +120,8 @@ struct View<'py, 'a> {
     fill: Option<&'a Py<PyAny>>,
     column: &'a Column<'a>,
     copies: &'a Copies,
+    /// The strings of all the columns together, if a whole batch is being converted. Otherwise 0.
+    string_bytes: usize,
 }
 
 impl<'py> View<'py, '_> {
@@ -196,7 +207,8 @@ impl<'py> View<'py, '_> {
                 decoded.cell(items.start)
             }
             Values::Strings(strings) => {
-                let total: usize = strings[values.clone()].iter().map(|bytes| bytes.len()).sum();
+                let own = || strings[values.clone()].iter().map(|bytes| bytes.len()).sum();
+                let total = if self.string_bytes > 0 { self.string_bytes } else { own() };
                 crate::sys::keep_freed_memory(total);
                 let string = |bytes: &&[u8]| match dtype {
                     DType::Str => PyString::from_bytes(py, bytes).map(Bound::into_any),

@@ -11,6 +11,7 @@ use super::planner::Planner;
 use super::point_reads;
 use super::span::Span;
 use super::window::{FullWindow, Window};
+use crate::cpu::Copying;
 use crate::error::{Error, Result};
 use crate::framer::{Rules, Run};
 use crate::memory::{Allocated, budget, buffer::Spares};
@@ -27,6 +28,7 @@ pub(super) struct Brief {
     pub assignment: Arc<Assignment>,
     pub cutter: Option<Arc<Cutter>>,
     pub draw_seed: Option<u64>,
+    pub copying: Copying,
     pub spares: Spares,
 }
 
@@ -134,14 +136,14 @@ impl Errand {
             locate(self.places.clone(), MOST_TASK_BYTES as u64, brief, &mut located).map(|()| located)
         };
         match &self.from {
-            Holder::Files => cutter.read(&located()?, |_| &[], rules, &brief.spares),
-            Holder::Window(window) => cutter.take(&located()?, window, rules, &brief.spares),
+            Holder::Files => cutter.read(&located()?, |_| &[], rules, brief.copying, &brief.spares),
+            Holder::Window(window) => cutter.take(&located()?, window, rules, brief.copying, &brief.spares),
             Holder::Fetched(fetched) => {
                 let index =
                     |place: u64| usize::try_from(place - fetched.first_place).expect("it is in memory");
                 let (first, end) = (index(self.places.start), index(self.places.end));
                 let supplied = |number: usize| &*fetched.supplied[first + number];
-                cutter.read(&fetched.located[first..end], supplied, rules, &brief.spares)
+                cutter.read(&fetched.located[first..end], supplied, rules, brief.copying, &brief.spares)
             }
         }
     }

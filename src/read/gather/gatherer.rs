@@ -13,6 +13,7 @@ use super::fetches::Fetches;
 use super::planner::Planner;
 use super::window::FullWindow;
 use super::windows::Windows;
+use crate::cpu::Copying;
 use crate::error::{Error, Result};
 use crate::framer::Run;
 use crate::memory::{budget, buffer::Spares};
@@ -83,6 +84,8 @@ impl Gatherer {
                 Planner::new(catalog, assignment, cutter.clone(), window_bytes, record_len),
             )
         });
+        let record_len = cutter.as_ref().map_or(record_len, |cutter| cutter.typical_len());
+        let batch_bytes = record_len.saturating_mul(assignment.batch_size() as u64);
         Self {
             batch_end: BatchEnd::new(assignment.is_padded.then(|| assignment.batch_size())),
             windows,
@@ -91,7 +94,7 @@ impl Gatherer {
             current: None,
             next: 0,
             given: 0,
-            record_len: cutter.as_ref().map_or(record_len, |cutter| cutter.typical_len()),
+            record_len,
             handed_back: BTreeMap::new(),
             gathered: BTreeMap::new(),
             running: 0,
@@ -104,6 +107,7 @@ impl Gatherer {
                 assignment,
                 cutter,
                 draw_seed,
+                copying: Copying::for_batch(usize::try_from(batch_bytes).unwrap_or(usize::MAX)),
                 spares: Spares::default(),
             }),
         }

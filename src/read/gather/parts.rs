@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::catalog::Catalog;
 use super::cutter::Cutter;
 use super::point_reads;
+use crate::cpu::Copying;
 use crate::error::{Error, ErrorKind, Part, Result, excerpt};
 use crate::example::units::{self, Form, Units};
 use crate::frame::{FOOTER_LEN, HEADER_LEN, OVERHEAD};
@@ -192,6 +193,7 @@ impl Parts {
         bytes: &[&[u8]],
         trust: Trust,
         rules: Rules,
+        copying: Copying,
         out: &mut Vec<u8>,
     ) -> Result<()> {
         let (catalog, features) = (&*cutter.catalog, cutter.recipe.features());
@@ -231,7 +233,7 @@ impl Parts {
             };
             taken.push(take().map_err(|error| catalog.blame(catalog.extent(piece.record).0, error))?);
         }
-        let assembled = cutter.recipe.assemble(self.sample, &self.pieces, &taken, out);
+        let assembled = cutter.recipe.assemble(self.sample, &self.pieces, &taken, copying, out);
         assembled.map_err(|shortage| catalog.blame(self.origin, shortage.into()))
     }
 

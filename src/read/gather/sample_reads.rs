@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::cutter::Cutter;
 use super::parts::{Parts, Trust};
 use super::window::FullWindow;
+use crate::cpu::Copying;
 use crate::error::Result;
 use crate::frame::{FOOTER_LEN, HEADER_LEN};
 use crate::framer::{Rules, Run};
@@ -42,6 +43,7 @@ impl Cutter {
         located: &[Parts],
         supplied: impl Fn(usize) -> &'a [Vec<u8>],
         rules: Rules,
+        copying: Copying,
         spares: &Spares,
     ) -> Result<Run> {
         let most = located.iter().map(Parts::local_bytes).max().unwrap_or(0);
@@ -66,7 +68,7 @@ impl Cutter {
                     .flat_map(|parts| &parts.reads)
                     .for_each(|read| read.soon(&self.catalog));
             }
-            parts.cut(self, &bytes, Trust::Unverified, rules, out)
+            parts.cut(self, &bytes, Trust::Unverified, rules, copying, out)
         })
     }
 
@@ -76,12 +78,13 @@ impl Cutter {
         located: &[Parts],
         window: &FullWindow,
         rules: Rules,
+        copying: Copying,
         spares: &Spares,
     ) -> Result<Run> {
         self.gathered(located, spares, |_, parts, out| {
             let mut bytes = Vec::new();
             bytes.try_extend(parts.reads.iter().map(|read| read.within(window.frame_of(read.record))))?;
-            parts.cut(self, &bytes, Trust::VerifiedRecords, rules, out)
+            parts.cut(self, &bytes, Trust::VerifiedRecords, rules, copying, out)
         })
     }
 
@@ -107,7 +110,15 @@ impl Cutter {
         let rules = options.rules;
         // A sample's records are all of one shard.
         let shard = self.catalog.locate(self.recipe.first_record(sample)).0;
-        let read = || self.read(&[Parts::locate(self, sample, rules)?], |_| &[], rules, &Spares::default());
+        let read = || {
+            self.read(
+                &[Parts::locate(self, sample, rules)?],
+                |_| &[],
+                rules,
+                Copying::Plain,
+                &Spares::default(),
+            )
+        };
         self.catalog.entries[shard].is_direct().then(read)
     }
 }
