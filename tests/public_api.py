@@ -17,7 +17,7 @@ PROTOCOLS |= {"__arrow_c_schema__", "__arrow_c_stream__"}
 
 
 def signature(function):
-    """Without annotations, but for the kind of `**options`."""
+    """Without annotations, except for the kind of `**options`."""
     shown = []
     for parameter in inspect.signature(function).parameters.values():
         if typing.get_origin(parameter.annotation) is typing.Unpack:

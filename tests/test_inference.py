@@ -69,7 +69,7 @@ def test_a_list_of_names(tmp_path):
 @pytest.mark.parametrize(
     ("late", "feature", "message"),
     [
-        ({"a": ints(1), "new": ints(1)}, "new", "this key is new"),
+        ({"a": ints(1), "new": ints(1)}, "new", "this key was not in the sample"),
         ({"a": ints(1, 2)}, "a", "there are 2"),
         ({}, "a", "no such key"),
         ({"a": floats(1)}, "a", "float32 here, but int64 in .*first"),

@@ -226,7 +226,7 @@ def test_a_bucket(spark, s3):
 @pytest.mark.parametrize(
     ("query", "options", "message"),
     [
-        ("1 as a", {"codecs": "gzip"}, "'codecs' is no option for writing.*maxRecordsPerFile"),
+        ("1 as a", {"codecs": "gzip"}, "'codecs' is not an option for writing.*maxRecordsPerFile"),
         ("1 as a", {"codec": HADOOP + "Lz4Codec"}, "option codec is wrong.*gzip"),
         ("1 as a", {"recordType": "Row"}, "Example, SequenceExample, ByteArray"),
         ("1 as a", {"codec": "gzip", "level": 12}, "level from 0 to 9"),

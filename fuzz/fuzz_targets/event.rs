@@ -87,7 +87,7 @@ struct Histogram(
 #[derive(Message)]
 struct Audio(#[prost(float)] f32, #[prost(uint64)] u64, #[prost(uint64)] u64, #[prost(bytes)] Vec<u8>, #[prost(string)] String);
 
-/// Theirs in our types, but for tensors, of which prost keeps only the last part.
+/// Theirs in our types, except for tensors, of which prost keeps only the last part.
 fn convert(theirs: &Event) -> event::Event<'_> {
     let what = match &theirs.what {
         None => What::Nothing,

@@ -181,7 +181,7 @@ def warn_of_rounding(feature: str) -> None:
     # The text names no value, so that Python shows it once for a loop of calls.
     warning = TFRecordWarning(
         printable(
-            f'feature "{feature}": float32, the only float on the wire, rounds some of its values of 2^24 '
+            f'feature "{feature}": float32, the only float type that an Example stores, rounds some of its values of 2^24 '
             "or more, so different times or ids may become equal; in features=, "
             'Raw("float64", shape) or Tensor("float64") keeps them, and Fixed("float32") accepts the rounding'
         )

@@ -111,7 +111,7 @@ def _read_entry(source: _Source) -> tuple[str, npt.NDArray[Any]]:
 
 
 def _implausible(why: str) -> NoReturn:
-    raise CorruptData(f"this is no blob, since {why}", hint="the file is damaged or of another format")
+    raise CorruptData(f"this is not a valid blob, since {why}", hint="the file is damaged or of another format")
 
 
 def _name(name: str) -> bytes:
@@ -121,7 +121,7 @@ def _name(name: str) -> bytes:
         encoded = b""
     if not 0 < len(encoded) <= _LONGEST_NAME or 0 in encoded:
         raise InvalidArgumentsError(
-            f"a name is text of 1 to {_LONGEST_NAME} bytes with no NUL, unlike {name!r}"
+            f"a name must be text of 1 to {_LONGEST_NAME} bytes with no NUL, not {name!r}"
         )
     return encoded
 

@@ -175,7 +175,7 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
         """Return the position after the last batch that this process made."""
         if self._shared[_HAS_WORKERS] and get_worker_info() is None:
             raise InvalidArgumentsError(
-                "only the workers know how far they are", hint="ask a StatefulDataLoader"
+                "the position is kept in the DataLoader's workers", hint="ask a StatefulDataLoader"
             )
         return super().state_dict()
 

@@ -157,7 +157,8 @@ impl Image<'_> {
             writer.write_image_data(pixels)?;
             writer.finish()
         });
-        written.map_err(|error| Error::invalid(format!("the pixels make no image: {error}")))?;
+        written
+            .map_err(|error| Error::invalid(format!("the pixels cannot be encoded as an image: {error}")))?;
         Ok(Self { height, width, colorspace: channels, encoded: file.into() })
     }
 }

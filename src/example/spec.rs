@@ -197,6 +197,6 @@ pub(crate) fn misplacement(name: &str, is_list: bool) -> Option<(&'static str, &
         false => Some(("it is a feature list in this record", "wrap its spec in FeatureList")),
         // Such a name says that the context is known to have the key too.
         true if name.starts_with(LIST_PREFIX) => None,
-        true => Some(("it is no feature list in this record", "take its spec out of FeatureList")),
+        true => Some(("it is not a feature list in this record", "take its spec out of FeatureList")),
     }
 }

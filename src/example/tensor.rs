@@ -58,7 +58,7 @@ impl<'a> TensorProto<'a> {
         let size =
             tensor.shape.iter().try_fold(16usize, |size, dimension| size.checked_mul(*dimension.max(&1)));
         match size {
-            _ if tensor.code == 0 => Err(Malformed("it is not a TensorProto, having no dtype")),
+            _ if tensor.code == 0 => Err(Malformed("it has no dtype, so it is not a TensorProto")),
             Some(size) if isize::try_from(size).is_ok() => Ok(tensor),
             _ => Err(IMPOSSIBLE_SHAPE),
         }

@@ -244,5 +244,5 @@ pub(crate) fn put_head(out: &mut Vec<u8>, name: &[u8], form: Form, len: usize) -
 /// The error for a feature of [`Form::Malformed`].
 #[cold]
 pub(crate) fn malformed(feature: &str) -> Error {
-    message::unparsed_feature(feature, Malformed("it is no list of values"))
+    message::unparsed_feature(feature, Malformed("it is not a list of values"))
 }

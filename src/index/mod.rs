@@ -132,7 +132,7 @@ impl Index {
     }
 }
 
-/// All that an index tells but for its records. It is quick to read however many those are.
+/// All that an index tells, except for its records. It is quick to read however many those are.
 pub(crate) struct Overview {
     pub codec: Codec,
     /// The shard's stored size, and its uncompressed size.
@@ -146,7 +146,7 @@ impl Overview {
         // Opening a pipe of that name would wait for good.
         let opened = path.is_file().then(|| open_head(path)).transpose()?;
         let (_, file) =
-            opened.filter(|(head, _)| head == format::MAGIC).ok_or_else(|| invalid("it is no index"))?;
+            opened.filter(|(head, _)| head == format::MAGIC).ok_or_else(|| invalid("it is not an index"))?;
         format::read_overview(file, path)
     }
 }

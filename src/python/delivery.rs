@@ -103,7 +103,7 @@ impl Delivery {
         Self::streamed(Cut::Loose, schema, Form::Records)
     }
 
-    /// The same with every key as it is stored, but for the features and the feature lists that are text.
+    /// The same with every key as it is stored, except for the features and the feature lists that are text.
     #[staticmethod]
     fn untyped(features: HashSet<String>, lists: HashSet<String>) -> Self {
         Self::new(Cut::Loose, DecodeStep::Untyped([features, lists]), None)

@@ -97,7 +97,7 @@ impl Epoch {
         let mut is_divided = false;
         for (index, part) in self.parts.iter().enumerate() {
             if part.workers > 1 && self.worker >= part.workers {
-                return Err(Error::invalid("the state is damaged: it names a worker that there was not"));
+                return Err(Error::invalid("the state is damaged: it names a worker that did not exist"));
             }
             let is_current = index + 1 == self.parts.len();
             let steps_for = |records| {
@@ -135,7 +135,7 @@ impl Epoch {
             }
             left -= steps.start(part.steps);
         }
-        Err(Error::invalid("an epoch needs a part"))
+        Err(Error::invalid("the state is damaged: it has no legs"))
     }
 }
 

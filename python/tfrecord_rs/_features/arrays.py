@@ -94,7 +94,7 @@ def plain_value(value: Any) -> tuple[Array | float | None, str | None]:
     if nulls is not None and nulls.all():
         return None, None
     if nulls is not None or _hides_nulls(value):
-        raise ValueError("a list holds a null, for which an Example has no place")
+        raise ValueError("a list holds a null, which an Example cannot store")
     dtype = getattr(value, "dtype", None)
     return array, str(dtype) if isinstance(dtype, np.dtype) and dtype.kind in "Mm" else None
 

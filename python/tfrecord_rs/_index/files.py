@@ -65,7 +65,7 @@ def _with_size(shard: Shard) -> Shard:
         if not file.read(1):
             return shard._replace(size=0)
     raise InvalidArgumentsError(
-        f"random access needs a URL of known size, unlike {shard.label!r}", hint="save it as a file"
+        f"random access needs a size, but the server gives none for {shard.label!r}", hint="save it as a file"
     )
 
 

@@ -136,7 +136,7 @@ class Survey:
         if name not in self._texts:
             return self._is_all_text and seen.dtype == "bytes" and not seen.is_binary
         if seen.dtype not in ("bytes", None):
-            error = ConversionError(f"it is {seen.dtype}, so it is no text", hint="leave it out of text=")
+            error = ConversionError(f"it is {seen.dtype}, so it cannot be read as text", hint="leave it out of text=")
             raise restated(error, feature=name)
         return True
 
@@ -261,7 +261,7 @@ def _names(argument: str, other_form: str, given: Iterable[str]) -> list[str]:
         raise InvalidArgumentsError(f"{argument} must be {other_form} or a list of names, not {given!r}")
     names = list(given)
     if not all(isinstance(name, str) for name in names):
-        raise InvalidArgumentsError(f"a list for {argument} holds names, unlike {names!r}")
+        raise InvalidArgumentsError(f"a list for {argument} must hold only names, not {names!r}")
     return list(dict.fromkeys(names))
 
 

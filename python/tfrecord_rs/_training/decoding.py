@@ -63,7 +63,7 @@ class Decoding:
                 schema.check_unseeded()
             name = next(step.name for step in self.maps if step.takes_rng)
             raise InvalidArgumentsError(
-                f"the map {name} takes a random generator, but there is no epoch here to seed it with",
+                f"the map {name} takes a random generator, but only a loader has an epoch to seed it with",
                 hint="read the dataset through a Loader or a BatchDataset",
             )
 

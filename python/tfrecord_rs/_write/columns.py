@@ -59,7 +59,7 @@ def _arrow_batches(source: Any) -> Iterator[_native.ForeignArray]:
     if hasattr(source, "__arrow_c_array__"):
         return iter([_native.ForeignArray(source)])
     raise ExampleEncodeError(
-        f"a batch is a dict of columns or a table that speaks Arrow, not {type(source).__name__}"
+        f"a batch is a dict of columns or a table with an Arrow interface, not {type(source).__name__}"
     )
 
 

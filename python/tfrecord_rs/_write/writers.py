@@ -81,7 +81,7 @@ class _Writer(_native.Writer):
             raise InvalidArgumentsError(f"cannot append with compression {codec!r} to a {present!r} file")
         layout = Layout(codec, level, threads, *sharding, bool(append), bool(sync))
         if index and (file is not None or is_special(names[0])):
-            raise InvalidArgumentsError("index=True needs a path or URL, for the index to go beside")
+            raise InvalidArgumentsError("index=True needs a path or URL, since the index is written beside the file")
         self._indexing: AccessOptions | None = None
         if index:
             self._indexing = {
@@ -352,7 +352,7 @@ class ShardedWriter(_Writer):
         if (shards is None) == (max_bytes is None and max_records is None):
             raise InvalidArgumentsError("give either shards, or max_bytes or max_records")
         if shards is None and (append or not atomic):
-            raise InvalidArgumentsError("writing in place needs shards, because their count is in each name")
+            raise InvalidArgumentsError("writing in place needs shards=, because the number of shards is part of each name")
         if not isinstance(suffix, str):
             raise InvalidArgumentsError(f'suffix must be text, or "" for none, not {suffix!r}')
         self._prefix, self._suffix = as_name(prefix), suffix

@@ -57,36 +57,36 @@ def cat(given: Input, skip: int, kept: list[str]) -> None:
 )
 @codec_option
 @click.option("--level", type=int, metavar="N", help="The compression level.")
-@click.option("--shards", type=_COUNT, metavar="N", help="Deal the records out to this many files.")
+@click.option("--shards", type=_COUNT, metavar="N", help="Spread the records over this many files.")
 @click.option("--max-records", type=_COUNT, metavar="N", help="Start a new file after this many records.")
 @click.option("--max-bytes", type=_COUNT, metavar="N", help="Start a new file at this uncompressed size.")
-@click.option("--shuffle", is_flag=True, help="Permute all the records.")
+@click.option("--shuffle", is_flag=True, help="Shuffle all the records.")
 @click.option("--seed", type=int, metavar="N", default=0, help="Which permutation.")
 @click.option(
-    "--delimiter", metavar="CHAR", help="Between CSV cells.  [default: as the input has it, or a comma]"
+    "--delimiter", metavar="CHAR", help="The separator of CSV cells.  [default: as the input has it, or a comma]"
 )
 @click.option(
     "--skip-rows",
     type=click.IntRange(0, 2**31),
     metavar="N",
     default=0,
-    help="The lines above a CSV file's header.",
+    help="How many lines come before a CSV file's header.",
 )
 @click.option("--decimal", type=click.Choice([".", ","]), default=".", help="The decimal mark in CSV input.")
-@click.option("--encoding", metavar="NAME", default="utf-8", help="That of CSV or JSON input, if not UTF-8.")
+@click.option("--encoding", metavar="NAME", default="utf-8", help="The encoding of CSV or JSON input, if it is not UTF-8.")
 @click.option(
     "--text",
     "texts",
     metavar="KEY",
     multiple=True,
-    help="Make text of this CSV column, or of this feature in Parquet.",
+    help="Treat this CSV column, or this feature in Parquet output, as text.",
 )
 @click.option(
     "--float",
     "floats",
     metavar="KEY",
     multiple=True,
-    help="Make float32 of this column, even if that rounds it.",
+    help="Store this column as float32, even if that rounds it.",
 )
 @keys_option
 @drop_option

@@ -25,7 +25,7 @@ from ._output import Destination, force_option
     "--format",
     type=click.Choice(["native", "dali"]),
     default="native",
-    help="Ours, or the text of DALI and PyPI's tfrecord.",
+    help="Our own format, or the text that DALI and PyPI's tfrecord read.",
 )
 @click.option("--values", is_flag=True, help="Also write the value indexes, for steps and packing.")
 @force_option

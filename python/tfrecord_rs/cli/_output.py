@@ -26,7 +26,7 @@ from ._input import Input
 STDOUT = "-"
 _EXTENSIONS = re.compile(r"(.+?)((?:\.[A-Za-z]\w*){0,2})")
 
-force_option = click.option("-f", "--force", is_flag=True, help="Overwrite what is there.")
+force_option = click.option("-f", "--force", is_flag=True, help="Overwrite existing files.")
 codec_option = click.option(
     "--compression",
     metavar="CODEC",

@@ -16,7 +16,7 @@ from ._terminal import BAD_DATA, plural
 
 @click.command()
 @takes_input()
-@click.option("--all-damage", is_flag=True, help="Go on past damage, instead of to the next file.")
+@click.option("--all-damage", is_flag=True, help="Report all damage in a file, not only the first.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def scan(given: Input, all_damage: bool, as_json: bool) -> None:
     """Verify every checksum, and count each file's records and bytes."""

@@ -85,7 +85,7 @@ def format_by_name(name: str) -> str:
     stem = os.path.splitext(name)[0]
     if writing_codec(None, None, name) != "none" and _extension(stem) in _FORMATS.keys() - {_extension(name)}:
         raise click.UsageError(
-            f"a table can be compressed only as .gz, unlike {name}; pipe it through the codec"
+            f"a table can be compressed only as .gz, which {name} is not; pipe it through the codec"
         )
     return _FORMATS.get(_extension(name), "tfrecord")
 

@@ -56,7 +56,7 @@ def rows_of_examples(given: Input, dialect: Dialect, *, may_guess: bool) -> Rows
     if found.records:
         keys.check_columns(features)
         if not features:
-            raise tfr.ConversionError("the records have no features, and so make no table")
+            raise tfr.ConversionError("the records have no features, so a table would have no columns")
     for name in dialect.texts:
         features[name] = _as_text(name, features.get(name))
     features = {name: features[name] for name in [*keys.kept, *features] if name in features}
@@ -152,7 +152,7 @@ def _as_text(name: str, spec: Any) -> Any:
     if isinstance(spec, tfr.FeatureList):
         return dataclasses.replace(spec, spec=_as_text(name, spec.spec))
     if spec is None or spec.dtype != "bytes":
-        raise click.UsageError(f"--text needs a feature of bytes, unlike {name!r}")
+        raise click.UsageError(f"--text needs a feature of bytes, which {name!r} is not")
     return dataclasses.replace(spec, dtype="str")
 
 

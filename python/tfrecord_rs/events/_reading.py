@@ -92,11 +92,11 @@ def read_events(
     if not follow:
         return _snapshot(_find_some(source, options), options)
     if on_error == "skip":
-        raise InvalidArgumentsError("following cannot skip, since what looks damaged may be half written")
+        raise InvalidArgumentsError("follow=True cannot skip damage, since what looks damaged may be half written")
     items = list(flatten(source))
     if any(file.shard.size is None for file in find(items, options.storage_options)):
         raise InvalidArgumentsError(
-            "follow=True needs files or folders", hint="a pipe is waited for without it"
+            "follow=True needs files or folders", hint="leave it out for a pipe, whose reader waits for new events anyway"
         )
     return _follow(items, options)
 

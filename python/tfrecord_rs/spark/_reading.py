@@ -36,7 +36,7 @@ def infer_schema(settings: ReadSettings) -> StructType:
         sample(survey, shards, settings.options, settings.sample_bytes, lenient=False)
     if survey.records and not survey.keys:
         # Spark 4.0 would count no rows.
-        raise ConversionError("the records have no features, and so make no table", hint=RAW_HINT)
+        raise ConversionError("the records have no features, so a table would have no columns", hint=RAW_HINT)
     return StructType([StructField(name, type_of(spec)) for name, spec, _ in survey.specs()])
 
 

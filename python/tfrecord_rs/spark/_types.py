@@ -56,7 +56,7 @@ def arrow_schema(schema: StructType) -> Any:
 def check_raw(schema: StructType) -> None:
     if [field.dataType for field in schema] != [types.BinaryType()]:
         raise InvalidArgumentsError(
-            f"recordType ByteArray needs exactly one binary column, unlike {schema.simpleString()}"
+            f"recordType ByteArray needs exactly one binary column, not {schema.simpleString()}"
         )
 
 
@@ -94,7 +94,7 @@ def _check(name: str, kind: DataType, outer: int = 0) -> tuple[DataType, int]:
             type(leaf).__name__, "use numbers, strings or binary, in up to two levels of arrays"
         )
         raise InvalidArgumentsError(
-            f"the column {name!r} is {kind.simpleString()}, which no feature is", hint=advice
+            f"the column {name!r} is {kind.simpleString()}, which a feature cannot store", hint=advice
         )
     return leaf, depth
 

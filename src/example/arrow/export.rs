@@ -30,9 +30,8 @@ pub(crate) fn schema_of(specs: &[Spec], columns: Vec<Column<'_>>) -> Result<Sche
             Error::invalid(format!("feature \"{}\": {why}", Printable(&spec.name)))
         };
         if spec.name.contains('\0') {
-            return Err(
-                refuse(&"Arrow cannot have this name").with_hint("choose another and give the spec key=")
-            );
+            return Err(refuse(&"Arrow does not allow this column name")
+                .with_hint("choose another name, and pass the stored one to the spec as key="));
         }
         let field = Field::new(
             &spec.name,

@@ -295,7 +295,9 @@ impl<'a> Builder<'a> {
         self.wire.strings.truncate(start);
         if spec.storage == Storage::Raw {
             if !bytes.len().is_multiple_of(dtype.size()) {
-                return Err(format!("its {} bytes are no whole number of {dtype} values", bytes.len()).into());
+                return Err(
+                    format!("its {} bytes are not a whole number of {dtype} values", bytes.len()).into()
+                );
             }
             tensor::extend_raw(dtype, bytes, &mut self.numbers)?;
             let count = bytes.len() / dtype.size();
@@ -340,7 +342,8 @@ impl<'a> Builder<'a> {
 
     #[cold]
     fn absence(&self, has_key: bool) -> Problem {
-        let problem = if has_key { "it has no kind and no values" } else { "the record has no such key" };
+        let problem =
+            if has_key { "it is stored with no type and no values" } else { "the record has no such key" };
         match self.spec.storage {
             _ if self.spec.holds_pictures => Problem::hinted(problem, "give its spec nullable=True"),
             Storage::List => Problem::hinted(problem, "give its spec a default or nullable=True"),

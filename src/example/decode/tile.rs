@@ -163,7 +163,10 @@ impl<'a> Visitor<'a> for Tile<'a> {
                 return Ok(());
             }
             let key = str::from_utf8(key).map_err(|_| message::not_an_example(&[], "a key is not UTF-8"))?;
-            let kind = ErrorKind::Conversion { feature: excerpt(key), reason: "this key is new".to_owned() };
+            let kind = ErrorKind::Conversion {
+                feature: excerpt(key),
+                reason: "this key was not in the sample".to_owned(),
+            };
             return Err(Error::from(kind).with_hint(super::INFERRED));
         };
         let spot = match value.whole() {

@@ -176,13 +176,15 @@ impl Target {
             (Number::Float(float), Kind::Float)
                 if dtype::overflows(float, self.stored) && self.stored != meant =>
             {
-                too_large("float32, the only float on the wire")
+                too_large("float32, the only float type that an Example stores")
             }
             (Number::Float(float), Kind::Float) if dtype::overflows(float, meant) => {
                 too_large(&meant.to_string())
             }
             (_, Kind::Float) if self.stored == DType::F32 && meant != DType::F16 => roundable(
-                format!("float32, the only float on the wire, would change the whole number {text}"),
+                format!(
+                    "float32, the only float type that an Example stores, would change the whole number {text}"
+                ),
                 "in features=, Fixed(\"int64\") or Raw(\"float64\", shape) keeps it, and Fixed(\"float32\") rounds it",
             ),
             _ => format!("{meant} cannot hold {text}").into(),
@@ -259,5 +261,5 @@ pub(crate) fn join(
         }
         return Ok(all.try_extend_from_slice(more.bytes())?);
     }
-    Err(format!("no one type holds both its {dtype} and its {more_dtype} values exactly").into())
+    Err(format!("no single type holds both its {dtype} and its {more_dtype} values exactly").into())
 }

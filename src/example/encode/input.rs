@@ -89,7 +89,7 @@ pub(crate) struct Input {
 }
 
 pub(crate) const UNEVEN: &str = "its nested lists differ in length, so they cannot be flattened";
-pub(crate) const INNER_NULL: &str = "a list holds a null, for which an Example has no place";
+pub(crate) const INNER_NULL: &str = "a list holds a null, which an Example cannot store";
 
 /// Why a column cannot be encoded.
 pub(crate) enum Refusal {

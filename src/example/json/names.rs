@@ -241,10 +241,7 @@ impl Name {
                     return Err(refuse(&self.text, reason));
                 }
                 Json::Null => {
-                    return Err(refuse(
-                        &self.text,
-                        "its list holds nulls, for which an Example has no place",
-                    ));
+                    return Err(refuse(&self.text, "its list holds nulls, which an Example cannot store"));
                 }
                 _ => return Err(refuse(&self.text, "its lists are nested deeper than an Example can hold")),
             };

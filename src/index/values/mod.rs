@@ -62,7 +62,7 @@ impl ValueIndex {
     fn read(path: &Path) -> Result<Self> {
         let (head, mut file) = open_head(path)?;
         if head != MAGIC {
-            return Err(invalid("it is no value index"));
+            return Err(invalid("it is not a value index"));
         }
         expect_version(&mut file, VERSION)?;
         let summary = read_section(&mut file)?;

@@ -58,7 +58,7 @@ impl Decoder {
     pub(crate) fn unseeded(&self) -> Result<&Self> {
         let Some(name) = self.random_feature() else { return Ok(self) };
         let reason = format!(
-            "feature \"{}\" has a random crop or flip, but there is no epoch here to draw it for",
+            "feature \"{}\" has a random crop or flip, but only a loader has an epoch to seed it with",
             Printable(name)
         );
         Err(Error::invalid(reason).with_hint("read it through a Loader or a BatchDataset"))
