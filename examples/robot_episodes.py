@@ -1,11 +1,14 @@
 """Writes two made-up robot datasets as TFDS folders in the RLDS layout. It needs Pillow.
 
+    python examples/robot_episodes.py FOLDER
+
 In both, an arm moves towards the middle of the table. They differ as real ones do: in their keys, the size
 of their pictures, and the number and the units of their actions.
 """
 
 import io
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -73,3 +76,7 @@ def write_robot_sets(folder: Path) -> None:
     write_folder(folder / "kitchen", kitchen, [kitchen_episode(rng) for _ in range(60)])
     workshop = group(observation=group(front=image(64)), action=group(move=tensor(2)))
     write_folder(folder / "workshop", workshop, [workshop_episode(rng) for _ in range(30)])
+
+
+if __name__ == "__main__":
+    write_robot_sets(Path(sys.argv[1]))

@@ -6,12 +6,16 @@ import inspect
 import typing
 
 import click
+import pytest
 
 import tfrecord_rs as tfr
 from tfrecord_rs._options import Options
 from tfrecord_rs.cli import main
 
 MODULES = ["", ".blobs", ".events", ".polars", ".spark", ".tfds", ".torch"]
+MODULE_CASES = [
+    pytest.param(name, marks=[pytest.mark.heavy] * (name in (".spark", ".torch"))) for name in MODULES
+]
 PROTOCOLS = {"__enter__", "__getitem__", "__getitems__", "__iter__", "__len__", "__next__"}
 PROTOCOLS |= {"__arrow_c_schema__", "__arrow_c_stream__"}
 
@@ -50,12 +54,13 @@ def members(name, kind):
             yield f"{name}.{member}{signature(value) if is_method else ''}"
 
 
+def names_in(suffix):
+    module = importlib.import_module(tfr.__name__ + suffix)
+    return [(f"{suffix}.{name}".lstrip("."), getattr(module, name)) for name in sorted(module.__all__)]
+
+
 def public_names():
-    for suffix in MODULES:
-        module = importlib.import_module(tfr.__name__ + suffix)
-        yield from (
-            (f"{suffix}.{name}".lstrip("."), getattr(module, name)) for name in sorted(module.__all__)
-        )
+    return [pair for suffix in MODULES for pair in names_in(suffix)]
 
 
 def is_alias(value):

@@ -24,16 +24,10 @@ def test_the_interface_is_the_pinned_one():
 def test_no_other_module_or_name_looks_public():
     modules = {module.name for module in pkgutil.iter_modules(tfr.__path__) if module.name[0] != "_"}
     assert modules == {name[1:] for name in public_api.MODULES if name} | {"cli"}
-    assert {name for name in vars(tfr) if name[0] != "_"} - modules == set(tfr.__all__)
+    assert {name for name in dir(tfr) if name[0] != "_"} - modules == set(tfr.__all__)
 
 
-@pytest.mark.parametrize(
-    "suffix",
-    [
-        pytest.param(name, marks=[pytest.mark.heavy] * (name in (".spark", ".torch")))
-        for name in public_api.MODULES
-    ],
-)
+@pytest.mark.parametrize("suffix", public_api.MODULE_CASES)
 def test_an_editor_finds_the_source_and_the_types(suffix):
     module = importlib.import_module(tfr.__name__ + suffix)
     for name in module.__all__:
@@ -107,3 +101,11 @@ def test_importing_loads_no_other_package():
 def test_the_installed_package_is_small():
     files = [file for file in Path(tfr.__file__).parent.rglob("*") if file.is_file()]
     assert sum(file.stat().st_size for file in files) < 10e6
+
+
+def test_the_training_classes_are_imported_when_they_are_first_used():
+    code = """
+        print("tfrecord_rs._training.dataset" in sys.modules, hasattr(tfr, "Loadr"))
+        from tfrecord_rs import *
+        print(Loader is tfr.Loader, "tfrecord_rs._training.dataset" in sys.modules)"""
+    assert python(code).stdout.split() == ["False", "False", "True", "True"]

@@ -1,6 +1,15 @@
-"""Read and write TFRecord files at memory speed, with every checksum verified."""
+"""Read and write TFRecord files at memory speed, with every checksum verified.
 
+`read_records`, `read_examples` and `read_batches` go through files in order, and `scan` checks them. `Loader`
+gives shuffled batches for training, and `Dataset` gives any record by its number. `RecordWriter` and
+`ShardedWriter` write files.
+
+The examples in the docstrings assume `import io`, `import numpy as np` and `import tfrecord_rs as tfr`.
+"""
+
+import importlib as _importlib
 import os as _os
+import typing as _typing
 import warnings as _warnings
 
 from . import _native, _pickling
@@ -36,11 +45,27 @@ from ._read.inference import infer_features
 from ._read.reader import Reader, read_records
 from ._read.scan import FileReport, ScanReport, scan
 from ._storage.sources import Source, list_files
-from ._training.dataset import Dataset
-from ._training.loader import Loader
-from ._training.mix.source import Mix
-from ._training.samples import Location
+from ._training.location import Location
 from ._write.writers import RecordWriter, ShardedWriter
+
+# These take over a third of the time of importing, so they are imported when they are first used.
+_DEFERRED = {"Dataset": "._training.dataset", "Loader": "._training.loader", "Mix": "._training.mix.source"}
+
+if _typing.TYPE_CHECKING:
+    from ._training.dataset import Dataset
+    from ._training.loader import Loader
+    from ._training.mix.source import Mix
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _DEFERRED:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(_importlib.import_module(_DEFERRED[name], __name__), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_DEFERRED})
+
 
 __version__: str = _native.VERSION
 

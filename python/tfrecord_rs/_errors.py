@@ -14,18 +14,32 @@ from ._native import printable
 
 
 class TFRecordError(Exception):
-    """The base of this package's errors. Failures of the operating system stay `OSError`."""
+    """The base class of this package's errors. Failures of the operating system stay `OSError`.
+
+    Args:
+        *args: The message, as for any exception.
+        hint: Advice, which is added to the message.
+
+    Attributes:
+        path: The file concerned, or `None`.
+        record: The record's number in its file, counted from zero, or `None`.
+        offset: Where the record starts in the uncompressed file, or `None`.
+        reason: What is wrong, without the place or the hint.
+        hint: What to do about it or how it may have happened, or `None`.
+
+    Examples:
+        >>> try:
+        ...     tfr.decode_records(tfr.encode_record(b"one") + tfr.encode_record(b"two")[:-1])
+        ... except tfr.TFRecordError as error:
+        ...     print(error.record, error.offset)
+        1 19
+    """
 
     path: str | None = None
-    """The file concerned."""
     record: int | None = None
-    """The record's number in its file, from zero."""
     offset: int | None = None
-    """Where the record starts, in the uncompressed stream."""
     reason: str = ""
-    """What is wrong, without the place or the hint."""
     hint: str | None = None
-    """What to do about it, or how it may have come about."""
 
     def __init__(self, *args: object, hint: str | None = None) -> None:
         super().__init__(*args)
@@ -35,43 +49,110 @@ class TFRecordError(Exception):
 
 
 class CorruptData(TFRecordError):
-    """The stored bytes are at fault."""
+    """The stored bytes are at fault. This is the base class of the errors for damaged or foreign files.
+
+    Examples:
+        >>> try:
+        ...     tfr.decode_records(tfr.encode_record(b"hello")[:-1])
+        ... except tfr.CorruptData as error:
+        ...     print(type(error).__name__)
+        UnexpectedEof
+    """
 
 
 class ChecksumMismatch(CorruptData):
-    """A stored checksum differs from the one computed."""
+    """A stored checksum differs from the one that was computed, so the record is damaged.
+
+    Attributes:
+        part: Whether it is the checksum of the record's `"length"` or of its `"data"`.
+        expected: The stored checksum.
+        found: The computed checksum.
+
+    Examples:
+        >>> try:
+        ...     tfr.decode_records(tfr.encode_record(b"hello").replace(b"hello", b"jello"))
+        ... except tfr.ChecksumMismatch as error:
+        ...     print(error.part, error.found == tfr.masked_crc32c(b"jello"))
+        data True
+    """
 
     part: Literal["length", "data"] | None = None
     expected: int | None = None
-    """The stored checksum."""
     found: int | None = None
-    """The computed checksum."""
 
 
 # Not an EOFError, because click and multiprocessing swallow those.
 class UnexpectedEof(CorruptData):
-    """The file ends inside a record or a compressed stream."""
+    """The file ends inside a record or a compressed stream, or it has shrunk while it was being read.
+
+    Examples:
+        >>> try:
+        ...     tfr.decode_records(tfr.encode_record(b"hello")[:5])
+        ... except tfr.UnexpectedEof as error:
+        ...     print(error.reason)
+        the file ends 5 bytes into a 12-byte header
+    """
 
 
 class DecompressionError(CorruptData):
-    """A compressed stream is damaged, or is of another codec than was named."""
+    """A compressed stream is damaged, or has another codec than the one that you named.
+
+    Examples:
+        >>> try:
+        ...     list(tfr.read_records(io.BytesIO(tfr.encode_record(b"a")), compression="gzip"))
+        ... except tfr.DecompressionError as error:
+        ...     print(error.hint)
+        leave the option out to detect it
+    """
 
 
 class NotTFRecord(CorruptData):
-    """The file is of another format, which the message names."""
+    """The file has another format, which the message names.
+
+    Examples:
+        >>> np.save("array.npy", np.arange(3))
+        >>> try:
+        ...     list(tfr.read_records("array.npy"))
+        ... except tfr.NotTFRecord as error:
+        ...     print(error)
+        array.npy: not a TFRecord file: it is a NumPy .npy file
+    """
 
 
 class InvalidIndex(CorruptData):
-    """A file is not what its index, or a listing of its records, says. It has probably changed."""
+    """A file differs from what its index, or a listing of its records, says. It has probably changed.
+
+    Examples:
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write(b"old")
+        >>> dataset = tfr.Dataset("data.tfrecord")
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write(b"new")
+        >>> try:
+        ...     dataset[0]
+        ... except tfr.InvalidIndex as error:
+        ...     print(error.reason)
+        the record is not the one that was indexed
+    """
 
 
 class RecordTooLarge(TFRecordError):
-    """A record is longer than `max_record_size`, or than memory can hold."""
+    """A record is longer than `max_record_size`, or longer than memory can hold.
+
+    Attributes:
+        length: The length that the record declares.
+        limit: The `max_record_size` that was in force.
+
+    Examples:
+        >>> try:
+        ...     list(tfr.read_records(io.BytesIO(tfr.encode_record(b"hello")), max_record_size=4))
+        ... except tfr.RecordTooLarge as error:
+        ...     print(error.length, error.limit)
+        5 4
+    """
 
     length: int | None = None
-    """The length that the record declares."""
     limit: int | None = None
-    """The `max_record_size` in force."""
 
 
 class OutOfMemory(TFRecordError, MemoryError):
@@ -79,54 +160,118 @@ class OutOfMemory(TFRecordError, MemoryError):
 
 
 class ExampleDecodeError(TFRecordError, ValueError):
-    """A record is not a well-formed Example, SequenceExample or Event."""
+    """A record is intact, but is not a well-formed Example, SequenceExample or Event.
+
+    Attributes:
+        feature: The name of the malformed feature, or `None`.
+
+    Examples:
+        >>> try:
+        ...     tfr.parse_example(b'{"some": "JSON"}')
+        ... except tfr.ExampleDecodeError as error:
+        ...     print(error.hint)
+        read such records as bytes
+    """
 
     feature: str | None = None
 
 
 class ExampleEncodeError(TFRecordError, ValueError):
-    """A value cannot be stored in an Example without changing it."""
+    """A value cannot be stored in an Example without changing it. In a batch, `record` is the row.
+
+    Attributes:
+        feature: The name of the value, or `None`.
+
+    Examples:
+        >>> try:
+        ...     tfr.encode_example({"id": 2**63})
+        ... except tfr.ExampleEncodeError as error:
+        ...     print(error.feature, error.reason)
+        id 9223372036854775808 is too large for int64
+    """
 
     feature: str | None = None
     _offers_rounding = False
 
 
 class ConversionError(TFRecordError, ValueError):
-    """A stored value does not fit its spec."""
+    """A stored value does not fit the spec that it is read with.
+
+    Attributes:
+        feature: The name of the feature, or `None`.
+
+    Examples:
+        >>> try:
+        ...     tfr.parse_example(tfr.encode_example({"label": 300}), {"label": tfr.Fixed("uint8")})
+        ... except tfr.ConversionError as error:
+        ...     print(error)
+        feature "label": it holds 300, which uint8 cannot; ask for a wider dtype
+    """
 
     feature: str | None = None
 
 
 class InvalidArgumentsError(TFRecordError, ValueError):
-    """The call itself is wrong."""
+    """An argument has a wrong value, or some arguments do not fit together.
+
+    Examples:
+        >>> try:
+        ...     tfr.read_records("data.tfrecord", threads=0)
+        ... except tfr.InvalidArgumentsError as error:
+        ...     print(error)
+        threads must be an integer of at least 1, not 0
+    """
 
 
 class TFRecordWarning(RuntimeWarning):
-    """Something was passed over, left behind or changed: damage, an unfinished file, a rounded number."""
+    """The class of this package's warnings, such as for skipped damage or for a number that was rounded.
+
+    Examples:
+        >>> import warnings
+        >>> with warnings.catch_warnings(record=True, action="always") as caught:
+        ...     record = tfr.encode_example({"time": 1_700_000_000.5})
+        >>> caught[0].category is tfr.TFRecordWarning
+        True
+    """
 
     _rounded_feature: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Damage:
-    """A stretch of a file that gave no records."""
+    """A stretch of a file that gave no records. `scan` and readers with `on_error="skip"` list these.
+
+    Attributes:
+        error: What is wrong at the start of the stretch.
+        length: How many uncompressed bytes were lost. `None` stands for the rest of a stream whose size is
+            unknown.
+        guessed: Whether the end of the stretch is a guess. If so, records near it may be missing, or may
+            never have been written as records. If not, every record returned was really written.
+
+    Examples:
+        >>> data = b"".join(map(tfr.encode_record, [b"one", b"two", b"six"])).replace(b"two", b"???")
+        >>> (damage,) = tfr.scan(io.BytesIO(data), on_error="skip").damage
+        >>> damage.record, damage.offset, damage.length, damage.guessed
+        (1, 19, 19, False)
+    """
 
     error: TFRecordError
     length: int | None
-    """The uncompressed bytes lost. `None` stands for the rest of a stream of unknown size."""
     guessed: bool
-    """Whether the stretch's end is a guess, so that records near it may be missing or spurious."""
 
     @property
     def path(self) -> str | None:
+        """The file that has the damage."""
         return self.error.path
 
     @property
     def record(self) -> int | None:
+        """The number of the first lost record in its file, counted from zero."""
         return self.error.record
 
     @property
     def offset(self) -> int | None:
+        """Where the stretch starts in the uncompressed file."""
         return self.error.offset
 
 
@@ -181,8 +326,8 @@ def warn_of_rounding(feature: str) -> None:
     # The text names no value, so that Python shows it once for a loop of calls.
     warning = TFRecordWarning(
         printable(
-            f'feature "{feature}": float32, the only float type that an Example stores, rounds some of its values of 2^24 '
-            "or more, so different times or ids may become equal; in features=, "
+            f'feature "{feature}": float32, the only float type that an Example stores, rounds some of its '
+            "values of 2^24 or more, so different times or ids may become equal; in features=, "
             'Raw("float64", shape) or Tensor("float64") keeps them, and Fixed("float32") accepts the rounding'
         )
     )

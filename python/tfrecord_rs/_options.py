@@ -17,7 +17,24 @@ _LARGEST = 2**63 - 1
 
 
 class AccessOptions(TypedDict, total=False):
-    """The keyword options of random access. `docs/reading.md` describes them."""
+    """The keyword options that every reader takes, including `Dataset`, `Loader` and `build_index`.
+
+    Attributes:
+        compression: `"auto"`, the default, detects each file's codec from its content. You can also name one:
+            `"none"`, `"gzip"`, `"zlib"`, `"snappy"`, `"hadoop-snappy"`, `"zstd"`, `"bzip2"` or `"xz"`.
+        threads: How many threads may work, including the calling one. The default is one for each core. On a
+            network file system, ask for more, such as 32.
+        verify: With `False`, the checksums of payloads are not checked. Those of lengths always are.
+        max_record_size: The longest record to accept, in bytes. The default is 2 GiB.
+        storage_options: Settings for the fsspec file system behind a URL, such as credentials.
+
+    Examples:
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_many([b"one", b"two"])
+        >>> options: tfr.AccessOptions = {"threads": 4, "compression": "none"}
+        >>> len(tfr.Dataset("data.tfrecord", **options))
+        2
+    """
 
     compression: Compression
     threads: int | None
@@ -27,7 +44,28 @@ class AccessOptions(TypedDict, total=False):
 
 
 class ReadOptions(AccessOptions, total=False):
-    """The keyword options of the readers that go through files in order. They include `AccessOptions`."""
+    """The keyword options of `scan`, `infer_features` and the `read_*` functions.
+
+    Besides those below, they include `compression`, `threads`, `verify`, `max_record_size` and
+    `storage_options`, which [`AccessOptions`][tfrecord_rs.AccessOptions] explains.
+
+    Attributes:
+        ordered: With `False`, records come from whichever file is ready, so several compressed files can be
+            read at once. By default they come in file order.
+        interleave: Take one record in turn from this many files, as TensorFlow's `num_parallel_reads` does.
+        on_error: `"raise"`, the default, raises an error at damage. `"skip"` warns and goes on with the next
+            intact record.
+        max_errors: With `on_error="skip"`, raise an error after this many losses.
+        byte_offsets: For each file, where to start in its uncompressed bytes. A record must begin there.
+        buffer_size: How many bytes to read at a time. The default is 512 KiB, and the most is 16 MiB.
+
+    Examples:
+        >>> with tfr.ShardedWriter("data", shards=2) as writer:
+        ...     writer.write_many([b"a", b"b", b"c"])
+        >>> options: tfr.ReadOptions = {"interleave": 2}
+        >>> list(tfr.read_records("data-*", **options))
+        [b'a', b'b', b'c']
+    """
 
     ordered: bool
     interleave: int

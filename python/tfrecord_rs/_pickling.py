@@ -7,9 +7,9 @@ from typing import Any
 
 
 def pickle_by_public_name(module: str, namespace: dict[str, Any]) -> None:
-    """For each class in the `__all__` of `module`, whose globals are `namespace`."""
+    """For each class in the `__all__` of `module` that its globals, `namespace`, have by now."""
     for name in namespace["__all__"]:
-        if isinstance(namespace[name], type):
+        if isinstance(namespace.get(name), type):
             copyreg.pickle(namespace[name], functools.partial(_reduce, module, name))
 
 

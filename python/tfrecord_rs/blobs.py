@@ -24,10 +24,21 @@ _LONGEST_NAME, _MOST_AXES, _MOST_ELEMENTS = 63, 32, 2**31 - 1
 
 
 def read_blobs(path: Path) -> dict[str, npt.NDArray[Any]]:
-    """Return a file's arrays by name. A blob with no axes is empty, and the last of one name wins.
+    """Read one of Apollo's blob files, and return its arrays by name.
+
+    A blob with no axes gives an empty array. If a name comes twice, the last blob wins.
+
+    Args:
+        path: The path of a local file.
 
     Raises:
-        CorruptData: An entry is cut or implausible. `.record` and `.offset` say which.
+        CorruptData: An entry is cut short or implausible. `.record` and `.offset` say which one.
+
+    Examples:
+        >>> from tfrecord_rs.blobs import read_blobs, write_blobs
+        >>> write_blobs("weights.bin", {"bias": np.float32([1, 2])})
+        >>> read_blobs("weights.bin")
+        {'bias': array([1., 2.], dtype=float32)}
     """
     name, blobs, number = as_name(path), {}, 0
     with open(name, "rb") as file:
@@ -45,10 +56,20 @@ def read_blobs(path: Path) -> dict[str, npt.NDArray[Any]]:
 
 
 def write_blobs(path: Path, arrays: Mapping[str, npt.ArrayLike]) -> None:
-    """Write arrays that are all float32 or all float64, as Apollo does. A failure leaves an older file.
+    """Write arrays as one of Apollo's blob files. If that fails, an older file is untouched.
+
+    Args:
+        path: The path of a local file.
+        arrays: The arrays by name. They must all be float32, or all be float64.
 
     Raises:
-        InvalidArgumentsError: Apollo's reader would abort on, or misread, a name or an array.
+        InvalidArgumentsError: Apollo's reader would abort on a name or an array, or would misread it.
+
+    Examples:
+        >>> from tfrecord_rs.blobs import read_blobs, write_blobs
+        >>> write_blobs("weights.bin", {"kernel": np.ones((3, 2)), "bias": np.zeros(2)})
+        >>> list(read_blobs("weights.bin"))
+        ['bias', 'kernel']
     """
     entries = {_name(name): _array(name, array) for name, array in arrays.items()}
     if len(entries) != len(arrays):
@@ -111,7 +132,9 @@ def _read_entry(source: _Source) -> tuple[str, npt.NDArray[Any]]:
 
 
 def _implausible(why: str) -> NoReturn:
-    raise CorruptData(f"this is not a valid blob, since {why}", hint="the file is damaged or of another format")
+    raise CorruptData(
+        f"this is not a valid blob, since {why}", hint="the file is damaged or of another format"
+    )
 
 
 def _name(name: str) -> bytes:

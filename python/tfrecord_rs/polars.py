@@ -23,15 +23,27 @@ def scan_tfrecords(
     text: Text = None,
     **options: Unpack[ReadOptions],
 ) -> pl.LazyFrame:
-    """Return a frame of the Examples in `source`. A query decodes only the columns that it uses.
+    """Return a lazy Polars frame of Examples. A query decodes only the columns that it uses.
 
-    The files are listed and the schema is settled now, and they are read whenever a query runs.
+    This call lists the files and settles the schema. The records are read whenever a query runs.
 
     Args:
-        source: As for `read_records`, but for file objects and pipes.
-        features: As for `read_batches`.
-        text: As for `read_batches`.
-        **options: As for `read_records`.
+        source: The files to read: a path or URL, a glob, a folder, `name@N` for N numbered shards, or a list
+            of these. File objects and pipes are not supported.
+        features: A spec for each feature to decode, such as `{"label": Fixed("int64")}`. With a list of
+            names, their specs are inferred from a sample of the data. By default every feature is inferred.
+        text: The names of the features to give as `str` instead of `bytes`. `True` picks every feature whose
+            sampled values are all UTF-8. It applies only to inferred specs.
+        **options: How the files are read. The usual ones are `compression` (detected by default), `threads`
+            (one for each core), `on_error="skip"` to read past damage, and `storage_options` for a URL.
+            [`ReadOptions`][tfrecord_rs.ReadOptions] explains them all.
+
+    Examples:
+        >>> from tfrecord_rs.polars import scan_tfrecords
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_batch({"city": ["Oslo", "Lima"], "id": [1, 2]})
+        >>> scan_tfrecords("data.tfrecord", text=True).filter(city="Lima").collect().rows()
+        [('Lima', 2)]
     """
     checked = Options(**options)
     shards = rereadable(resolve(source, checked.storage_options).shards)

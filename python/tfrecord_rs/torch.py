@@ -34,19 +34,35 @@ _EPOCH, _IS_RESUMED, _HAS_WORKERS, _MARKS = range(4)
 
 
 class RaggedTensors(NamedTuple):
-    """A `Ragged` column. Row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+    """A `Ragged` column of a `BatchDataset`'s batch. Row `i` is `values[offsets[i]:offsets[i + 1]]`.
+
+    Attributes:
+        values: The items of all the rows, one after another.
+        offsets: Where each row starts, and then where the last one ends.
+
+    Examples:
+        >>> import torch
+        >>> from tfrecord_rs.torch import RaggedTensors
+        >>> RaggedTensors(torch.tensor([5, 6, 7]), torch.tensor([0, 2, 3])).to_dense()
+        tensor([[5, 6],
+                [7, 0]])
+    """
 
     values: Any
     offsets: torch.Tensor
 
     @property
     def lengths(self) -> torch.Tensor:
+        """How many items each row has."""
         return self.offsets.diff()
 
     def to_dense(self, fill: float = OWN_FILL, length: int | None = None) -> torch.Tensor:
-        """The rows as one tensor on their device, each padded with `fill` or cut to `length`.
+        """Return the rows as one tensor on their device, with each row padded or cut to the same length.
 
-        A column that was read with a `FixedLenSequenceFeature` is by default padded with its `default_value`.
+        Args:
+            fill: The value to pad with. For a column that was read with a `FixedLenSequenceFeature`, the
+                default is that spec's `default_value`.
+            length: The length of every row in the result. The default is that of the longest row.
         """
         fill = getattr(self, "_fill", 0) if fill is OWN_FILL else fill
         values = self.values.to_dense(fill) if isinstance(self.values, RaggedTensors) else self.values
@@ -80,24 +96,67 @@ def _ragged_tensors(values: Any, offsets: torch.Tensor, fill: Any) -> RaggedTens
 
 
 class MaskedTensors(NamedTuple):
-    """A nullable column. As in NumPy, `mask` is true where there is no value."""
+    """A nullable column of a `BatchDataset`'s batch.
+
+    Attributes:
+        values: The column. Ignore it where `mask` is true.
+        mask: True where a record has no value, as in NumPy's masked arrays.
+
+    Examples:
+        >>> from tfrecord_rs.torch import BatchDataset
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_batch({"age": [31, None]})
+        >>> features = {"age": tfr.Fixed("int64", nullable=True)}
+        >>> next(iter(BatchDataset("data.tfrecord", features, batch_size=2, shuffle=False)))["age"].mask
+        tensor([False,  True])
+    """
 
     values: torch.Tensor
     mask: torch.Tensor
 
 
 class BatchDataset(EpochLoop, IterableDataset[Any]):
-    """`Loader` as an `IterableDataset` of tensor batches, for `DataLoader(dataset, batch_size=None)`.
+    """A `Loader` for PyTorch: an `IterableDataset` whose items are whole batches of tensors.
 
-    It splits the records among ranks and DataLoader workers by itself, and shares the cores among
-    them. With workers, save and load its state through torchdata's `StatefulDataLoader`. `set_epoch`
-    reaches persistent workers too.
+    Loop over it directly, or pass it to `DataLoader(dataset, batch_size=None)`. It shares out the samples and
+    the cores among ranks and DataLoader workers by itself. Maps and `transform` run in the workers. With
+    workers, save and load its state through torchdata's `StatefulDataLoader`. `set_epoch` reaches persistent
+    workers too.
 
     Args:
-        rank: By default that of `torch.distributed`, or else the variable `RANK`.
-        world_size: Likewise, or else `WORLD_SIZE`. Give both or neither.
+        source_or_dataset: A `Dataset`, a `Mix`, or the files to read: a path or URL, a glob, a folder,
+            `name@N`, or a list of these.
+        features: A spec for each feature to decode, such as `{"label": Fixed("int64")}`. With a list of
+            names, their specs are inferred from a sample of the data. Without it, records are `bytes`. A
+            `Dataset` has its own features.
+        batch_size: How many samples one rank gets in a batch. The last two batches of an epoch may be
+            shorter.
+        shuffle: `"full"` shuffles all the samples. `"blocks"` shuffles stretches of the files and mixes them
+            in memory, which suits compressed and remote files. `True` picks `"full"` for uncompressed local
+            files and for the steps of any uncompressed files, and otherwise `"blocks"`. `False` keeps the
+            file order.
+        seed: Decides the order and the random crops. It must be the same on every rank.
+        rank: The number of this process among those that train together, counted from zero. By default it
+            comes from `torch.distributed`, or else from the environment variable `RANK`.
+        world_size: How many processes train together. By default it comes from `torch.distributed`, or else
+            from `WORLD_SIZE`. Give both `rank` and `world_size`, or neither.
+        drop_remainder: Leave out the last samples of an epoch if they do not fill a batch on every rank.
+        pad_remainder: Fill short batches by repeating samples. Each batch then has the key `"_mask"`, which
+            is true exactly once for each sample of the epoch.
+        shuffle_bytes: How many bytes `"blocks"` mixes at a time. Up to twice as much is held in memory.
+        transform: A function that is applied to each sample, after any maps of the dataset.
+        index: Where the indexes are. `"auto"` looks beside each shard. You can also give a folder, or a list
+            with one file for each shard. A missing or stale index is built in your cache folder.
+        **options: How the files are read: `compression` (detected by default), `threads` (one for each core),
+            `verify` (check payload checksums), `max_record_size` in bytes, and `storage_options` for a URL.
+            [`AccessOptions`][tfrecord_rs.AccessOptions] has the details.
 
-    The other arguments are those of `Loader`. Maps and `transform` run in the workers.
+    Examples:
+        >>> from tfrecord_rs.torch import BatchDataset
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_batch({"id": np.arange(4)})
+        >>> list(BatchDataset("data.tfrecord", {"id": tfr.Fixed("int64")}, batch_size=2, shuffle=False))
+        [{'id': tensor([0, 1])}, {'id': tensor([2, 3])}]
     """
 
     def __init__(
@@ -130,7 +189,7 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
         self._iterations = 0
 
     def __len__(self) -> int:
-        """The batches that each rank gets in a whole epoch, from all its workers together."""
+        """How many batches each rank gets in a whole epoch, from all its workers together."""
         return self._course.steps(self._rank().world_size)
 
     def __bool__(self) -> bool:

@@ -155,12 +155,18 @@ impl Writer {
         Ok(())
     }
 
-    /// Writes one record, from any bytes-like object.
+    /// Write one record.
+    ///
+    /// Args:
+    ///     data: The record's payload, as any bytes-like object.
     fn write(slf: &Bound<'_, Self>, data: &Bound<'_, PyAny>) -> PyResult<()> {
         Self::write_payload(slf, as_bytes(data)?.as_bytes()).map(drop)
     }
 
-    /// Writes each of an iterable's records.
+    /// Write several records.
+    ///
+    /// Args:
+    ///     records: An iterable of payloads, each a bytes-like object.
     fn write_many(slf: &Bound<'_, Self>, records: &Bound<'_, PyAny>) -> PyResult<()> {
         for record in records.try_iter()? {
             if Self::write_payload(slf, as_bytes(&record?)?.as_bytes())? {
@@ -170,7 +176,11 @@ impl Writer {
         Ok(())
     }
 
-    /// Writes a dict of values as an Example, or with feature lists as a SequenceExample.
+    /// Write one Example, or a SequenceExample if there are feature lists.
+    ///
+    /// Args:
+    ///     values: For each name, a number, bytes or text, or a list or array of them. `None` is left out.
+    ///     feature_lists: For each name, a list with one such value for each step.
     #[pyo3(signature = (values, feature_lists=None))]
     fn write_example(
         slf: &Bound<'_, Self>,

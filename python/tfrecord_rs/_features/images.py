@@ -18,10 +18,16 @@ _MOST_PIXELS = 2**28
 
 @dataclass(init=False, repr=False, eq=False)
 class CenterCrop(BaseSpec):
-    """The largest centred box that has the shape of the `Image`'s size.
+    """The largest box in the centre of a picture that has the proportions of the `Image`'s size.
 
     Args:
-        fraction: Each side of the box is multiplied by it. ImageNet's evaluation uses 0.875.
+        fraction: Each side of the box is multiplied by this. ImageNet's evaluation uses 0.875.
+
+    Examples:
+        >>> import PIL.Image
+        >>> PIL.Image.new("RGB", (500, 375)).save(file := io.BytesIO(), "JPEG")
+        >>> tfr.decode_image(file.getvalue(), tfr.Image(224, crop=tfr.CenterCrop(0.875))).shape
+        (224, 224, 3)
     """
 
     fraction: float = 1.0
@@ -34,12 +40,19 @@ class CenterCrop(BaseSpec):
 
 @dataclass(init=False, repr=False, eq=False)
 class RandomCrop(BaseSpec):
-    """A random box, drawn as torchvision's `RandomResizedCrop` draws it.
+    """A random box in a picture, chosen as torchvision's `RandomResizedCrop` chooses it.
 
     Args:
-        area: The least and the greatest share of the picture's area that the box covers.
-        ratio: The least and the greatest width of the box, divided by its height. `None` keeps the
-            ratio of the picture.
+        area: The smallest and the largest share of the picture's area that the box may cover.
+        ratio: The smallest and the largest ratio of the box's width to its height. `None` keeps the ratio of
+            the picture.
+
+    Examples:
+        >>> import PIL.Image
+        >>> PIL.Image.new("RGB", (500, 375)).save(file := io.BytesIO(), "JPEG")
+        >>> spec = tfr.Image(224, crop=tfr.RandomCrop(area=(0.5, 1.0)))
+        >>> tfr.decode_image(file.getvalue(), spec, seed=1).shape
+        (224, 224, 3)
     """
 
     # They print with their names, since two bare pairs would be hard to tell apart.
@@ -57,25 +70,38 @@ class RandomCrop(BaseSpec):
 
 @dataclass(init=False, repr=False, eq=False)
 class Image(BaseSpec):
-    """One JPEG, PNG or WebP file, decoded to an array of `(height, width, channels)`.
+    """The spec of a JPEG, PNG or WebP file, which is decoded to an array of `(height, width, channels)`.
 
-    `VarLen(Image(...))` reads a bytes list of pictures, and `FeatureList(Image(...))` a feature list.
-    A random crop or a flip needs an epoch, so only `Loader` and `BatchDataset` read such a spec.
+    `VarLen(Image(...))` reads a list of pictures, and `FeatureList(Image(...))` reads a feature list of them.
+    Random crops and flips are seeded by the epoch, so only `Loader` and `BatchDataset` read a spec that has
+    them.
 
     Args:
-        size: One side of a square, or `(height, width)`. With `None` each picture keeps its size, and
-            a batch's column is an object array.
-        crop: The part of the picture that is resized to `size`. `None` stretches the whole picture.
-        flip: Mirror left and right, half of the time.
-        channels: 1 for grey, 3 for RGB or 4 for RGBA, converted as Pillow does. `"index"` gives one
-            channel of palette numbers or grey values as they are stored, which suits masks.
+        size: The size to resize to: one side of a square, or `(height, width)`. With `None` each picture
+            keeps its size, and a batch's column is an object array.
+        crop: The part of the picture to keep, as a `CenterCrop` or a `RandomCrop`. With `None` the whole
+            picture is stretched to `size`.
+        flip: Mirror the picture from left to right, half of the time.
+        channels: 1 for grey, 3 for RGB or 4 for RGBA, converted as Pillow does. `"index"` gives one channel
+            of palette numbers or grey values as they are stored, which suits masks.
         dtype: `"uint8"` or `"uint16"`. A picture of 16 bits needs `"uint16"`.
-        filter: How pixels are interpolated.
-        antialias: Resize as Pillow does. Without it, resize as `tf.image.resize` does by default.
-        group: The features of one group share their box and their flip. `sample["_crop"][group]` then has
+        filter: How pixels are interpolated: `"bilinear"`, `"nearest"`, `"bicubic"` or `"lanczos3"`.
+        antialias: With `True`, resize as Pillow does. With `False`, resize as `tf.image.resize` does by
+            default.
+        group: Features with the same group name get the same box and flip. `sample["_crop"][group]` then has
             the box's top, left, height and width as fractions of the picture, and 1 if it was flipped.
-        nullable: Give masked zeros for an absent key or empty bytes, or `None` if there is no size.
-        key: The name on the wire, if it differs from the name in `features`.
+        nullable: Allow the feature to be absent or empty. It then gives masked zeros, or `None` if there is
+            no `size`.
+        key: The feature's name in the record, if it differs from its name in `features`.
+
+    Examples:
+        >>> import PIL.Image
+        >>> PIL.Image.new("RGB", (500, 375)).save(file := io.BytesIO(), "JPEG")
+        >>> with tfr.RecordWriter("photos.tfrecord") as writer:
+        ...     writer.write_batch({"image": [file.getvalue()] * 4})
+        >>> features = {"image": tfr.Image(224, crop=tfr.RandomCrop(), flip=True)}
+        >>> next(iter(tfr.Loader("photos.tfrecord", features, batch_size=4)))["image"].shape
+        (4, 224, 224, 3)
     """
 
     size: tuple[int, int] | None = None

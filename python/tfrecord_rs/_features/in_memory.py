@@ -15,25 +15,51 @@ from .schema import Features, compile_once, compile_optional
 
 
 def parse_example(record: Buffer, features: Features | None = None) -> dict[str, Any]:
-    """Decode one serialized Example or SequenceExample, as `read_examples` does."""
+    """Decode one serialized Example or SequenceExample into a dict.
+
+    Args:
+        record: The record's payload, as any bytes-like object.
+        features: A spec for each feature to decode. By default every feature comes as it is stored: numbers
+            as a 1-D array, and bytes as a list.
+
+    Examples:
+        >>> tfr.parse_example(tfr.encode_example({"tokens": [5, 6]}))
+        {'tokens': array([5, 6])}
+    """
     return _native.parse_example(record, compile_optional(features))
 
 
 def parse_batch(records: Iterable[Buffer], features: Features) -> dict[str, Any]:
-    """Decode serialized Examples or SequenceExamples into one batch, as `read_batches` does."""
+    """Decode serialized Examples or SequenceExamples into one dict of NumPy columns.
+
+    Args:
+        records: The payloads, each as a bytes-like object.
+        features: A spec for each feature to decode.
+
+    Examples:
+        >>> records = [tfr.encode_example({"label": label}) for label in (3, 1)]
+        >>> tfr.parse_batch(records, {"label": tfr.Fixed("int64")})
+        {'label': array([3, 1])}
+    """
     return _native.parse_batch(records, compile_once(features))
 
 
 def decode_image(data: Buffer, spec: Image | None = None, *, seed: int | None = None) -> Any:
-    """Decode one JPEG, PNG or WebP file to the pixels that a reader would give. It releases the GIL.
+    """Decode one JPEG, PNG or WebP file to the same pixels that a reader gives. It releases the GIL.
 
     Args:
         data: The bytes of the file.
-        spec: What to make of it. By default that is RGB, in the picture's own size.
-        seed: Chooses the box and the flip. A spec with a random crop or a flip needs one.
+        spec: An `Image` that says how to crop and resize it. The default is RGB in the picture's own size.
+        seed: Chooses the box and the flip. It is required if the spec has a random crop or a flip.
 
     Raises:
         ConversionError: The picture cannot be decoded, or does not fit the spec.
+
+    Examples:
+        >>> import PIL.Image
+        >>> PIL.Image.new("RGB", (64, 48), "red").save(file := io.BytesIO(), "PNG")
+        >>> tfr.decode_image(file.getvalue()).shape
+        (48, 64, 3)
     """
     if not isinstance(spec, Image | None):
         raise InvalidArgumentsError(f"spec must be an Image, not {spec!r}")
@@ -56,14 +82,19 @@ def encode_example(
     *,
     feature_lists: Mapping[str, Any] | None = None,
 ) -> bytes:
-    """Return `values` as a serialized Example, or with feature lists as a SequenceExample.
+    """Return a serialized Example, or a SequenceExample if there are feature lists.
 
     Args:
-        values: Numbers, bytes or text, or lists or arrays of them. `None` is left out.
-        features: Specs for some or all of the names, to check the values and say how to store them.
-        feature_lists: For each name, a list with one such value a step.
+        values: For each name, a number, bytes or text, or a list or array of them. `None` is left out.
+        features: Specs for some or all of the names. They check the values and say how to store them.
+        feature_lists: For each name, a list with one such value for each step.
 
     Raises:
         ExampleEncodeError: A value cannot be stored without changing it.
+
+    Examples:
+        >>> record = tfr.encode_example({"city": "Oslo"}, feature_lists={"words": [[1, 2], [3]]})
+        >>> tfr.parse_example(record)
+        {'city': [b'Oslo'], 'words': [array([1, 2]), array([3])]}
     """
     return _native.encode_example(values, feature_lists, compile_optional(features))

@@ -20,11 +20,19 @@ OWN_FILL = _OwnFill()
 
 
 class Ragged:
-    """Rows of different lengths. Row `i` is `values[offsets[i]:offsets[i + 1]]`.
+    """A column whose rows have different lengths. Row `i` is `values[offsets[i]:offsets[i + 1]]`.
 
     Args:
-        values: Every row's items, one after another: an array, or another `Ragged`.
-        offsets: Where each row starts, and where the last one ends. They run from 0 to `len(values)`.
+        values: The items of all the rows, one after another, as an array or as another `Ragged`.
+        offsets: Where each row starts, and then where the last one ends. They run from 0 to `len(values)`.
+
+    Examples:
+        >>> tokens = tfr.Ragged([5, 6, 7, 8], [0, 3, 4])
+        >>> tokens[1], tokens.lengths
+        (array([8]), array([3, 1]))
+        >>> tokens.to_dense()
+        array([[5, 6, 7],
+               [8, 0, 0]])
     """
 
     __slots__ = ("_fill", "_is_list", "_offsets", "_values")
@@ -75,7 +83,11 @@ class Ragged:
         return len(self._offsets) - 1
 
     def __getitem__(self, index: SupportsIndex | slice | npt.ArrayLike) -> Any:
-        """One row, as a view. A slice, or an array of indexes or booleans, gives a `Ragged`."""
+        """Return one row as a view, or several rows as a `Ragged`.
+
+        Args:
+            index: A row's number, a slice, or an array of numbers or booleans.
+        """
         if isinstance(index, slice) and index.step in (None, 1):
             start, stop, _ = index.indices(len(self))
             offsets = self._offsets[start : max(start, stop) + 1]
@@ -99,10 +111,14 @@ class Ragged:
         return list(map(values.__getitem__, map(slice, bounds, bounds[1:])))
 
     def to_dense(self, fill: Any = OWN_FILL, length: int | None = None) -> npt.NDArray[Any]:
-        """The rows as one array, each padded with `fill` or cut to `length`, by default the longest.
+        """Return the rows as one array, with each row padded or cut to the same length.
 
-        For bytes and text the default fill is the empty string. Inner rows are padded to their longest.
-        A column that was read with a `FixedLenSequenceFeature` is by default padded with its `default_value`.
+        Nested rows are padded to the longest of their level.
+
+        Args:
+            fill: The value to pad with. For bytes and text the default is the empty string. For a column that
+                was read with a `FixedLenSequenceFeature`, it is that spec's `default_value`.
+            length: The length of every row in the result. The default is that of the longest row.
         """
         if fill is OWN_FILL:
             fill = 0 if (own := fill_of(self)) is None else own

@@ -21,14 +21,23 @@ Shape: TypeAlias = int | Iterable[int]
 
 @dataclass(init=False, repr=False, eq=False)
 class Fixed(BaseSpec):
-    """The same number of values in every record. A batch's column is an array of `(batch, *shape)`.
+    """The spec of a feature that has the same number of values in every record.
+
+    A batch's column is an array of `(batch, *shape)`.
 
     Args:
-        dtype: `"int64"`, `"float32"`, `"bytes"`, `"str"`, or another of NumPy's real numbers.
-        shape: The shape of one record's values.
-        default: What a record gives that lacks the key, or has it with no kind: one value, or all of them.
-        nullable: Give a null for those, and for an empty list. The column is then a masked array.
-        key: The name on the wire, if it differs from the name in `features`.
+        dtype: `"int64"`, `"float32"`, `"bytes"`, `"str"`, or another of NumPy's real number types.
+        shape: The shape of one record's values. The default is a single value.
+        default: What to give for a record that lacks the feature, or stores it with no type. It is one value,
+            or an array of `shape`. Without it such a record is an error.
+        nullable: Give a null for such a record instead, and also for an empty list. The column is then a
+            masked array.
+        key: The feature's name in the record, if it differs from its name in `features`.
+
+    Examples:
+        >>> records = [tfr.encode_example({"point": [1, 2]}), tfr.encode_example({})]
+        >>> tfr.parse_batch(records, {"point": tfr.Fixed("int64", 2, default=0)})["point"].tolist()
+        [[1, 2], [0, 0]]
     """
 
     dtype: str
@@ -59,9 +68,20 @@ class Fixed(BaseSpec):
 
 @dataclass(init=False, repr=False, eq=False)
 class VarLen(BaseSpec):
-    """Any number of items of `shape` a record, none if it lacks the key. A batch's column is a `Ragged`.
+    """The spec of a feature whose length differs between records. A batch's column is a `Ragged`.
 
-    With an `Image` in place of the dtype, the items are the pictures of a bytes list.
+    A record that lacks the feature has no items.
+
+    Args:
+        dtype: `"int64"`, `"float32"`, `"bytes"`, `"str"`, or another of NumPy's real number types. With an
+            `Image` in its place, each item is a picture.
+        shape: The shape of one item. The default is a single value.
+        key: The feature's name in the record, if it differs from its name in `features`.
+
+    Examples:
+        >>> records = [tfr.encode_example({"tokens": [5, 6, 7]}), tfr.encode_example({"tokens": [8]})]
+        >>> tfr.parse_batch(records, {"tokens": tfr.VarLen("int32")})["tokens"].tolist()
+        [[5, 6, 7], [8]]
     """
 
     dtype: str | Image
@@ -81,10 +101,21 @@ class VarLen(BaseSpec):
 
 @dataclass(init=False, repr=False, eq=False)
 class Raw(BaseSpec):
-    """One bytes value that holds a little-endian array, as for `tf.io.decode_raw`.
+    """The spec of a bytes value that holds a little-endian array, which `tf.io.decode_raw` would read.
 
-    One dimension may be -1, and then follows from the number of bytes. A batch's column is stacked,
-    a `Ragged` if `shape` starts with -1, or an object array if a later dimension is -1.
+    A batch's column is one stacked array. It is a `Ragged` if `shape` starts with -1, and an object array if
+    a later dimension is -1.
+
+    Args:
+        dtype: Any of NumPy's number types.
+        shape: The shape of one record's array. One dimension may be -1, and then follows from the number of
+            bytes.
+        key: The feature's name in the record, if it differs from its name in `features`.
+
+    Examples:
+        >>> record = tfr.encode_example({"pixels": bytes([1, 2, 3, 4])})
+        >>> tfr.parse_example(record, {"pixels": tfr.Raw("uint8", (-1, 2))})["pixels"].tolist()
+        [[1, 2], [3, 4]]
     """
 
     dtype: str
@@ -102,10 +133,22 @@ class Raw(BaseSpec):
 
 @dataclass(init=False, repr=False, eq=False)
 class Tensor(BaseSpec):
-    """One bytes value that holds a serialized TensorProto, as for `tf.io.parse_tensor`.
+    """The spec of a bytes value that holds a TensorProto, which `tf.io.parse_tensor` would read.
 
-    Any dimension may be -1. A batch's column is stacked, a `Ragged` if only the first one is, or an
-    object array if a later one is or there is no shape.
+    A batch's column is one stacked array. It is a `Ragged` if only the first dimension is -1, and an object
+    array if a later one is -1 or there is no `shape`.
+
+    Args:
+        dtype: The dtype that the tensor is stored with.
+        shape: The shape that every tensor must have. Any dimension may be -1, for any size. By default every
+            shape is accepted.
+        key: The feature's name in the record, if it differs from its name in `features`.
+
+    Examples:
+        >>> features = {"matrix": tfr.Tensor("float64")}
+        >>> record = tfr.encode_example({"matrix": np.eye(2)}, features)
+        >>> tfr.parse_example(record, features)["matrix"].tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
     """
 
     dtype: str
@@ -123,12 +166,19 @@ class Tensor(BaseSpec):
 
 @dataclass(init=False, repr=False, eq=False)
 class FeatureList(BaseSpec):
-    """A SequenceExample's list. One record gives a batch of its steps, and a batch a `Ragged` of those.
+    """The spec of a SequenceExample's feature list, which holds one feature for each step of a sequence.
+
+    One record gives its steps as if they were a batch. A batch's column is a `Ragged` of those steps.
 
     Args:
         spec: The spec of one step.
-        allow_missing: Whether a record without the list has no steps, or is an error.
-        key: The name on the wire, if it differs from the name in `features`.
+        allow_missing: With `True`, a record that lacks the list has no steps. With `False` it is an error.
+        key: The feature's name in the record, if it differs from its name in `features`.
+
+    Examples:
+        >>> record = tfr.encode_example({}, feature_lists={"path": [[0, 0], [1, 2]]})
+        >>> tfr.parse_example(record, {"path": tfr.FeatureList(tfr.Fixed("int64", 2))})["path"].tolist()
+        [[0, 0], [1, 2]]
     """
 
     spec: Fixed | VarLen | Raw | Tensor | Image

@@ -35,21 +35,34 @@ def build_index(
     progress: ProgressCallback | None = None,
     **options: Unpack[AccessOptions],
 ) -> list[str]:
-    """Verify each shard of `source`, write its index, and return the indexes' names.
+    """Verify each shard, write its index, and return the names of the indexes.
+
+    `Dataset` and `Loader` build missing indexes by themselves, in your cache folder. Call this to keep them
+    beside the data, so that other machines need not build their own.
 
     Args:
-        source: As for `read_records`, but for file objects and pipes.
-        folder: A path or URL for the indexes. By default each goes beside its shard.
-        format: `"native"` gives `NAME.tfrindex`. `"dali"` gives `NAME.idx`, the text that DALI and
-            PyPI's `tfrecord` read.
-        values: Also write `NAME.tfrvalues`, the value index that `Dataset.steps` and `Dataset.pack`
-            use. Its name follows that of the shard's other index in the result.
-        progress: As for `scan`.
-        **options: `compression`, `threads`, `verify`, `max_record_size` and `storage_options`.
+        source: The files to read: a path or URL, a glob, a folder, `name@N` for N numbered shards, or a list
+            of these. File objects and pipes are not supported.
+        folder: A path or URL to put the indexes in. By default each goes beside its shard.
+        format: `"native"` writes `NAME.tfrindex`. `"dali"` writes `NAME.idx`, the text that DALI and PyPI's
+            `tfrecord` read.
+        values: Also write `NAME.tfrvalues`, the value index that `Dataset.steps` and `Dataset.pack` use. In
+            the result, it comes after the shard's other index.
+        progress: A function that is called now and then, and at the end, with the stored bytes read so far
+            and their total.
+        **options: How the files are read: `compression` (detected by default), `threads` (one for each core),
+            `verify` (check payload checksums), `max_record_size` in bytes, and `storage_options` for a URL.
+            [`AccessOptions`][tfrecord_rs.AccessOptions] has the details.
 
     Raises:
-        CorruptData: A shard is damaged. The indexes of those before it have been written.
-        ExampleDecodeError: With `values`, a record is not an Example or SequenceExample.
+        CorruptData: A shard is damaged. The indexes of the shards before it have been written.
+        ExampleDecodeError: With `values`, a record is not an Example or a SequenceExample.
+
+    Examples:
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_example({"tokens": [5, 6, 7]})
+        >>> [path.rpartition(".")[2] for path in tfr.build_index("data.tfrecord", values=True)]
+        ['tfrindex', 'tfrvalues']
     """
     suffixes = suffixes_for(format, values)
     checked = access_options(options)

@@ -24,11 +24,21 @@ class ArrowBatch(Protocol):
 class ArrowReader(Reader[ArrowBatch]):
     """A stream of Arrow batches, for pyarrow, Polars, DuckDB and others. `read_arrow` makes it.
 
-    It can be read once. Iterating over it gives batches with `__arrow_c_array__`.
+    It can be read only once. You can also iterate over it, and pass each item to `pyarrow.record_batch`.
+
+    Attributes:
+        error: The exception that ended the stream, or `None`. An engine gets only the text of an error, so
+            look here for its type and its fields.
+
+    Examples:
+        >>> import pyarrow as pa
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_batch({"id": [1, 2, 3]})
+        >>> [pa.record_batch(batch).to_pydict() for batch in tfr.read_arrow("data.tfrecord", batch_size=2)]
+        [{'id': [1, 2]}, {'id': [3]}]
     """
 
     error: BaseException | None = None
-    """What ended the C stream, which itself carries only the text."""
 
     _schema: _native.Schema
     _first_reader: object = None
@@ -43,6 +53,11 @@ class ArrowReader(Reader[ArrowBatch]):
         return _native.export_stream(self._schema, functools.partial(self._next_batch, object()))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a saved position.
+
+        Args:
+            state: What `state_dict` returned, for files with the same base names and sizes.
+        """
         super().load_state_dict(state)
         self._unclaim()
         self.error = None
@@ -107,9 +122,26 @@ def read_arrow(
     text: Text = None,
     **options: Unpack[ReadOptions],
 ) -> ArrowReader:
-    """Read `source` as a stream of Arrow batches, as in `pyarrow.table(read_arrow(source))`.
+    """Read Examples as a stream of Arrow batches, for pyarrow, Polars, DuckDB and others.
 
-    The arguments are those of `read_batches`, but by default a batch holds about 4 MiB of records.
+    Args:
+        source: The files to read: a path or URL, a glob, a folder, `name@N` for N numbered shards, a binary
+            file object, or a list of these.
+        features: A spec for each feature to decode, such as `{"label": Fixed("int64")}`. With a list of
+            names, their specs are inferred from a sample of the data. By default every feature is inferred.
+        batch_size: How many records a batch has. By default a batch holds about 4 MiB of records.
+        text: The names of the features to give as `str` instead of `bytes`. `True` picks every feature whose
+            sampled values are all UTF-8. It applies only to inferred specs.
+        **options: How the files are read. The usual ones are `compression` (detected by default), `threads`
+            (one for each core), `on_error="skip"` to read past damage, and `storage_options` for a URL.
+            [`ReadOptions`][tfrecord_rs.ReadOptions] explains them all.
+
+    Examples:
+        >>> import pyarrow as pa
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_batch({"city": ["Oslo", "Lima"], "id": [1, 2]})
+        >>> pa.table(tfr.read_arrow("data.tfrecord", text=True)).to_pydict()
+        {'city': ['Oslo', 'Lima'], 'id': [1, 2]}
     """
     size, checked = optional_integer("batch_size", batch_size, 1), Options(**options)
     return open_arrow(resolve(source, checked.storage_options).shards, checked, features, size, text)

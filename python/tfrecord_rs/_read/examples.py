@@ -18,15 +18,28 @@ def read_examples(
     text: Text = None,
     **options: Unpack[ReadOptions],
 ) -> Reader[dict[str, Any]]:
-    """Iterate over the Examples or SequenceExamples of `source`, one dict a record.
+    """Iterate over Examples or SequenceExamples in file order, with one dict for each record.
 
     Args:
-        source: As for `read_records`.
-        features: A spec for each name, or a list of names whose specs are inferred. Only those keys are
-            decoded. Without it every key is, as a 1-D array, a list of bytes, `None` for no kind, or a
-            list of those for a feature list.
-        text: As for `read_batches`. Without `features`, those keys give lists of `str`.
-        **options: As for `read_records`.
+        source: The files to read: a path or URL, a glob, a folder, `name@N` for N numbered shards, a binary
+            file object, or a list of these.
+        features: A spec for each feature to decode, such as `{"label": Fixed("int64")}`. With a list of
+            names, their specs are inferred from a sample of the data. By default every feature comes as it is
+            stored: numbers as a 1-D array, bytes as a list, a feature with no type as `None`, and a feature
+            list as a list of those.
+        text: The names of the features to give as `str` instead of `bytes`. `True` picks every feature whose
+            sampled values are all UTF-8. It cannot be combined with a dict of specs.
+        **options: How the files are read. The usual ones are `compression` (detected by default), `threads`
+            (one for each core), `on_error="skip"` to read past damage, and `storage_options` for a URL.
+            [`ReadOptions`][tfrecord_rs.ReadOptions] explains them all.
+
+    Examples:
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_example({"city": "Oslo", "tokens": [5, 6]})
+        >>> next(tfr.read_examples("data.tfrecord"))
+        {'city': [b'Oslo'], 'tokens': array([5, 6])}
+        >>> next(tfr.read_examples("data.tfrecord", {"city": tfr.Fixed("str")}))
+        {'city': 'Oslo'}
     """
     checked = Options(**options)
     shards = resolve(source, checked.storage_options).shards
@@ -53,17 +66,28 @@ def read_batches(
     text: Text = None,
     **options: Unpack[ReadOptions],
 ) -> Reader[dict[str, Any]]:
-    """Iterate over `source` as dicts of NumPy columns, decoded on all cores. Batches run across files.
+    """Iterate over Examples in file order, in batches that are dicts of NumPy columns.
+
+    The batches are decoded on all cores, and one batch may have records of several files.
 
     Args:
-        source: As for `read_records`.
-        features: A spec for each name. Without it the specs are inferred from a sample, and a list
-            of names infers just those.
-        batch_size: The records in a batch. The last one, and one before an error, may have fewer.
+        source: The files to read: a path or URL, a glob, a folder, `name@N` for N numbered shards, a binary
+            file object, or a list of these.
+        features: A spec for each feature to decode, such as `{"label": Fixed("int64")}`. With a list of
+            names, their specs are inferred from a sample of the data. By default every feature is inferred.
+        batch_size: How many records a batch has. The last batch, and one before an error, may have fewer.
         drop_remainder: Leave out those shorter batches.
-        text: The names that are inferred as `"str"` instead of bytes. `True` stands for every feature
-            whose bytes in the sample are all UTF-8.
-        **options: As for `read_records`.
+        text: The names of the features to give as `str` instead of `bytes`. `True` picks every feature whose
+            sampled values are all UTF-8. It applies only to inferred specs.
+        **options: How the files are read. The usual ones are `compression` (detected by default), `threads`
+            (one for each core), `on_error="skip"` to read past damage, and `storage_options` for a URL.
+            [`ReadOptions`][tfrecord_rs.ReadOptions] explains them all.
+
+    Examples:
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_batch({"label": [3, 1, 0]})
+        >>> list(tfr.read_batches("data.tfrecord", {"label": tfr.Fixed("int64")}, batch_size=2))
+        [{'label': array([3, 1])}, {'label': array([0])}]
     """
     size, checked = integer("batch_size", batch_size, 1), Options(**options)
     shards = resolve(source, checked.storage_options).shards

@@ -136,7 +136,9 @@ class Survey:
         if name not in self._texts:
             return self._is_all_text and seen.dtype == "bytes" and not seen.is_binary
         if seen.dtype not in ("bytes", None):
-            error = ConversionError(f"it is {seen.dtype}, so it cannot be read as text", hint="leave it out of text=")
+            error = ConversionError(
+                f"it is {seen.dtype}, so it cannot be read as text", hint="leave it out of text="
+            )
             raise restated(error, feature=name)
         return True
 
@@ -272,17 +274,27 @@ def infer_features(
     text: Text = None,
     **options: Unpack[ReadOptions],
 ) -> dict[str, Spec]:
-    """Return a `features` dict for the Examples in `source`. Its `repr` can be pasted into code.
+    """Work out a `features` dict from a sample of the Examples. You can paste its `repr` into code.
 
     Args:
-        source: As for `read_records`.
-        sample_bytes: About how much to read, from the starts of files spread over the source.
-            `None` reads everything.
-        text: As for `read_batches`.
-        **options: As for `read_records`.
+        source: The files to read: a path or URL, a glob, a folder, `name@N` for N numbered shards, a binary
+            file object, or a list of these.
+        sample_bytes: About how many bytes to read. They are taken from the starts of files that are spread
+            over the source. `None` reads everything.
+        text: The names of the features that get the dtype `"str"` instead of `"bytes"`. `True` picks every
+            feature whose sampled values are all UTF-8.
+        **options: How the files are read. The usual ones are `compression` (detected by default), `threads`
+            (one for each core), `on_error="skip"` to read past damage, and `storage_options` for a URL.
+            [`ReadOptions`][tfrecord_rs.ReadOptions] explains them all.
 
     Raises:
-        ConversionError: A key has different kinds in different records.
+        ConversionError: A feature has different types in different records.
+
+    Examples:
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_batch({"label": [3, 1], "tokens": [[5, 6, 7], [8]]})
+        >>> tfr.infer_features("data.tfrecord")
+        {'label': Fixed('int64'), 'tokens': VarLen('int64')}
     """
     checked, survey = Options(**options), Survey(text=text)
     shards = resolve(source, checked.storage_options).shards

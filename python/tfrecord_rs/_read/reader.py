@@ -15,15 +15,27 @@ R = TypeVar("R", bound="Reader[Any]")
 
 
 class Reader(SuppliedReader, Generic[T]):
-    """An iterator and context manager over the records of a source. The `read_*` functions make it.
+    """An iterator and context manager over the records of some files. The `read_*` functions make it.
 
-    An error comes after every intact record before it, and the next `next()` goes on with the next
-    file, or with the next record if that one could not be decoded. Threads may share a reader, and
-    each record then goes to one of them.
+    An error is raised only after every intact record before it has been delivered. If you call `next()`
+    again, reading goes on with the next file. If the record was intact but could not be decoded, it goes on
+    with the next record. Threads may share a reader, and each record then goes to one of them.
+
+    Attributes:
+        damage: What `on_error="skip"` has passed over so far.
+
+    Examples:
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_many([b"a", b"b", b"c"])
+        >>> with tfr.read_records("data.tfrecord") as reader:
+        ...     state = reader.skip(1).state_dict()
+        >>> reader = tfr.read_records("data.tfrecord")
+        >>> reader.load_state_dict(state)
+        >>> list(reader)
+        [b'b', b'c']
     """
 
     damage: list[Damage]
-    """What `on_error="skip"` has passed over so far."""
 
     _options: Options
     _shards: list[Shard]
@@ -36,9 +48,10 @@ class Reader(SuppliedReader, Generic[T]):
         def __next__(self) -> T: ...
 
     def skip(self, n: int) -> Self:
-        """Pass over the next `n` records, or all that are left, and return the reader.
+        """Pass over some records and return the reader. They are verified, but not decoded.
 
-        Their checksums are verified, but they are not decoded.
+        Args:
+            n: How many records to pass over, even if the reader gives batches. It may be more than are left.
         """
         self._skip(integer("n", n, 0))
         return self
@@ -48,7 +61,11 @@ class Reader(SuppliedReader, Generic[T]):
         return _state.save(self._cursor(), self._shards, self._options)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a state that was saved for files of the same base names and sizes."""
+        """Go on from a saved position.
+
+        Args:
+            state: What `state_dict` returned, for files with the same base names and sizes.
+        """
         self._start_at(_state.load(state, self._shards, self._options))
         self.damage = []
         self._release()
@@ -81,14 +98,20 @@ def open_reader(shards: list[Shard], options: Options, *, at: _state.Cursor | No
 
 
 def read_records(source: Source, **options: Unpack[ReadOptions]) -> Reader[bytes]:
-    """Iterate over the records of `source` as `bytes`, with every checksum verified.
+    """Iterate over records as `bytes`, in file order, with every checksum verified.
 
     Args:
-        source: A path or fsspec URL, a glob, a directory, `name@N[.ext]`, a binary file object, or a
-            list of these.
-        **options: `compression` (detected by default), `threads`, `ordered`, `interleave`, `verify`,
-            `on_error`, `max_errors`, `byte_offsets`, `max_record_size`, `buffer_size` and
-            `storage_options`.
+        source: The files to read: a path or URL, a glob, a folder, `name@N` for N numbered shards, a binary
+            file object, or a list of these.
+        **options: How the files are read. The usual ones are `compression` (detected by default), `threads`
+            (one for each core), `on_error="skip"` to read past damage, and `storage_options` for a URL.
+            [`ReadOptions`][tfrecord_rs.ReadOptions] explains them all.
+
+    Examples:
+        >>> with tfr.RecordWriter("data.tfrecord.gz") as writer:
+        ...     writer.write_many([b"one", b"two"])
+        >>> list(tfr.read_records("data.tfrecord.gz"))
+        [b'one', b'two']
     """
     checked = Options(**options)
     return open_reader(resolve(source, checked.storage_options).shards, checked)

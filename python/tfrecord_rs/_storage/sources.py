@@ -100,14 +100,23 @@ class Resolved(list[str | Readable]):
 
 @explains_keywords
 def list_files(source: Source, *, storage_options: Mapping[str, Any] | None = None) -> list[str]:
-    """Return the files that `source` stands for, in the order in which they are read.
+    """Return the files that a source stands for, in the order in which they are read.
 
-    A source is a path or fsspec URL, a glob, a directory, `name@N[.ext]`, a binary file object, or a
-    list of these. Lists keep their order, and matches sort naturally. Directories and globs
-    leave out hidden files and sidecars.
+    A list keeps its order. The files of a folder or a glob are sorted naturally, so `part-2` comes before
+    `part-10`. Hidden files, indexes and files such as `README.md` are left out of those.
+
+    Args:
+        source: The files to read: a path or URL, a glob, a folder, `name@N` for N numbered shards, a binary
+            file object, or a list of these.
+        storage_options: Settings for the fsspec file system behind a URL, such as credentials.
 
     Raises:
-        FileNotFoundError: Nothing matches, or a member of `name@N` is missing.
+        FileNotFoundError: Nothing matches, or a shard of `name@N` is missing.
+
+    Examples:
+        >>> tfr.ShardedWriter("data", shards=2).close()
+        >>> tfr.list_files("data@2.tfrecord")
+        ['data-00000-of-00002.tfrecord', 'data-00001-of-00002.tfrecord']
     """
     return [shard.name for shard in resolve(source, storage_options or {}).shards]
 

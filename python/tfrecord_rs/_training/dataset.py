@@ -19,8 +19,9 @@ from .catalog import Catalog, Epoch
 from .cutting import Uncut
 from .decoding import Decoding
 from .keys import reading_only
+from .location import Location
 from .packing import Fill, Packing, rows_of
-from .samples import Indices, Location, Samples
+from .samples import Indices, Samples
 from .steps import Edges, Windows, steps_of
 
 D = TypeVar("D", bound="Dataset")
@@ -29,19 +30,30 @@ _ITERATION_BYTES = 1 << 20
 
 
 class Dataset(OpenedData):
-    """The records of a source by number, for PyTorch's `DataLoader`, Grain and `Loader`.
+    """Gives records by their number, for `Loader`, PyTorch's `DataLoader` and Grain.
 
-    It is thread-safe, and every record is verified as it is read. It can be pickled for a worker process,
-    but such a pickle is not a stored format.
+    `dataset[i]` is one sample, `len(dataset)` counts them, and iterating gives them all in order. Every
+    record is verified as it is read. Threads may share a dataset. It can be pickled for a worker process, but
+    a later release may not load that pickle.
 
     Args:
-        source: As for `read_records`, but for file objects and pipes.
-        features: A spec for each name, or a list of names whose specs are inferred. Without it records
-            are `bytes`.
-        transform: A function for each record, as for `map`.
-        index: `"auto"` looks beside each shard. A folder, or a list with a file for each shard, says
-            where to look instead. An index that is missing or stale is built in the user's cache.
-        **options: `compression`, `threads`, `verify`, `max_record_size` and `storage_options`.
+        source: The files to read: a path or URL, a glob, a folder, `name@N` for N numbered shards, or a list
+            of these. File objects and pipes are not supported.
+        features: A spec for each feature to decode, such as `{"label": Fixed("int64")}`. With a list of
+            names, their specs are inferred from a sample of the data. Without it, records are `bytes`.
+        transform: A function that is applied to each sample. It is short for calling `map`.
+        index: Where the indexes are. `"auto"` looks beside each shard. You can also give a folder, or a list
+            with one file for each shard. A missing or stale index is built in your cache folder.
+        **options: How the files are read: `compression` (detected by default), `threads` (one for each core),
+            `verify` (check payload checksums), `max_record_size` in bytes, and `storage_options` for a URL.
+            [`AccessOptions`][tfrecord_rs.AccessOptions] has the details.
+
+    Examples:
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_batch({"city": ["Oslo", "Lima", "Pune"]})
+        >>> dataset = tfr.Dataset("data.tfrecord", {"city": tfr.Fixed("str")})
+        >>> len(dataset), dataset[1]
+        (3, {'city': 'Lima'})
     """
 
     _samples: Samples
@@ -66,7 +78,12 @@ class Dataset(OpenedData):
         return len(self._samples)
 
     def __getitem__(self, index: SupportsIndex | list[int]) -> Any:
-        """One record. Negative numbers count from the end. A `BatchSampler`'s list gives a batch."""
+        """Return one sample.
+
+        Args:
+            index: The sample's number. Negative numbers count from the end. A list of numbers, as PyTorch's
+                `BatchSampler` gives, returns a batch.
+        """
         if isinstance(index, list):
             return self.get_batch(index)
         if isinstance(index, slice):
@@ -113,7 +130,17 @@ class Dataset(OpenedData):
                 size //= 2
 
     def get_batch(self, indices: Indices) -> Any:
-        """These records as one batch: a dict of columns, or without features a list of `bytes`."""
+        """Read some samples in parallel, and return them as a dict of columns or a list of `bytes`.
+
+        Args:
+            indices: The samples to read: a slice, a sequence of numbers, or a boolean for each sample.
+
+        Examples:
+            >>> with tfr.RecordWriter("data.tfrecord") as writer:
+            ...     writer.write_batch({"id": [10, 11, 12]})
+            >>> tfr.Dataset("data.tfrecord", ["id"]).get_batch([2, 0])
+            {'id': array([12, 10])}
+        """
         return self._read(self._samples.pick(indices), ends_stacked=True).columns()
 
     @explains_keywords
@@ -125,17 +152,24 @@ class Dataset(OpenedData):
         with_rng: bool = False,
         parallel: bool = False,
     ) -> Self:
-        """A dataset whose samples have gone through `function`. Maps can be chained.
+        """Return a dataset whose samples have gone through a function. Maps can be chained.
 
-        An exception from the function gets a note that names the file and the record.
+        If the function raises an exception, it gets a note that names the file and the record.
 
         Args:
             function: Takes one sample and returns another. A batch stacks the results.
             batched: The function takes and returns a whole batch instead, and must keep its number of rows.
+                That is far faster for small samples.
             with_rng: The function also takes a `numpy.random.Generator`, which is seeded by the loader's
                 seed, the epoch and the sample. Only `Loader` and `BatchDataset` can read such a dataset.
-            parallel: A loader runs the function ahead, on a pool of Python threads. That pays if the
+            parallel: A loader runs the function ahead of time, on a pool of Python threads. That helps if the
                 function releases the GIL, as Pillow and NumPy do.
+
+        Examples:
+            >>> with tfr.RecordWriter("data.tfrecord") as writer:
+            ...     writer.write_many([b"a", b"b"])
+            >>> list(tfr.Dataset("data.tfrecord").map(bytes.upper))
+            [b'A', b'B']
         """
         decoding = self._decoding.then(
             function, is_batched=bool(batched), takes_rng=bool(with_rng), is_parallel=bool(parallel)
@@ -143,7 +177,17 @@ class Dataset(OpenedData):
         return construct(copy.copy(self), self._samples, decoding)
 
     def select(self, indices: Indices) -> Self:
-        """A dataset of these records, in this order. It takes a slice, numbers, or a boolean mask."""
+        """Return a dataset that has only some of the samples, in the order that you give.
+
+        Args:
+            indices: The samples to keep: a slice, a sequence of numbers, or a boolean for each sample.
+
+        Examples:
+            >>> with tfr.RecordWriter("data.tfrecord") as writer:
+            ...     writer.write_many([b"a", b"b", b"c"])
+            >>> list(tfr.Dataset("data.tfrecord").select([True, False, True]))
+            [b'a', b'c']
+        """
         return construct(copy.copy(self), self._samples.pick(indices), self._decoding)
 
     @explains_keywords
@@ -155,46 +199,65 @@ class Dataset(OpenedData):
         trim: tuple[int, int] = (0, 0),
         values: Mapping[str, Ragged] | None = None,
     ) -> Self:
-        """A dataset with one sample for each step of each record, such as each frame of a robot's episodes.
+        """Return a dataset with one sample for each step of each record, such as an episode's frames.
 
-        A feature's steps are its first axis in one record. Only the steps that a sample has are read,
-        through the value index, which is built if it is missing. `steps` must come before any `map`.
+        A feature's steps are its first axis in one record. A sample reads only the steps that it needs. It
+        finds them through the value index, which is built if it is missing. Call `steps` before any `map`.
 
         Args:
-            windows: The offsets for each name that a sample has. At step `t`, an integer `d` gives the
-                value at `t + d`, a sequence of integers gives those values along a new first axis, and
+            windows: For each feature that a sample has, which steps it takes. At step `t`, an integer `d`
+                gives the value at `t + d`. A sequence of integers gives those values along a new first axis.
                 `None` gives the record's whole value. A TFDS path stands for all the features below it.
-            edges: `"repeat"` takes the first or last step for those beyond the ends, and
-                `sample["_valid"][name]` then says which were real, for offsets other than 0 and `None`.
-                `"drop"` keeps only the steps whose windows all lie inside.
-            trim: How many steps to remove first from the start and the end of every record.
-            values: A `Ragged` for each further name that `windows` may have. It has a row for each of
-                this dataset's records, as long as the record is before trimming.
+            edges: What to do where a window passes the start or the end of a record. `"repeat"` repeats the
+                first or last step, and `sample["_valid"][name]` says which steps were real, for offsets other
+                than 0 and `None`. `"drop"` leaves such samples out.
+            trim: How many steps to remove first from the start and from the end of every record.
+            values: Further features that you have computed, which `windows` may name too. Each is a `Ragged`
+                with a row for each record, and the row is as long as the record is before trimming.
+
+        Examples:
+            >>> with tfr.RecordWriter("episodes.tfrecord") as writer:
+            ...     writer.write_example({"action": [10, 11, 12]})
+            >>> episodes = tfr.Dataset("episodes.tfrecord", {"action": tfr.VarLen("int64")})
+            >>> [step["action"].tolist() for step in episodes.steps({"action": [0, 1]})]
+            [[10, 11], [11, 12], [12, 12]]
         """
         uncut = Uncut.of(self._samples, self._decoding, "steps")
         return construct(copy.copy(self), *steps_of(self._samples, uncut, windows, edges, trim, values))
 
     @explains_keywords
     def pack(self, length: int, *, split: bool = False, truncate: bool = False, fill: Fill = 0) -> Self:
-        """A dataset of rows of `length` values, each filled with several records, such as token lists.
+        """Return a dataset of rows of one length, each filled with several records, such as token lists.
 
-        The features must all be `VarLen` numbers, of one length in each record. A row also has
-        `"_segment_ids"`, which count its records from 1 and are 0 for padding, and `"_positions"`, which
-        count from 0 in each of them. The value index is built if it is missing.
-        `pack` must come before any `map`.
+        Every feature must be a `VarLen` of numbers, and the features of one record must be equally long. A
+        row also has `"_segment_ids"`, which numbers its records from 1, and `"_positions"`, which counts from
+        0 in each record. Both are 0 for padding. The value index is built if it is missing. Call `pack`
+        before any `map`.
 
         Args:
-            length: The values in a row. A longer record is cut into pieces of this many.
-            split: Lay records end to end and cut them wherever a row ends. By default they stay whole,
-                and are fitted together with their neighbours so that little padding is left.
-            truncate: Keep only the first `length` values of a record.
-            fill: What rows are padded with. With several features, a fill other than 0 is a dict by name.
+            length: How many values a row has. A longer record is cut into pieces of this length.
+            split: Lay the records end to end, and cut them wherever a row ends. By default records stay
+                whole, and are fitted together with their neighbours so that little padding is left.
+            truncate: Keep only the first `length` values of each record.
+            fill: The value that rows are padded with. With several features, give a dict by name for any
+                value other than 0.
+
+        Examples:
+            >>> with tfr.RecordWriter("text.tfrecord") as writer:
+            ...     writer.write_batch({"tokens": [[5, 6, 7], [8, 9]]})
+            >>> row = tfr.Dataset("text.tfrecord", {"tokens": tfr.VarLen("int32")}).pack(6)[0]
+            >>> row["tokens"].tolist(), row["_segment_ids"].tolist()
+            ([5, 6, 7, 8, 9, 0], [1, 1, 1, 2, 2, 0])
         """
         uncut, packing = Uncut.of(self._samples, self._decoding, "pack"), Packing(length, split, truncate)
         return construct(copy.copy(self), *rows_of(self._samples, uncut, packing, fill))
 
     def locate(self, index: SupportsIndex) -> Location:
-        """The file, the number there and the offset of a record, or of a sample's first record."""
+        """Return where a sample is stored. For a step or a packed row, that is its first record.
+
+        Args:
+            index: The sample's number. Negative numbers count from the end.
+        """
         return self._samples.locate(index)
 
     def __repr__(self) -> str:

@@ -16,28 +16,46 @@ from .sampler import OrderOptions, Shuffle, consumer_of
 
 
 class Loader(EpochLoop):
-    """Gives one epoch of batches an iteration, gathered and decoded ahead on its own threads.
+    """Gives shuffled batches for training, which it reads and decodes ahead on its own threads.
 
-    Every record comes once an epoch, on one rank, and every rank gets the same number of batches.
-    The order depends only on the files and these arguments.
+    Each loop over the loader is one epoch. Every sample comes once in an epoch, on one rank, and every rank
+    gets the same number of batches. The order depends only on the files and on these arguments.
 
     Args:
-        source_or_dataset: A `Dataset`, the source of one, or a `Mix`. The batches of a `Mix` never end,
-            and a further iteration goes on where the one before it was left.
-        features: A spec for each name, or a list of names whose specs are inferred. Without it a batch
-            is a list of `bytes`.
-        batch_size: The records in one rank's batch. The last two of an epoch may have fewer.
-        shuffle: `"full"` permutes all records. `"blocks"` permutes stretches of files and mixes those
-            in a window. `True` is `"full"` for plain local files and for the steps of any plain files,
-            and otherwise `"blocks"`.
-        seed: Decides the order and the random draws. It must be the same on every rank.
-        drop_remainder: Leave out what does not fill a batch on every rank.
-        pad_remainder: Fill short batches up by repeating samples. Each batch then has the key `"_mask"`,
-            which is true for each sample of the epoch exactly once.
-        shuffle_bytes: The size of the window. Up to twice as much is in memory.
-        transform: One last function for each sample, as for `Dataset.map`.
-        index: As for `Dataset`.
-        **options: As for `Dataset`.
+        source_or_dataset: A `Dataset`, a `Mix`, or the files to read: a path or URL, a glob, a folder,
+            `name@N`, or a list of these. A loop over a `Mix` never ends, and a second loop goes on where the
+            first one stopped.
+        features: A spec for each feature to decode, such as `{"label": Fixed("int64")}`. With a list of
+            names, their specs are inferred from a sample of the data. Without it, records are `bytes`. A
+            `Dataset` has its own features.
+        batch_size: How many samples one rank gets in a batch. The last two batches of an epoch may be
+            shorter.
+        shuffle: `"full"` shuffles all the samples. `"blocks"` shuffles stretches of the files and mixes them
+            in memory, which suits compressed and remote files. `True` picks `"full"` for uncompressed local
+            files and for the steps of any uncompressed files, and otherwise `"blocks"`. `False` keeps the
+            file order.
+        seed: Decides the order and the random crops. It must be the same on every rank.
+        rank: The number of this process among those that train together, counted from zero.
+        world_size: How many processes train together. They share out the samples of each epoch.
+        drop_remainder: Leave out the last samples of an epoch if they do not fill a batch on every rank.
+        pad_remainder: Fill short batches by repeating samples. Each batch then has the key `"_mask"`, which
+            is true exactly once for each sample of the epoch.
+        shuffle_bytes: How many bytes `"blocks"` mixes at a time. Up to twice as much is held in memory.
+        transform: A function that is applied to each sample, after any maps of the dataset.
+        index: Where the indexes are. `"auto"` looks beside each shard. You can also give a folder, or a list
+            with one file for each shard. A missing or stale index is built in your cache folder.
+        **options: How the files are read: `compression` (detected by default), `threads` (one for each core),
+            `verify` (check payload checksums), `max_record_size` in bytes, and `storage_options` for a URL.
+            [`AccessOptions`][tfrecord_rs.AccessOptions] has the details.
+
+    Examples:
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_batch({"id": np.arange(6)})
+        >>> loader = tfr.Loader("data.tfrecord", {"id": tfr.Fixed("int64")}, batch_size=3, seed=1)
+        >>> [batch["id"].tolist() for batch in loader]
+        [[1, 5, 0], [4, 3, 2]]
+        >>> loader.epoch
+        1
     """
 
     def __init__(
@@ -67,18 +85,23 @@ class Loader(EpochLoop):
             len(self)
 
     def __len__(self) -> int:
-        """The batches that each rank gets in a whole epoch."""
+        """How many batches each rank gets in a whole epoch."""
         return self._course.steps(self._consumer.world_size)
 
     def __bool__(self) -> bool:
         return self._course.is_endless or len(self) > 0
 
     def __iter__(self) -> Iterator[Any]:
-        """Go through the epoch: from a state that was just loaded, or else from its start."""
+        """Go through the epoch, from a state that was just loaded or else from its start."""
         return self._iterate(self._consumer)
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the next iteration's epoch. A loaded state keeps its position if the epoch is its own."""
+        """Choose the epoch of the next loop.
+
+        Args:
+            epoch: Its number, counted from zero. If a state of this same epoch has been loaded, the loop
+                still goes on from that state.
+        """
         if self._course.is_endless or integer("epoch", epoch, 0) != self.epoch:
             super().set_epoch(epoch)
 

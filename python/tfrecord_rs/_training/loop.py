@@ -74,14 +74,19 @@ class EpochLoop:
 
     @property
     def epoch(self) -> int:
-        """The epoch under way, or the next. An iteration that runs to its end advances it.
+        """The number of the current epoch, or of the next one. A loop that runs to its end advances it.
 
         With a DataLoader's workers, it advances once each of them has made its last batch.
         """
         return int(self._progress.start.epoch) if self._progress else self._next.number
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the next iteration's epoch. A loaded state keeps its position if the epoch is its own."""
+        """Choose the epoch of the next loop.
+
+        Args:
+            epoch: Its number, counted from zero. If a state of this same epoch has been loaded, the loop
+                still goes on from that state.
+        """
         if self._course.is_endless:
             raise InvalidArgumentsError(
                 "a Mix has no epochs, since each dataset goes through passes of its own",
@@ -95,7 +100,12 @@ class EpochLoop:
         return self._course.save(self._progress.position if self._progress else self._next_start())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next iteration go on from a state, which may be another rank's or another world size's."""
+        """Make the next loop go on from a saved position.
+
+        Args:
+            state: What `state_dict` returned. It may come from another rank, world size or batch size. The
+                files, `shuffle`, `seed` and `shuffle_bytes` must be the same.
+        """
         position = self._course.load(state)
         self._check_resumable(position)
         self._loaded, self._next, self._progress = position, NextEpoch(position.epoch, True), None

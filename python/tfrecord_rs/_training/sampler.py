@@ -178,7 +178,9 @@ class Sampler:
             min(part[:3]) >= 1 and max(part[:2]) <= MOST_PROCESSES and isinstance(part.drop_remainder, bool)
             for part in position.parts
         ):
-            raise InvalidArgumentsError("the state is damaged: its ranks, workers or batch sizes are impossible")
+            raise InvalidArgumentsError(
+                "the state is damaged: its ranks, workers or batch sizes are impossible"
+            )
         self.shuffle = shuffle
         return position
 

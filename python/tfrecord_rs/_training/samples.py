@@ -4,7 +4,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self, SupportsIndex, TypeAlias
+from typing import Any, Self, SupportsIndex, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -16,20 +16,11 @@ from .._options import batch_size_for
 from .._read.state import describe_files
 from .._storage.sources import total_size
 from .catalog import Catalog
+from .location import Location
 
 Indices: TypeAlias = slice | Iterable[SupportsIndex]
 Numbers: TypeAlias = range | npt.NDArray[np.int64]
 """Sample numbers through all shards: a range that counts up by one, wherever that can be."""
-
-
-class Location(NamedTuple):
-    """Where a record is stored."""
-
-    path: str
-    record: int
-    """Its number in that file."""
-    offset: int
-    """Where it starts, in the uncompressed stream."""
 
 
 class Samples:

@@ -81,7 +81,9 @@ class _Writer(_native.Writer):
             raise InvalidArgumentsError(f"cannot append with compression {codec!r} to a {present!r} file")
         layout = Layout(codec, level, threads, *sharding, bool(append), bool(sync))
         if index and (file is not None or is_special(names[0])):
-            raise InvalidArgumentsError("index=True needs a path or URL, since the index is written beside the file")
+            raise InvalidArgumentsError(
+                "index=True needs a path or URL, since the index is written beside the file"
+            )
         self._indexing: AccessOptions | None = None
         if index:
             self._indexing = {
@@ -97,9 +99,13 @@ class _Writer(_native.Writer):
         self._is_open = True
 
     def write_batch(self, columns: Any) -> None:
-        """Write each row as an Example: from a dict of columns, or anything that speaks Arrow.
+        """Write each row of a table as an Example. Nulls are left out.
 
-        Every value of a dict or an Arrow batch is checked before any is written. Nulls are left out.
+        Every value of a dict or an Arrow batch is checked before any of them is written.
+
+        Args:
+            columns: A dict with a list or an array for each name, or a table of pandas, Polars, pyarrow,
+                DuckDB or Hugging Face, or anything else with an Arrow interface.
         """
         written = 0
         try:
@@ -257,23 +263,31 @@ def _open_output(file: Any, names: list[str], layout: Layout, store: Store, *, a
 
 
 class RecordWriter(_Writer):
-    """Writes one TFRecord file. The same calls give the same bytes at any thread count.
+    """Writes one TFRecord file. The same calls give the same bytes with any number of threads.
 
-    The file is written under a hidden name, and only a successful `close()` renames it. If the
-    `with` block fails, or the writer is never closed, an older file is untouched, and a note on
-    the exception or a warning says where the records so far are.
+    The file is written under a hidden name, and only a successful `close()` renames it. If the `with` block
+    fails, or the writer is never closed, an older file of that name is untouched. A note on the exception, or
+    a warning, then says where the records so far are.
 
     Args:
-        target: A path, an fsspec URL, or a binary file object, which is flushed but not closed.
-        compression: `"none"`, or a codec such as `"gzip"` or `"zstd"`. By default it follows the name.
-        level: The codec's own, such as 0 to 9 for gzip (default 6) or -7 to 22 for zstd (default 3).
-        features: Specs for some or all names, which `write_example` and `write_batch` follow.
-        append: Add to the file in place, after verifying what it holds.
-        atomic: With `False`, write in place.
-        sync: Make `flush()` and `close()` wait for the disk.
-        index: Write an index beside the file when it is closed, as `build_index` does.
-        threads: How many threads may work, the caller's included. By default, one for each core.
-        storage_options: Passed to fsspec.
+        target: A path, a URL, or a binary file object. A file object is flushed but not closed.
+        compression: `"none"`, or a codec such as `"gzip"` or `"zstd"`. By default the end of the name
+            decides, as `.gz` does for gzip.
+        level: The compression level, such as 0 to 9 for gzip (default 6) or -7 to 22 for zstd (default 3).
+        features: Specs for some or all names. `write_example` and `write_batch` check values against them.
+        append: Add to what is already there, after verifying all of it.
+        atomic: With `False`, write under the final name from the start, so that others can read along.
+        sync: Make `flush()` and `close()` wait until the data is on the disk.
+        index: Make `close()` write an index beside each file, for `Dataset` and `Loader`.
+        threads: How many threads may work, including the calling one. The default is one for each core.
+        storage_options: Settings for the fsspec file system behind a URL, such as credentials.
+
+    Examples:
+        >>> with tfr.RecordWriter("data.tfrecord.gz") as writer:
+        ...     writer.write_example({"label": 3, "tokens": [5, 6, 7]})
+        ...     writer.write_batch({"label": [1, 0], "tokens": [[8], [9, 10]]})
+        >>> tfr.scan("data.tfrecord.gz").records
+        3
     """
 
     @explains_keywords
@@ -311,23 +325,43 @@ class RecordWriter(_Writer):
 
 
 class ShardedWriter(_Writer):
-    """Writes the files `prefix-00000-of-0000N.tfrecord` and so on, which get their names at `close()`.
+    """Writes a set of files, which are named `prefix-00000-of-0000N.tfrecord` and so on.
+
+    The files get their names when the writer is closed. Give either `shards`, or one or both of `max_bytes`
+    and `max_records`.
 
     Args:
-        prefix: The start of each path or URL.
-        shards: Deal the records out to this many files, one each in turn.
-        max_bytes: Instead, start a new file before one would pass this uncompressed size.
-        max_records: Instead, or as well, start a new file after this many records.
-        suffix: The end of each path, which also chooses the default compression.
+        prefix: The start of each file's path or URL.
+        shards: How many files to write. Each of them gets one record in turn.
+        max_bytes: Start a new file before the current one would pass this uncompressed size.
+        max_records: Start a new file after this many records.
+        suffix: The end of each file's name.
+        compression: `"none"`, or a codec such as `"gzip"` or `"zstd"`. By default `suffix` decides, as `.gz`
+            does for gzip.
+        level: The compression level, such as 0 to 9 for gzip (default 6) or -7 to 22 for zstd (default 3).
+        features: Specs for some or all names. `write_example` and `write_batch` check values against them.
+        append: Add to what is already there, after verifying all of it.
+        atomic: With `False`, write under the final name from the start, so that others can read along.
+        sync: Make `flush()` and `close()` wait until the data is on the disk.
+        index: Make `close()` write an index beside each file, for `Dataset` and `Loader`.
+        threads: How many threads may work, including the calling one. The default is one for each core.
+        storage_options: Settings for the fsspec file system behind a URL, such as credentials.
 
-    The other arguments are those of `RecordWriter`.
+    Attributes:
+        paths: The names of the files. With `max_bytes` or `max_records` they are known only after `close()`.
 
     Raises:
-        FileExistsError: The prefix has shards of another count, with which these would be mixed up.
+        FileExistsError: The prefix already has shards of another count, which readers would mix up with
+            these.
+
+    Examples:
+        >>> with tfr.ShardedWriter("train", max_records=2) as writer:
+        ...     writer.write_many([b"a", b"b", b"c"])
+        >>> writer.paths
+        ['train-00000-of-00002.tfrecord', 'train-00001-of-00002.tfrecord']
     """
 
     paths: list[str]
-    """The final names. With `max_bytes` or `max_records`, they are known only after `close()`."""
 
     @explains_keywords
     def __init__(
@@ -352,7 +386,9 @@ class ShardedWriter(_Writer):
         if (shards is None) == (max_bytes is None and max_records is None):
             raise InvalidArgumentsError("give either shards, or max_bytes or max_records")
         if shards is None and (append or not atomic):
-            raise InvalidArgumentsError("writing in place needs shards=, because the number of shards is part of each name")
+            raise InvalidArgumentsError(
+                "writing in place needs shards=, because the number of shards is part of each name"
+            )
         if not isinstance(suffix, str):
             raise InvalidArgumentsError(f'suffix must be text, or "" for none, not {suffix!r}')
         self._prefix, self._suffix = as_name(prefix), suffix

@@ -63,7 +63,9 @@ def cat(given: Input, skip: int, kept: list[str]) -> None:
 @click.option("--shuffle", is_flag=True, help="Shuffle all the records.")
 @click.option("--seed", type=int, metavar="N", default=0, help="Which permutation.")
 @click.option(
-    "--delimiter", metavar="CHAR", help="The separator of CSV cells.  [default: as the input has it, or a comma]"
+    "--delimiter",
+    metavar="CHAR",
+    help="The separator of CSV cells.  [default: as the input has it, or a comma]",
 )
 @click.option(
     "--skip-rows",
@@ -73,7 +75,12 @@ def cat(given: Input, skip: int, kept: list[str]) -> None:
     help="How many lines come before a CSV file's header.",
 )
 @click.option("--decimal", type=click.Choice([".", ","]), default=".", help="The decimal mark in CSV input.")
-@click.option("--encoding", metavar="NAME", default="utf-8", help="The encoding of CSV or JSON input, if it is not UTF-8.")
+@click.option(
+    "--encoding",
+    metavar="NAME",
+    default="utf-8",
+    help="The encoding of CSV or JSON input, if it is not UTF-8.",
+)
 @click.option(
     "--text",
     "texts",

@@ -45,14 +45,26 @@ def read_scalars(
     threads: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> dict[str, npt.NDArray[Any]]:
-    """Return every scalar of a log as the columns `run`, `tag`, `step`, `wall_time` and `value`.
+    """Return the scalars of a TensorBoard log as the columns `run`, `tag`, `step`, `wall_time` and `value`.
 
-    Rows are in file order, and repeated steps are kept. A record that is still being written is left out.
+    The rows are in file order, and repeated steps are kept. A record that is still being written is left out.
 
     Args:
-        logdir_or_file: A folder, which is searched with all below it, or any other source.
-        tags: Keep only these.
-        on_error: As for `read_records`, and so are `threads` and `storage_options`.
+        logdir_or_file: A log folder, which is searched with all its subfolders, or event files as a path,
+            URL, glob or list.
+        tags: The names of the scalars to keep. By default all are kept.
+        on_error: `"raise"` raises an error at damage. `"skip"` warns and goes on with the next intact record.
+        threads: How many threads may work, including the calling one. The default is one for each core.
+        storage_options: Settings for the fsspec file system behind a URL, such as credentials.
+
+    Examples:
+        >>> from tfrecord_rs import events
+        >>> with events.EventWriter("logs") as writer:
+        ...     writer.add_scalar("loss", 0.5, 1)
+        ...     writer.add_scalar("loss", 0.25, 2)
+        >>> table = events.read_scalars("logs")
+        >>> table["step"].tolist(), table["value"].tolist()
+        ([1, 2], [0.5, 0.25])
     """
     options = Options(on_error=on_error, threads=threads, storage_options=storage_options)
     wanted = None if tags is None else {tags} if isinstance(tags, str) else set(tags)
@@ -81,22 +93,37 @@ def read_events(
     on_error: Literal["raise", "skip"] = "raise",
     storage_options: Mapping[str, Any] | None = None,
 ) -> Generator[Event, None, None]:
-    """Iterate over a log, with one `Event` for each value. A record that is still being written is left out.
+    """Iterate over a TensorBoard log, with one `Event` for each value.
+
+    A record that is still being written is left out.
 
     Args:
-        source: As for `read_scalars`.
+        source: A log folder, which is searched with all its subfolders, or event files as a path, URL, glob
+            or list.
         follow: Never end, but wait for more events, in these files and in new ones.
-        on_error: As for `read_records`, and so is `storage_options`. Following cannot skip.
+        on_error: `"raise"` raises an error at damage. `"skip"` warns and goes on with the next intact record.
+            It cannot be combined with `follow`.
+        storage_options: Settings for the fsspec file system behind a URL, such as credentials.
+
+    Examples:
+        >>> from tfrecord_rs import events
+        >>> with events.EventWriter("logs") as writer:
+        ...     writer.add_text("note", "It has converged.")
+        >>> [(event.kind, event.value) for event in events.read_events("logs")]
+        [('file_version', 'brain.Event:2'), ('text', 'It has converged.')]
     """
     options = Options(on_error=on_error, storage_options=storage_options)
     if not follow:
         return _snapshot(_find_some(source, options), options)
     if on_error == "skip":
-        raise InvalidArgumentsError("follow=True cannot skip damage, since what looks damaged may be half written")
+        raise InvalidArgumentsError(
+            "follow=True cannot skip damage, since what looks damaged may be half written"
+        )
     items = list(flatten(source))
     if any(file.shard.size is None for file in find(items, options.storage_options)):
         raise InvalidArgumentsError(
-            "follow=True needs files or folders", hint="leave it out for a pipe, whose reader waits for new events anyway"
+            "follow=True needs files or folders",
+            hint="leave it out for a pipe, whose reader waits for new events anyway",
         )
     return _follow(items, options)
 

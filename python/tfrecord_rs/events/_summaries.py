@@ -24,7 +24,9 @@ def as_array(value: Any) -> Array:
             value = np.array(value, object) if np.asarray(value).dtype.kind in "SU" else exact_array(value)
         array, nulls = plain_array(value)
     except (TypeError, ValueError) as error:
-        raise InvalidArgumentsError(f"the value cannot be turned into an array of numbers or strings ({error})") from None
+        raise InvalidArgumentsError(
+            f"the value cannot be turned into an array of numbers or strings ({error})"
+        ) from None
     if nulls is not None:
         raise InvalidArgumentsError("the array has nulls, which an event cannot store")
     return array
@@ -123,7 +125,9 @@ def audio(value: Any, sample_rate: int) -> tuple[int, int, int, bytes, str]:
         samples[:, None] if samples.ndim == 1 else samples.T if len(samples) < samples.shape[1] else samples
     )
     if samples.ndim != 2 or rate * samples.shape[1] >= 2**31:
-        raise InvalidArgumentsError(f"the shape {samples.shape} at {rate} frames a second does not describe a sound")
+        raise InvalidArgumentsError(
+            f"the shape {samples.shape} at {rate} frames a second does not describe a sound"
+        )
     if samples.dtype != np.int16:
         samples = samples.astype(np.float64)
         if not (np.abs(samples) <= 1).all():

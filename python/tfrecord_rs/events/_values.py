@@ -14,34 +14,97 @@ Kind: TypeAlias = Literal["scalar", "histogram", "image", "audio", "text", "tens
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Histogram:
-    """Buckets as TensorBoard shows them."""
+    """The value of a histogram event, with its buckets as TensorBoard shows them.
+
+    Attributes:
+        left: The lower edge of each bucket.
+        right: The upper edge of each bucket.
+        counts: How many numbers fell into each bucket.
+        sum: The sum of all the numbers. It is `None` for TensorFlow 2, which does not record it.
+        sum_squares: The sum of their squares. It is `None` for TensorFlow 2 too.
+
+    Examples:
+        >>> from tfrecord_rs import events
+        >>> with events.EventWriter("logs") as writer:
+        ...     writer.add_histogram("weights", [0, 1, 4], bins=2)
+        >>> list(events.read_events("logs"))[-1].value.counts
+        array([2., 1.])
+    """
 
     left: npt.NDArray[np.float64]
     right: npt.NDArray[np.float64]
     counts: npt.NDArray[np.float64]
     sum: float | None = None
-    """That of all the numbers. TensorFlow 2 does not record it, or `sum_squares`."""
     sum_squares: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Image:
+    """One picture of an image event.
+
+    Attributes:
+        width: Its width in pixels.
+        height: Its height in pixels.
+        data: The bytes of the image file, which is usually a PNG.
+
+    Examples:
+        >>> from tfrecord_rs import events
+        >>> with events.EventWriter("logs") as writer:
+        ...     writer.add_image("sample", np.zeros((3, 24, 32)))
+        >>> list(events.read_events("logs"))[-1].value
+        [Image(width=32, height=24)]
+    """
+
     width: int
     height: int
     data: bytes = field(repr=False)
-    """The image file, usually a PNG."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Audio:
+    """One sound of an audio event.
+
+    Attributes:
+        data: The bytes of the sound file.
+        content_type: The file's media type.
+
+    Examples:
+        >>> from tfrecord_rs import events
+        >>> with events.EventWriter("logs") as writer:
+        ...     writer.add_audio("silence", np.zeros(100))
+        >>> list(events.read_events("logs"))[-1].value[0].data[:4]
+        b'RIFF'
+    """
+
     data: bytes = field(repr=False)
-    """The sound file."""
     content_type: str = "audio/wav"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Event:
-    """One value of a log, or a record that has none."""
+    """One value in a TensorBoard log, or a record of the log that has no value.
+
+    Attributes:
+        run: The path of the event file's folder within the log folder, or `"."`.
+        tag: The name of the value, or `None` if the record has no value.
+        step: The training step.
+        wall_time: When it was logged, in seconds since 1970.
+        kind: What `value` is: `"scalar"`, `"histogram"`, `"image"`, `"audio"`, `"text"`, `"tensor"`,
+            `"file_version"` or `"other"`.
+        value: A `float` for a scalar, a `Histogram`, a list of `Image` or of `Audio`, a `str` or nested lists
+            of them for text, an array for a tensor, a `str` for the file version, and otherwise the
+            serialized record.
+        plugin: The TensorBoard dashboard that a tensor is meant for, or `None`.
+        record: The whole serialized Event.
+
+    Examples:
+        >>> from tfrecord_rs import events
+        >>> with events.EventWriter("logs/run-1") as writer:
+        ...     writer.add_scalar("loss", 0.5, 7)
+        >>> event = list(events.read_events("logs"))[-1]
+        >>> event.run, event.tag, event.step, event.kind, event.value
+        ('run-1', 'loss', 7, 'scalar', 0.5)
+    """
 
     run: str
     tag: str | None
@@ -49,12 +112,8 @@ class Event:
     wall_time: float
     kind: Kind
     value: Any
-    """By kind: a `float`, a `Histogram`, a list of `Image` or of `Audio`, a `str` (or nested lists of them),
-    an array, a `str`, and for `"other"` the record."""
     plugin: str | None
-    """The dashboard that a tensor is for."""
     record: bytes = field(repr=False)
-    """The whole serialized Event."""
 
 
 def events_in(record: bytes, run: str, plugins: dict[tuple[str, str], str]) -> list[Event]:

@@ -21,19 +21,29 @@ from . import _summaries
 
 
 class EventWriter:
-    """Writes a new event file in `logdir`. The methods are named and ordered as PyTorch's `SummaryWriter`'s.
+    """Writes a new TensorBoard event file. Its methods take the arguments of PyTorch's `SummaryWriter`.
 
-    Values may be numbers, lists, or anything with `__array__`. Threads may share a writer. One that is
-    never closed is closed when it is collected, or at exit.
+    Values may be numbers, lists, or anything that NumPy can turn into an array. Threads may share a writer.
+    If you do not close it, it is closed when it is garbage collected or when Python exits.
 
     Args:
-        logdir: A run's folder, which is made if need be.
-        flush_secs: The longest that an event waits before TensorBoard can see it.
-        filename_suffix: Added to the file's name.
+        logdir: The local folder of one run. It is created if it does not exist.
+        flush_secs: The longest time that an event waits before TensorBoard can see it.
+        filename_suffix: Text to add to the end of the file's name.
+
+    Attributes:
+        path: The path of the event file.
+
+    Examples:
+        >>> from tfrecord_rs import events
+        >>> with events.EventWriter("logs/run-1") as writer:
+        ...     for step in range(3):
+        ...         writer.add_scalar("loss", 0.5**step, step)
+        >>> events.read_scalars("logs")["value"].tolist()
+        [1.0, 0.5, 0.25]
     """
 
     path: str
-    """The event file."""
 
     @explains_keywords
     def __init__(self, logdir: Path, *, flush_secs: float = 1, filename_suffix: str = "") -> None:
@@ -65,7 +75,16 @@ class EventWriter:
         new_style: bool = False,
         double_precision: bool = False,
     ) -> None:
-        """Write one number, as float32 unless `double_precision`. `new_style` writes TensorFlow 2's form."""
+        """Write one number.
+
+        Args:
+            tag: The name under which TensorBoard shows the value.
+            scalar_value: The number.
+            global_step: The training step that the value belongs to. The default is 0.
+            walltime: The time of the event, in seconds since 1970. The default is now.
+            new_style: Store it as a tensor, as TensorFlow 2 does.
+            double_precision: Store it as a float64 tensor. By default it is rounded to float32.
+        """
         value = _summaries.scalar(scalar_value)
         if not (new_style or double_precision):
             return self._add(tag, global_step, walltime, None, value)
@@ -80,7 +99,14 @@ class EventWriter:
         global_step: SupportsIndex | None = None,
         walltime: float | None = None,
     ) -> None:
-        """Write several numbers for one chart. Each goes to a run of its own, in a folder below `logdir`."""
+        """Write several numbers for one chart. Each goes to a run of its own, in a folder below `logdir`.
+
+        Args:
+            main_tag: The name of the chart.
+            tag_scalar_dict: The number for each of the chart's lines, by name.
+            global_step: The training step that the value belongs to. The default is 0.
+            walltime: The time of the event, in seconds since 1970. The default is now.
+        """
         if not self._close.alive:
             raise ValueError("the writer is closed")
         walltime = time.time() if walltime is None else walltime
@@ -101,7 +127,16 @@ class EventWriter:
         walltime: float | None = None,
         max_bins: int | None = None,
     ) -> None:
-        """Write how finite numbers are distributed. `bins` also takes whatever `numpy.histogram` does."""
+        """Write how some numbers are distributed.
+
+        Args:
+            tag: The name under which TensorBoard shows the value.
+            values: The numbers, which must all be finite.
+            global_step: The training step that the value belongs to. The default is 0.
+            bins: `"tensorflow"` for TensorFlow's own buckets, or any `bins` that `numpy.histogram` takes.
+            walltime: The time of the event, in seconds since 1970. The default is now.
+            max_bins: Merge neighbouring buckets if there are more than this many.
+        """
         self._add(tag, global_step, walltime, None, _summaries.histogram(values, bins, max_bins))
 
     def add_image(
@@ -112,7 +147,16 @@ class EventWriter:
         walltime: float | None = None,
         dataformats: str = "CHW",
     ) -> None:
-        """Write an image of 1 to 4 channels: uint8, or else from 0 to 1. `dataformats` names its axes."""
+        """Write one image.
+
+        Args:
+            tag: The name under which TensorBoard shows the value.
+            img_tensor: The pixels, with 1 to 4 channels. They are uint8, or else numbers from 0 to 1.
+            global_step: The training step that the value belongs to. The default is 0.
+            walltime: The time of the event, in seconds since 1970. The default is now.
+            dataformats: The order of the axes, such as `"CHW"`, `"HWC"` or `"HW"`. The letters stand for
+                channels, height and width.
+        """
         if "N" in str(dataformats).upper():
             return self.add_images(tag, img_tensor, global_step, walltime, dataformats)
         self._add(tag, global_step, walltime, None, _summaries.images(img_tensor, dataformats)[0])
@@ -125,7 +169,16 @@ class EventWriter:
         walltime: float | None = None,
         dataformats: str = "NCHW",
     ) -> None:
-        """Write a batch of images, which stay separate."""
+        """Write a batch of images. They stay separate, and are not joined into a grid.
+
+        Args:
+            tag: The name under which TensorBoard shows the value.
+            img_tensor: The pixels, with 1 to 4 channels. They are uint8, or else numbers from 0 to 1.
+            global_step: The training step that the value belongs to. The default is 0.
+            walltime: The time of the event, in seconds since 1970. The default is now.
+            dataformats: The order of the axes, such as `"NCHW"` or `"NHWC"`. The letters stand for the
+                image's number, channels, height and width.
+        """
         images = _summaries.images(img_tensor, dataformats)
         strings = [b"%d" % images[0][1], b"%d" % images[0][0], *(file for *_, file in images)]
         self._add(tag, global_step, walltime, "images", ([len(strings)], strings))
@@ -138,7 +191,16 @@ class EventWriter:
         sample_rate: int = 44100,
         walltime: float | None = None,
     ) -> None:
-        """Write a sound: int16, or else from -1 to 1. Of two axes, the shorter is the channels."""
+        """Write one sound.
+
+        Args:
+            tag: The name under which TensorBoard shows the value.
+            snd_tensor: The samples. They are int16, or else numbers from -1 to 1. If there are two axes, the
+                shorter one is taken for the channels.
+            global_step: The training step that the value belongs to. The default is 0.
+            sample_rate: How many samples make one second.
+            walltime: The time of the event, in seconds since 1970. The default is now.
+        """
         self._add(tag, global_step, walltime, None, _summaries.audio(snd_tensor, sample_rate))
 
     def add_text(
@@ -148,7 +210,14 @@ class EventWriter:
         global_step: SupportsIndex | None = None,
         walltime: float | None = None,
     ) -> None:
-        """Write Markdown, or a list or table of it."""
+        """Write text, which TensorBoard shows as Markdown.
+
+        Args:
+            tag: The name under which TensorBoard shows the value.
+            text_string: A string, a list of strings, or a table of them.
+            global_step: The training step that the value belongs to. The default is 0.
+            walltime: The time of the event, in seconds since 1970. The default is now.
+        """
         if _summaries.as_array(text_string).dtype != object:
             raise InvalidArgumentsError(f"text must be a string or a list of them, not {text_string!r}")
         self._add(tag, global_step, walltime, "text", _summaries.tensor(text_string))
@@ -156,7 +225,14 @@ class EventWriter:
     def add_tensor(
         self, tag: str, tensor: Any, global_step: SupportsIndex | None = None, walltime: float | None = None
     ) -> None:
-        """Write an array as it is."""
+        """Write an array as it is.
+
+        Args:
+            tag: The name under which TensorBoard shows the value.
+            tensor: An array of numbers or strings, of any shape.
+            global_step: The training step that the value belongs to. The default is 0.
+            walltime: The time of the event, in seconds since 1970. The default is now.
+        """
         self._add(tag, global_step, walltime, "tensor", _summaries.tensor(tensor))
 
     def flush(self) -> None:

@@ -12,7 +12,20 @@ __all__ = ["register"]
 
 
 def register(session: SparkSession) -> None:
-    """Add the format `"tfrecord"` to a session. The package must be installed on the executors too."""
+    """Add the format `"tfrecord"` to a Spark session. The executors need this package installed too.
+
+    Args:
+        session: The session that will read or write the format.
+
+    Examples:
+        >>> from pyspark.sql import SparkSession
+        >>> from tfrecord_rs.spark import register
+        >>> with tfr.RecordWriter("data.tfrecord") as writer:
+        ...     writer.write_batch({"id": [1, 2]})
+        >>> register(spark := SparkSession.builder.master("local[1]").getOrCreate())
+        >>> spark.read.format("tfrecord").load("data.tfrecord").collect()
+        [Row(id=1), Row(id=2)]
+    """
     session.dataSource.register(_Source)
 
 

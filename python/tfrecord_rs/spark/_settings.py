@@ -52,7 +52,8 @@ class _Given:
     def finish(self, action: str) -> None:
         for name, _ in self._left.values():
             raise InvalidArgumentsError(
-                f"{name!r} is not an option for {action} TFRecords", hint=f"there are {', '.join(self._known)}"
+                f"{name!r} is not an option for {action} TFRecords",
+                hint=f"there are {', '.join(self._known)}",
             )
 
 

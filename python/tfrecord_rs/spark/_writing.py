@@ -92,7 +92,9 @@ class ShardWriter(DataSourceArrowWriter):
 
 def _write_payloads(writer: ShardedWriter, batch: Any) -> None:
     if batch.column(0).null_count:
-        raise ExampleEncodeError(f"the column {batch.schema.names[0]!r} has a null, but a record cannot be null")
+        raise ExampleEncodeError(
+            f"the column {batch.schema.names[0]!r} has a null, but a record cannot be null"
+        )
     writer.write_many(batch.column(0).to_pylist())
 
 

@@ -29,23 +29,45 @@ _DEFLATE_EXPANSION = 1032
 
 
 class FeatureInfo(NamedTuple):
-    """What one record has of a feature, as `features.json` describes it."""
+    """Describes one feature of a TFDS dataset, as one record has it.
+
+    Attributes:
+        dtype: NumPy's name for the type of its values, or `"bytes"`.
+        shape: Its shape, in which the sequences around the feature come first. `None` stands for any size.
+        is_image: Whether it holds pictures. They stay encoded bytes unless `decode_images` asks for them.
+
+    Examples:
+        This uses the folder that `python examples/robot_episodes.py data` writes.
+
+        >>> from tfrecord_rs import tfds
+        >>> tfds.load("data/kitchen", "train").features["steps/action"]
+        FeatureInfo(dtype='float32', shape=(None, 3), is_image=False)
+    """
 
     dtype: str
-    """NumPy's name for it, or `"bytes"`."""
     shape: tuple[int | None, ...]
-    """The sequences around the feature come first. `None` stands for any size."""
     is_image: bool
-    """Whether it holds pictures, which stay their files' bytes unless `decode_images` asks for them."""
 
 
 class PreparedDataset(Dataset):
-    """A `Dataset` of nested dicts. `load` makes it."""
+    """A `Dataset` whose samples are nested dicts, as in TFDS. `load` makes it.
+
+    Attributes:
+        features: A `FeatureInfo` for each loaded feature, under the path that `keys`, `decode_images` and
+            `steps` take.
+        label_names: The class names of each label feature that has them, under its path, such as
+            `"objects/label"`.
+
+    Examples:
+        This uses the folder that `python examples/robot_episodes.py data` writes.
+
+        >>> from tfrecord_rs import tfds
+        >>> list(tfds.load("data/kitchen", "train").features)
+        ['steps/observation/image', 'steps/action']
+    """
 
     features: dict[str, FeatureInfo]
-    """The loaded features, under the paths that `keys`, `decode_images` and `steps` take."""
     label_names: dict[str, list[str]]
-    """The names of each label feature that has them, under its path, such as `"objects/label"`."""
 
     def __init__(self) -> None:
         raise TypeError("a PreparedDataset comes from tfds.load")
@@ -61,21 +83,35 @@ def load(
     index: IndexArgument = "auto",
     **options: Unpack[AccessOptions],
 ) -> PreparedDataset:
-    """Open a split as a `Dataset` of nested dicts, as `features.json` describes them, in file order.
+    """Open a split of a prepared TFDS dataset as a `Dataset` of nested dicts, without TensorFlow.
 
-    No shard is read or indexed until it is needed, but for a sample if the dataset has feature classes
-    of its own.
+    The records are in file order. No shard is read or indexed until it is needed. The exception is a dataset
+    with feature classes of its own, from which a sample is read at once.
 
     Args:
-        folder: The path or URL that holds `dataset_info.json`. A folder above it stands for the default
+        folder: The path or URL that holds `dataset_info.json`. A folder above that one stands for the default
             configuration and the newest version.
-        split: As in TFDS: `"train"`, `"train[:10%]"`, `"train[2shard]"`, `"train+test"` or `"all"`.
-        keys: The features to decode, by path: `"steps/action"`, or `"steps"` for all below it.
-        decode_images: `True` gives all images and video frames as arrays, instead of their files' bytes.
-            A dict gives an `Image` for some of their paths, and leaves the others as bytes.
-        transform: As for `Dataset`.
-        index: As for `Dataset`. A list has a file for each shard that `split` touches.
-        **options: As for `Dataset`.
+        split: The split as TFDS writes it: `"train"`, `"train[:10%]"`, `"train[2shard]"`, `"train+test"` or
+            `"all"`.
+        keys: The features to decode, by path: `"steps/action"`, or `"steps"` for all those below it. By
+            default all are decoded.
+        decode_images: `True` gives all images and video frames as arrays, instead of as encoded bytes. A dict
+            gives an `Image` spec for some of their paths, and leaves the others as bytes.
+        transform: A function that is applied to each sample. It is short for calling `map`.
+        index: Where the indexes are. `"auto"` looks beside each shard. You can also give a folder, or a list
+            with one file for each shard that `split` touches. A missing or stale index is built in your cache
+            folder.
+        **options: How the files are read: `compression` (detected by default), `threads` (one for each core),
+            `verify` (check payload checksums), `max_record_size` in bytes, and `storage_options` for a URL.
+            [`AccessOptions`][tfrecord_rs.AccessOptions] has the details.
+
+    Examples:
+        This uses the folder that `python examples/robot_episodes.py data` writes.
+
+        >>> from tfrecord_rs import tfds
+        >>> episodes = tfds.load("data/kitchen", "train[:2]", keys=["steps/action"])
+        >>> len(episodes), episodes[0]["steps"]["action"].shape
+        (2, (11, 3))
     """
     checked = access_options(options)
     prepared = Folder(folder, checked.storage_options)

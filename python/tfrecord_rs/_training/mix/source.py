@@ -14,16 +14,24 @@ _SCALE = 1 << 40
 
 
 class Mix(OpenedData):
-    """An endless source for `Loader` and `BatchDataset`, which draws on each dataset by its weight.
+    """An endless source for `Loader` and `BatchDataset` that draws on several datasets by weight.
 
-    Each dataset goes through passes of its own, with every sample once a pass and a fresh order in each.
-    On every rank and worker, each dataset's running count stays within two samples of its share.
-    After their own maps, the datasets must agree in keys, dtypes and shapes.
+    Each dataset is read over and over. One pass over it has each of its samples once, in a fresh order. On
+    every rank and worker, the count of each dataset's samples stays within two of its exact share.
 
     Args:
-        datasets: They may differ in features, compression and place.
-        weights: Each dataset's share of the samples. They are normalised, and equal by default.
-            A weight of 0 leaves a dataset out.
+        datasets: The datasets to mix. They may differ in features, compression and location. After their own
+            maps, they must agree in keys, dtypes and shapes.
+        weights: Each dataset's share of the samples. The weights need not add up to 1, and are equal by
+            default. A weight of 0 leaves a dataset out.
+
+    Examples:
+        >>> for name in ("web", "code"):
+        ...     with tfr.RecordWriter(name) as writer:
+        ...         writer.write(name.encode())
+        >>> mix = tfr.Mix([tfr.Dataset("web"), tfr.Dataset("code")], weights=[3, 1])
+        >>> sorted(next(iter(tfr.Loader(mix, batch_size=4))))
+        [b'code', b'web', b'web', b'web']
     """
 
     def __init__(self, datasets: Iterable[Dataset], weights: Iterable[float] | None = None) -> None:
