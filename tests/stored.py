@@ -10,7 +10,7 @@ import numpy as np
 from shards import ID, ids
 
 import tfrecord_rs as tfr
-from tfrecord_rs import events
+from tfrecord_rs import events, tfds
 
 FIXTURES = Path(__file__).parent / "fixtures"
 # The compressed shards are long enough to have seek points.
@@ -66,6 +66,15 @@ def values():
     ]
 
 
+def picture_values():
+    """The specs of pictures, which have a pickle of their own."""
+    return [
+        tfr.Image((8, 6), crop=tfr.CenterCrop(0.5), channels="index", filter="nearest", key="k"),
+        tfr.VarLen(tfr.Image(4, crop=tfr.RandomCrop((0.5, 1), None), flip=True, group="g")),
+        tfds.FeatureInfo("uint8", (None, 4, 4, 3), True),
+    ]
+
+
 def store_states(path, saved):
     lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in saved.items())
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
@@ -101,6 +110,7 @@ def store(folder):
             )
     tfr.build_index(folder / "a.tfrecord", format="dali")
     (folder / "values.pickle").write_bytes(pickle.dumps(values()))
+    (folder / "pictures.pickle").write_bytes(pickle.dumps(picture_values()))
     saved = {}
     for name in READERS:
         batches = reader(folder, name).skip(65)

@@ -59,3 +59,8 @@ def test_pickles(folder):
     assert described(pickle.loads(fresh)) == expected
     assert b"tfrecord_rs._" not in fresh, "a later release could not move the module that this names"
     assert b"tfrecord_rs.events._" not in fresh
+
+
+def test_pickles_of_picture_specs(folder):
+    assert pickle.loads((folder / "pictures.pickle").read_bytes()) == stored.picture_values()
+    assert b"tfrecord_rs._" not in pickle.dumps(stored.picture_values())
