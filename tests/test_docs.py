@@ -1,15 +1,20 @@
-"""The code in the manual and the examples runs."""
+"""The code in the manual and the examples runs, and prints what the manual shows."""
 
 import re
-from pathlib import Path
+import shutil
+import subprocess
+import sys
 
 import needs
+import pages
 import pytest
+from pages import ROOT
 from reference import python
 
-ROOT = Path(__file__).parent.parent
 PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if pages.BLOCK.search(page.read_text())
 ]
 
 
@@ -22,8 +27,10 @@ def as_case(page):
 def test_page(tmp_path, page):
     if "SparkSession" in page.read_text():
         needs.java()
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    assert python("\n".join([*blocks, "print('ran')"]), cwd=tmp_path).stdout.endswith("ran\n")
+    copy = shutil.copy(page, tmp_path / page.name)
+    done = subprocess.run([sys.executable, pages.__file__, copy], capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    assert copy.read_text() == page.read_text()
 
 
 def test_the_main_example(tmp_path):

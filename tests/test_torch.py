@@ -194,7 +194,7 @@ def test_the_main_process_has_no_state_while_workers_run(tmp_path):
 
 
 def test_the_lightning_recipe_resumes_exactly(tmp_path):
-    guide = (EXAMPLES.parent / "docs/training.md").read_text()
+    guide = (EXAMPLES.parent / "docs/frameworks.md").read_text()
     blocks = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
     wanted = [
         blocks[0],
