@@ -15,11 +15,11 @@ from matplotlib.axes import Axes
 
 HEADLINES = {
     "iterate/tiny": "Iterate over small records",
-    "iterate/images": "Iterate over images",
+    "iterate/large_values": "Iterate over large values",
     "decode/tabular": "Decode a table",
     "decode/tabular_gz": "Decode a gzip table",
     "decode/tokens": "Decode tokens",
-    "decode/images": "Decode images",
+    "decode/large_values": "Decode large values",
     "shuffle/tabular": "Decode a table, shuffled",
     "write/tiny": "Write small records",
     "write/tabular_gz": "Write gzip",

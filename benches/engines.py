@@ -90,5 +90,5 @@ if __name__ == "__main__":
         os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
         os.environ["PYSPARK_SUBMIT_ARGS"] = "--driver-memory 4g pyspark-shell"
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        for workload in ("tabular", "images"):
+        for workload in ("tabular", "large_values"):
             in_spark(workload, data(workload), Path(scratch))

@@ -22,7 +22,7 @@ from sides.measure import WRITING, Task, digest
 import tfrecord_rs as tfr
 
 OURS = "tfrecord_rs"
-SAMPLE_RECORDS = {"tiny": 20_000, "images": 100, "wide": 100, "tokens": 500}
+SAMPLE_RECORDS = {"tiny": 20_000, "large_values": 100, "wide": 100, "tokens": 500}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,12 +42,13 @@ SIDES = {
     "tfrecord": Side("with_tfrecord", "iterate decode dicts encode", ("tfrecord",)),
     "rustfrecord": Side("with_rustfrecord", "decode dicts", ("rustfrecord",)),
     "tfx-bsl": Side("with_tfx_bsl", "decode dicts encode", ("tfx-bsl",)),
+    "Grain": Side("with_grain", "iterate", ("grain",)),
     "read()": Side("with_read", "verify"),
 }
 ROWS = [
-    *(f"iterate/{name}" for name in ("tiny", "tabular", "images")),
-    *(f"verify/{name}" for name in ("tiny", "images")),
-    *(f"decode/{name}" for name in ("tabular", "mixed", "wide", "tokens", "images", "tabular_gz")),
+    *(f"iterate/{name}" for name in ("tiny", "tabular", "large_values")),
+    *(f"verify/{name}" for name in ("tiny", "large_values")),
+    *(f"decode/{name}" for name in ("tabular", "mixed", "wide", "tokens", "large_values", "tabular_gz")),
     "dicts/tabular",
     "shuffle/tabular",
     "scalars/events",
@@ -120,12 +121,12 @@ def measure(python: str, side: Side, cores: int, task: Task) -> Any:
 
 
 def report_checksums(pythons: dict[str, str], folder: Path) -> None:
-    task, _ = prepare("damage/images", folder)
+    task, _ = prepare("damage/large_values", folder)
     data = bytearray(Path(task.sample_path).read_bytes())
     data[1000] ^= 1
     (damaged := folder / "damaged.tfrecord").write_bytes(data)
     for name, python in pythons.items():
-        if "dicts" in SIDES[name].jobs.split():
+        if {"dicts", "iterate"} & {*SIDES[name].jobs.split()}:
             notices = measure(python, SIDES[name], 1, dataclasses.replace(task, paths=[str(damaged)]))
             print(f"{name} {'notices' if notices else 'skips checksums: it misses'} a flipped bit")
 
@@ -147,14 +148,14 @@ def run_row(row: str, pythons: dict[str, str], folder: Path) -> dict[str, dict[s
             f"{result[key]:13,.0f}" if key in result else " " * 13 for key in ("rate", "one_core", "cold")
         )
         ratio = results[OURS]["rate"] / result["rate"]
-        print(f"{row:19}{name:12}{rates}{result['peak'] / 1e6:9,.0f}{ratio:9.2f}", flush=True)
+        print(f"{row:22}{name:12}{rates}{result['peak'] / 1e6:9,.0f}{ratio:9.2f}", flush=True)
     return results
 
 
 def main(folder: Path, wanted: tuple[str, ...]) -> None:
     pythons = {name: python for name, side in SIDES.items() if (python := environment(side, folder))}
     report_checksums(pythons, folder)
-    print(f"{'records a second':35}two cores     one core   cold cache  peak MB our lead")
+    print(f"{'records a second':38}two cores     one core   cold cache  peak MB our lead")
     results = {row: run_row(row, pythons, folder) for row in ROWS if row.startswith(wanted or "")}
     (folder / "results.json").write_text(json.dumps(results, indent=1))
 

@@ -108,11 +108,11 @@ def write(name: str, folder: Path) -> Job:
 JOBS: dict[str, Callable[[Path], Job]] = {
     "scan, many files": lambda folder: scan_many("tabular", folder),
     "scan, one file of tiny records": lambda folder: scan_one("tiny", folder),
-    "scan, one file of images": lambda folder: scan_one("images", folder),
+    "scan, one file of large values": lambda folder: scan_one("large_values", folder),
     "scan, one gzip file with an index": lambda folder: scan_one("tabular_gz", folder),
     "read_batches, tabular": lambda folder: batches("tabular", folder),
     "read_batches, interleaved": lambda folder: batches("tabular", folder, interleave=8),
-    "read_batches, images": lambda folder: batches("images", folder),
+    "read_batches, large values": lambda folder: batches("large_values", folder),
     "read_batches, gzip with indexes": lambda folder: batches("tabular_gz", folder),
     "Loader, full": lambda folder: shuffled("tabular", folder, "full"),
     "Loader, blocks of gzip": lambda folder: shuffled("tabular_gz", folder, "blocks"),

@@ -11,13 +11,14 @@ import itertools
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Sized
 
 import bagz
 import numpy as np
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 from timing import best_rates
-from workloads import write_table
+from workloads import first_rows, serialize, write_table
 
 import tfrecord_rs as tfr
 
@@ -96,6 +97,17 @@ def compare(folder: str) -> None:
         print(f"{name:26} {rate:12,.0f} records/s  {ratios}")
 
 
+def from_gzip(folder: str) -> None:
+    """One record at a time, which inflates from the seek point before it."""
+    for name in ("tabular", "tokens"):
+        with tfr.RecordWriter(f"{folder}/{name}.gz", index=True) as writer:
+            writer.write_many(map(serialize, first_rows(name, 8000)))
+        dataset, picks = tfr.Dataset(f"{folder}/{name}.gz"), np.random.default_rng(1).integers(8000, size=300)
+        start = time.perf_counter()
+        assert all(dataset[pick] for pick in picks)
+        print(f"one gzip record, {name}: {(time.perf_counter() - start) / len(picks) * 1e3:.1f} ms")
+
+
 def resume(folder: str) -> None:
     for rows in (2_000_000, 20_000_000):
         write_table(f"{folder}/narrow", rows, 2, index=True)
@@ -107,4 +119,5 @@ def resume(folder: str) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         compare(scratch)
+        from_gzip(scratch)
         resume(scratch)

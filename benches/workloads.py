@@ -58,7 +58,7 @@ def _tokens_row(rng: np.random.Generator) -> Row:
     return {"tokens": (128_000 ** rng.random(2048)).astype(np.int64)}
 
 
-def _image_row(rng: np.random.Generator) -> Row:
+def _large_row(rng: np.random.Generator) -> Row:
     return {"image": rng.bytes(60_000 + rng.integers(100_000)), "label": rng.integers(1000, size=1)}
 
 
@@ -71,7 +71,7 @@ WORKLOADS = {
         8000, _wide_row, {f"viewer/recent/list_{n * 25}": ("int64", None) for n in range(20)}, 256
     ),
     "tokens": Workload(80_000, _tokens_row, {"tokens": ("int64", 2048)}, 256),
-    "images": Workload(8000, _image_row, {"image": ("bytes", 1), "label": ("int64", 1)}, 64),
+    "large_values": Workload(8000, _large_row, {"image": ("bytes", 1), "label": ("int64", 1)}, 64),
 }
 
 

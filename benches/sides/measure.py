@@ -130,9 +130,10 @@ def writing(way: Callable[[Task, Any], None], task: Task) -> dict[str, Any]:
 
 def notices_damage(side: Any, task: Task) -> bool:
     """`task.paths` has a flipped bit that only a checksum can find."""
-    list(side.dicts(replace(task, paths=[task.sample_path])))
+    read = side.dicts if hasattr(side, "dicts") else side.iterate
+    list(read(replace(task, paths=[task.sample_path])))
     try:
-        list(side.dicts(task))
+        list(read(task))
     except BaseException:  # A panic in Rust is no Exception.
         return True
     return False
