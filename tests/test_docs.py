@@ -37,3 +37,8 @@ def test_the_main_example(tmp_path):
     output = python((ROOT / "examples/write_scan_read.py").read_text(), cwd=tmp_path).stdout
     assert "read 1,000,000 records back" in output
     assert "checksum does not match" in output
+
+
+def test_the_page_of_examples_includes_each_program_that_it_names():
+    page = (ROOT / "docs/examples.md").read_text()
+    assert re.findall(r'--8<-- "(.*)"', page) == re.findall(r"^`(examples/.*?)`", page, re.MULTILINE) != []

@@ -16,7 +16,7 @@ OVERHEAD = 16
 
 
 def masked_crc32c(data: Buffer) -> int:
-    """Return the checksum that TFRecord files store, which is a CRC-32C with its bits rearranged.
+    """Return the checksum that TFRecord files store, which is a CRC-32C, rotated and plus a constant.
 
     Args:
         data: Any bytes-like object.

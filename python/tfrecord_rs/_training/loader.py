@@ -34,13 +34,14 @@ class Loader(EpochLoop):
             in memory, which suits compressed and remote files. `True` picks `"full"` for uncompressed local
             files and for the steps of any uncompressed files, and otherwise `"blocks"`. `False` keeps the
             file order.
-        seed: Decides the order and the random crops. It must be the same on every rank.
+        seed: Decides the order, and the randomness of crops, flips and maps. All ranks need the same one.
         rank: The number of this process among those that train together, counted from zero.
         world_size: How many processes train together. They share out the samples of each epoch.
         drop_remainder: Leave out the last samples of an epoch if they do not fill a batch on every rank.
         pad_remainder: Fill short batches by repeating samples. Each batch then has the key `"_mask"`, which
             is true exactly once for each sample of the epoch.
-        shuffle_bytes: How many bytes `"blocks"` mixes at a time. Up to twice as much is held in memory.
+        shuffle_bytes: How many bytes `"blocks"` mixes at a time, 256 MiB by default. Up to twice as much is
+            held in memory.
         transform: A function that is applied to each sample, after any maps of the dataset.
         index: Where the indexes are. `"auto"` looks beside each shard. You can also give a folder, or a list
             with one file for each shard. A missing or stale index is built in your cache folder.

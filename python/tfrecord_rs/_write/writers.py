@@ -274,8 +274,8 @@ class RecordWriter(_Writer):
         compression: `"none"`, or a codec such as `"gzip"` or `"zstd"`. By default the end of the name
             decides, as `.gz` does for gzip.
         level: The compression level, such as 0 to 9 for gzip (default 6) or -7 to 22 for zstd (default 3).
-        features: Specs for some or all names. `write_example` and `write_batch` check values against them.
-        append: Add to what is already there, after verifying all of it.
+        features: Specs for some or all names. They check the values and say how to store them.
+        append: Add to what is already there, after verifying all of it. This writes in place.
         atomic: With `False`, write under the final name from the start, so that others can read along.
         sync: Make `flush()` and `close()` wait until the data is on the disk.
         index: Make `close()` write an index beside each file, for `Dataset` and `Loader`.
@@ -327,8 +327,8 @@ class RecordWriter(_Writer):
 class ShardedWriter(_Writer):
     """Writes a set of files, which are named `prefix-00000-of-0000N.tfrecord` and so on.
 
-    The files get their names when the writer is closed. Give either `shards`, or one or both of `max_bytes`
-    and `max_records`.
+    The files get their names when the writer is closed. Give either `shards`, or one or both of
+    `max_bytes` and `max_records`. `append=True` and `atomic=False` need `shards`.
 
     Args:
         prefix: The start of each file's path or URL.
@@ -339,8 +339,8 @@ class ShardedWriter(_Writer):
         compression: `"none"`, or a codec such as `"gzip"` or `"zstd"`. By default `suffix` decides, as `.gz`
             does for gzip.
         level: The compression level, such as 0 to 9 for gzip (default 6) or -7 to 22 for zstd (default 3).
-        features: Specs for some or all names. `write_example` and `write_batch` check values against them.
-        append: Add to what is already there, after verifying all of it.
+        features: Specs for some or all names. They check the values and say how to store them.
+        append: Add to what is already there, after verifying all of it. This writes in place.
         atomic: With `False`, write under the final name from the start, so that others can read along.
         sync: Make `flush()` and `close()` wait until the data is on the disk.
         index: Make `close()` write an index beside each file, for `Dataset` and `Loader`.
