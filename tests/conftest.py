@@ -41,7 +41,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    forked.is_enabled = config.getoption("quick")
+    if config.getoption("quick") and sys.platform == "linux":
+        forked.enable()
 
 
 def pytest_make_parametrize_id(val, argname):
@@ -50,6 +51,8 @@ def pytest_make_parametrize_id(val, argname):
 
 
 def pytest_ignore_collect(collection_path, config):
+    if collection_path.name == "test_memory.py" and sys.platform != "linux":
+        return True
     return (config.getoption("quick") and collection_path.name in HEAVY_FILES) or None
 
 

@@ -1,6 +1,7 @@
 """Runs the command in a child of a process that has its imports done, since those take most of a short run.
 
-Only the quick tier does this. The full tier starts each run afresh, and so also sees how it starts and exits.
+Only the quick tier does this, on Linux. The full tier starts each run afresh,
+and so also sees how it starts and exits.
 """
 
 import multiprocessing
@@ -13,10 +14,13 @@ from pathlib import Path
 
 is_enabled = False
 
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [__name__, "pandas", "pyarrow.compute", "pyarrow.csv", "pyarrow.parquet", "tfrecord_rs.cli"]
-)
+
+def enable():
+    global is_enabled
+    is_enabled = True
+    multiprocessing.set_forkserver_preload(
+        [__name__, "pandas", "pyarrow.compute", "pyarrow.csv", "pyarrow.parquet", "tfrecord_rs.cli"]
+    )
 
 
 def _be_the_command(arguments, streams, cwd, environment):
@@ -35,7 +39,7 @@ def run(arguments, timeout, cwd=None):
     """Like `subprocess.run` with text and captured output."""
     with tempfile.NamedTemporaryFile() as output, tempfile.NamedTemporaryFile() as errors:
         streams = os.devnull, output.name, errors.name
-        child = _CONTEXT.Process(
+        child = multiprocessing.get_context("forkserver").Process(
             target=_be_the_command, args=(arguments, streams, cwd or os.getcwd(), {**os.environ})
         )
         child.start()

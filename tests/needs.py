@@ -3,8 +3,11 @@
 import importlib.util
 import os
 import shutil
+import sys
 
 import pytest
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="it uses forks, signals, limits or /proc")
 
 
 def lacking(what):

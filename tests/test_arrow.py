@@ -1,4 +1,5 @@
 import duckdb
+import needs
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -183,6 +184,7 @@ def test_an_empty_stream_is_not_a_used_one(tmp_path):
     ]
 
 
+@needs.linux
 def test_interrupts_lose_no_batch(tmp_path):
     code = """
         import signal

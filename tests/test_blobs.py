@@ -4,6 +4,7 @@ import os
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
+import needs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -118,6 +119,7 @@ def test_what_apollo_would_not_read_is_refused(tmp_path, arrays):
     assert (tmp_path / "file").read_bytes() == VECTOR
 
 
+@needs.linux
 def test_a_failed_write_leaves_the_older_file(tmp_path):
     code = """
     import numpy, resource, signal, tfrecord_rs.blobs
@@ -130,6 +132,7 @@ def test_a_failed_write_leaves_the_older_file(tmp_path):
     assert (os.listdir(tmp_path), (tmp_path / "file").read_bytes()) == (["file"], VECTOR)
 
 
+@needs.linux
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with ThreadPoolExecutor() as pool:

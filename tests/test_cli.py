@@ -4,13 +4,13 @@ import html
 import io
 import json
 import os
-import pty
 import re
 import signal
 import subprocess
 import time
 
 import fsspec
+import needs
 import pytest
 from PIL import Image
 from reference import COMMAND, flip, frame, put, python, run
@@ -50,13 +50,14 @@ def test_wrong_calls(tmp_path):
         assert (done.returncode, done.stdout) == (2, "")
 
 
+@needs.linux
 def test_progress_shows_on_a_terminal(tmp_path):
     import fcntl
     import struct
     import termios
 
     os.mkfifo(tmp_path / "pipe")
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 100, 0, 0))
     with subprocess.Popen(
         [*COMMAND, "scan", tmp_path / "pipe"], stdout=subprocess.PIPE, stderr=theirs
@@ -261,6 +262,7 @@ def test_a_closed_pipe_ends_quietly(tmp_path, arguments):
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
+@needs.linux
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("output", ["x.gz", "x@3", "x.jsonl"])
 def test_an_interrupt_leaves_nothing(tmp_path, number, output):

@@ -5,6 +5,7 @@ import concurrent.futures
 import io
 import pickle
 
+import needs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -178,6 +179,7 @@ def test_threads_share_a_dataset(tmp_path, codec):
         assert flat(ids(pool.map(dataset.get_batch, np.arange(1200).reshape(-1, 40)))) == list(range(1200))
 
 
+@needs.linux
 def test_a_dataset_and_a_loader_work_after_a_fork(tmp_path):
     code = """
     dataset = tfr.Dataset(sys.argv[1], {"id": tfr.Fixed("int64")})

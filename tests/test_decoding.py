@@ -382,5 +382,5 @@ def test_a_context_key_is_not_taken_for_an_absent_feature_list():
     spec = {"k": tfr.FeatureList(tfr.VarLen("int64"))}
     records = [example({"k": ints(1), "pad": strings(bytes(300))}, lists) for lists in ({"k": [ints(2)]}, {})]
     assert tfr.parse_batch(records[:1] * 20, spec)["k"].tolist() == [[[2]]] * 20
-    with pytest.raises(tfr.ConversionError, match=r"record 20.*no feature list"):
+    with pytest.raises(tfr.ConversionError, match=r"record 20.*not a feature list"):
         tfr.parse_batch(records[:1] * 20 + records[1:], spec)

@@ -68,7 +68,7 @@ def test_values_without_a_spec(written, value, stored):
         (1e300, Fixed("float32"), "too large for float32"),
         (2**64, None, "64 bits"),
         (2**63, None, "uint64"),
-        ([2**63, -1], None, "no one type"),
+        ([2**63, -1], None, "no single type"),
         ([1, b"a"], None, "mixes"),
         ([1, None], None, "null"),
         (np.ma.masked_equal([1, 2], 1), None, "null"),

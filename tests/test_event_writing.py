@@ -5,6 +5,7 @@ import os
 import time
 import wave
 
+import needs
 import numpy as np
 import pytest
 from PIL import Image
@@ -221,6 +222,7 @@ def test_writers_of_one_run_keep_their_order(tmp_path):
     assert read_scalars(tmp_path)["step"].tolist() == list(range(12))
 
 
+@needs.linux
 def test_exit_a_failure_and_a_fork_lose_and_repeat_nothing(tmp_path):
     code = """
     from tfrecord_rs.events import EventWriter

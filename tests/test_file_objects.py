@@ -3,6 +3,7 @@ import io
 import os
 import threading
 
+import needs
 import pytest
 from reference import COMPRESS, frame, put, python, random_records, until_error
 
@@ -99,6 +100,7 @@ def test_a_pipes_sample_is_replayed():
     assert list(tfr.read_batches(Trickle(b""))) == []
 
 
+@needs.linux
 def test_named_pipes_and_devices(tmp_path):
     os.mkfifo(tmp_path / "pipe.gz")
 

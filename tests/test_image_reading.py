@@ -3,6 +3,7 @@
 import itertools
 import pickle
 
+import needs
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -155,7 +156,7 @@ def test_reading_goes_on_after_each_bad_picture(tmp_path, threads, spec):
 
 @pytest.mark.parametrize("reader", sorted(READERS.keys() - {"Loader", "transform"}))
 def test_a_random_spec_needs_a_loader(path, reader):
-    with pytest.raises(tfr.InvalidArgumentsError, match=r'"image" has a random .* no epoch.*; .* Loader'):
+    with pytest.raises(tfr.InvalidArgumentsError, match=r'"image" has a random .* has an epoch.*; .* Loader'):
         READERS[reader](path, {"image": RANDOM})
 
 
@@ -182,6 +183,7 @@ def test_advice_suits_a_picture():
         tfr.encode_example({"a": scene(2, 2)}, {"a": Image()})
 
 
+@needs.linux
 @pytest.mark.parametrize("parse", ["tfr.parse_example(record, specs)", "tfr.parse_batch([record], specs)"])
 def test_a_signal_stops_a_long_parse(tmp_path, parse):
     """If the parse went on to its last frame, that would raise first."""
@@ -307,6 +309,7 @@ def test_draws_are_the_same_with_any_workers(torch, rulers, shuffle):
         assert sorted(flat(batch["drawn"] for batch in loader)) == expected
 
 
+@needs.linux
 @pytest.mark.parametrize(
     "read",
     [

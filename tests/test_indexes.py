@@ -12,6 +12,7 @@ import time
 import zlib
 from pathlib import Path
 
+import needs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -339,6 +340,7 @@ assert dataset.get_batch(range(len(dataset)))["id"].tolist() == list(range(3000)
 """
 
 
+@needs.linux
 def test_eight_ranks_share_the_work_and_one_is_killed(tmp_path, cache):
     paths = write_ids(tmp_path, [100] * 30)
     tmp_path.chmod(0o555)
@@ -361,6 +363,7 @@ def test_eight_ranks_share_the_work_and_one_is_killed(tmp_path, cache):
     assert sorted(map(str, tmp_path.iterdir())) == sorted(paths)
 
 
+@needs.linux
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_workers_share_an_index_of_six_bytes_a_record(tmp_path, method):
@@ -392,6 +395,7 @@ if __name__ == "__main__":
     assert worker < count
 
 
+@needs.linux
 def test_thousands_of_shards_with_few_descriptors(tmp_path):
     write_ids(tmp_path, [2] * 1500, ["none"] * 9 + ["gzip"])
     code = """

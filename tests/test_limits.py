@@ -3,6 +3,7 @@
 import os
 import struct
 
+import needs
 import pytest
 from reference import frame, header, put, python
 
@@ -35,6 +36,7 @@ def test_a_record_above_2_gib_and_one_past_4_gib(tmp_path):
     assert caught.value.offset == 2 * (size + 16) + 20
 
 
+@needs.linux
 @pytest.mark.parametrize("gigabytes", [0.8, 8])
 @pytest.mark.parametrize("threads", [2, 8, 32])
 def test_memory_does_not_follow_the_data(tmp_path, gigabytes, threads):
@@ -49,6 +51,7 @@ def test_memory_does_not_follow_the_data(tmp_path, gigabytes, threads):
     assert megabytes < 128 + 4 * max(threads - 8, 0)
 
 
+@needs.linux
 def test_a_slow_consumer_holds_up_the_threads(tmp_path):
     with tfr.RecordWriter(tmp_path / "f.gz", level=1) as writer:
         writer.write_many([bytes(1000)] * 300_000)
@@ -62,6 +65,7 @@ def test_a_slow_consumer_holds_up_the_threads(tmp_path):
     assert int(python(code, tmp_path / "f.gz").stdout) < 128
 
 
+@needs.linux
 def test_thousands_of_shards_under_64_descriptors(tmp_path):
     code = """
         import resource
@@ -76,6 +80,7 @@ def test_thousands_of_shards_under_64_descriptors(tmp_path):
     assert python(code, tmp_path / "t").stdout.split() == ["6000", "6000"]
 
 
+@needs.linux
 def test_threads_start_lazily_and_stop(tmp_path):
     write_zero_records(tmp_path / "large", [100_000] * 1000)
     code = """
@@ -95,6 +100,7 @@ def test_threads_start_lazily_and_stop(tmp_path):
     )
 
 
+@needs.linux
 @pytest.mark.parametrize("copies", [4, 40])
 def test_decoding_memory_does_not_follow_the_data(tmp_path, copies):
     import numpy as np

@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import needs
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -335,6 +336,7 @@ def test_a_failed_batch_is_tried_again(tmp_path, kind):
     assert flat(seen + ids(batches)) == list(range(40))
 
 
+@needs.linux
 def test_ctrl_c_inside_the_loader_loses_no_batch(tmp_path):
     code = """
     import signal
@@ -370,6 +372,7 @@ def test_resuming_reads_nothing_that_was_delivered(tmp_path):
     assert ids(resumed) == expected[20:]
 
 
+@needs.linux
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize("shuffle", ["full", "blocks"])
 def test_megabyte_records_keep_memory_flat_over_epochs(tmp_path, shuffle):
@@ -417,6 +420,7 @@ def test_an_epoch_of_no_records_warns(tmp_path):
         assert list(tfr.Loader(write_ids(tmp_path, [0]), batch_size=1)) == []
 
 
+@needs.linux
 @pytest.mark.parametrize("spare_descriptors", [True, False])
 def test_a_loader_outlives_its_cached_index(tmp_path, cache, spare_descriptors):
     code = f"""
@@ -429,3 +433,24 @@ def test_a_loader_outlives_its_cached_index(tmp_path, cache, spare_descriptors):
         print(sorted(seen + [id for batch in batches for id in batch["id"].tolist()]) == list(range(4200)))"""
     paths = write_ids(tmp_path, [300] * 14, "gzip", pad=10_000, level=1)
     assert python(code, cache, *paths).stdout == "True\n"
+
+
+def test_an_epoch_that_restarts_by_accident_is_logged_once(tmp_path, caplog):
+    with tfr.RecordWriter(tmp_path / "f", index=True) as writer:
+        writer.write_many([b"a"] * 10)
+
+    def messages(*takes, state=None, sets_epoch=False, shuffle=True):
+        caplog.clear()
+        loader = tfr.Loader(tmp_path / "f", batch_size=2, shuffle=shuffle)
+        if state:
+            loader.load_state_dict(state)
+        for count in takes:
+            if sets_epoch:
+                loader.set_epoch(0)
+            list(zip(range(count), loader, strict=False))
+        return len(caplog.records), loader.state_dict()
+
+    assert messages(5, 5, 5)[0] == 1
+    assert "epoch 0 starts again" in caplog.text
+    assert messages(1, 9, state=messages(2)[1])[0] == 1
+    assert messages(1, 9, 9)[0] == messages(3, 3, sets_epoch=True)[0] == messages(3, 3, shuffle=False)[0] == 0

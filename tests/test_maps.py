@@ -7,6 +7,7 @@ import pickle
 import threading
 import time
 
+import needs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -163,7 +164,7 @@ def test_each_map_and_batch_has_draws_of_its_own_that_a_resume_repeats(dataset, 
     assert len({*first_epoch, *start, *rest}) == 4 * 23
     for read in (lambda: mapped[0], lambda: mapped.get_batch([0]), lambda: list(mapped)):
         with pytest.raises(
-            tfr.InvalidArgumentsError, match="'draw' takes a random generator, but there is no epoch"
+            tfr.InvalidArgumentsError, match="'draw' takes a random generator, but only a loader has an epoch"
         ):
             read()
 
@@ -212,6 +213,7 @@ def test_a_parallel_map_leaves_its_batch_when_the_iterator_goes(dataset):
     assert len(calls) <= 11
 
 
+@needs.linux
 def test_a_parallel_map_after_a_fork_and_after_the_main_thread_has_ended(paths):
     code = """
         import threading, time

@@ -199,3 +199,10 @@ def test_another_process_has_the_same_rows_whether_or_not_it_can_share_them(tmp_
     assert python(code, tmp_path / "rows").stdout.strip() == expected
     del rows
     assert python(code, tmp_path / "rows").stdout.strip() == expected
+
+
+def test_a_misspelt_feature_is_named(tmp_path, caplog):
+    with tfr.RecordWriter(tmp_path / "f") as writer:
+        writer.write_example({"tokens": [1, 2]})
+    assert len(tfr.Dataset(tmp_path / "f", {"token": tfr.VarLen("int32")}).pack(4)) == 0
+    assert "no record has a value for 'token'" in caplog.text

@@ -2,6 +2,7 @@
 
 import itertools
 
+import needs
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -100,6 +101,7 @@ def test_what_cannot_be_padded(tmp_path, options, message):
         list(tfr.Loader(write_ids(tmp_path, [3]), batch_size=2, pad_remainder=True, **options))
 
 
+@needs.linux
 @pytest.mark.parametrize("size", [10**8, 2**80])
 def test_padding_beyond_memory_is_an_error(tmp_path, size):
     code = f"""

@@ -6,6 +6,7 @@ import signal
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import needs
 import numpy as np
 import pytest
 from reference import frame, header, put, python, until_error
@@ -23,6 +24,7 @@ def numbers(tmp_path_factory):
     return path
 
 
+@needs.linux
 def test_fork_with_readers_and_writers_open(numbers, tmp_path):
     code = """
         reader = tfr.read_batches(sys.argv[1], threads=3).skip(50_000)
@@ -48,6 +50,20 @@ def test_fork_with_readers_and_writers_open(numbers, tmp_path):
     assert list(tfr.read_records(tmp_path / "out.gz")) == [b"parent" * 100] * 5000
 
 
+def test_exit_with_generators_half_read_after_their_modules_are_cleared(numbers, tmp_path):
+    code = """
+        from tfrecord_rs import events
+        with events.EventWriter(sys.argv[2]) as writer:
+            writer.add_scalar("loss", 1)
+        dataset = tfr.Dataset(sys.argv[1])
+        held = [iter(dataset), iter(tfr.Loader(dataset.map(len, parallel=True), batch_size=2))]
+        held += [events.read_events(sys.argv[2], follow=follow) for follow in (False, True)]
+        list(map(next, held))
+        # Python clears the modules that are still in use in reverse order, and sys last.
+        sys.held = held, dict(sys.modules)"""
+    assert "Exception ignored" not in python(code, numbers, tmp_path / "log").stderr
+
+
 def test_exit_with_readers_half_read(numbers):
     code = """
         import collections, threading, time
@@ -60,6 +76,7 @@ def test_exit_with_readers_half_read(numbers):
     assert python(code, numbers).stderr == ""
 
 
+@needs.linux
 @pytest.mark.parametrize("source", ["path", "pipe"])
 @pytest.mark.parametrize("read", ["read_records", "read_examples", "read_batches"])
 def test_interrupts_lose_no_record(numbers, source, read):
@@ -92,6 +109,7 @@ def test_interrupts_lose_no_record(numbers, source, read):
     assert python(code, numbers).stdout == "True True\n"
 
 
+@needs.linux
 @pytest.mark.parametrize(
     "call",
     [
@@ -106,6 +124,7 @@ def test_ctrl_c_ends_long_calls(numbers, call):
     assert "KeyboardInterrupt" in python(code, numbers, check=False).stderr
 
 
+@needs.linux
 def test_a_signal_handler_can_save_the_state(numbers):
     def batches():
         return tfr.read_batches([numbers] * 20, {"n": tfr.Fixed("int64")}, batch_size=COUNT)
@@ -147,6 +166,7 @@ def test_a_file_that_shrinks(tmp_path, on_a_boundary):
     assert (len(records), type(error), error.record) == (19_990, tfr.UnexpectedEof, 20_000)
 
 
+@needs.linux
 @pytest.mark.parametrize("name", ["f", "f.gz"])
 def test_a_full_disk(tmp_path, name):
     code = """
@@ -182,6 +202,7 @@ def bomb(start):
     return zlib.compress(start, wbits=31) + zlib.compress(bytes(64 << 20), wbits=31) * 32
 
 
+@needs.linux
 @pytest.mark.parametrize(
     ("make", "error"),
     [

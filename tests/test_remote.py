@@ -4,6 +4,7 @@ import threading
 import time
 
 import fsspec
+import needs
 import pytest
 from clouds import Web
 from reference import COMPRESS, frame, python, random_records, until_error
@@ -165,6 +166,7 @@ def test_a_slow_transfer_has_no_time_limit_and_a_silent_one_has(web, monkeypatch
         tfr.read_records(f"{web.url}/f")
 
 
+@needs.linux
 @pytest.mark.parametrize("call", ["list(tfr.read_records(urls))", "tfr.scan(urls)", "tfr.Dataset(urls)"])
 @pytest.mark.parametrize("kind", ["info", "read"])
 def test_ctrl_c_while_a_server_stalls(call, kind):

@@ -4,6 +4,7 @@ import itertools
 import json
 from pathlib import Path
 
+import needs
 import numpy as np
 import pytest
 from reference import python
@@ -120,6 +121,7 @@ def test_a_server_without_ranges_and_a_signed_url(tmp_path):
             tfr.build_index(url)
 
 
+@needs.linux
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_workers_open_the_bucket_again(s3, method):
     code = """

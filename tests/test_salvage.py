@@ -5,6 +5,7 @@ import re
 import warnings
 from pathlib import Path
 
+import needs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -182,6 +183,7 @@ def test_every_reader_salvages_and_a_warning_that_raises_loses_nothing(tmp_path,
     assert (type(error), len(reader.damage)) == (tfr.TFRecordWarning, 1)
 
 
+@needs.linux
 @pytest.mark.parametrize(
     "unit",
     [header(4 << 20), frame(b"") + header(4 << 20), frame(b"ok") + bytes(20)],

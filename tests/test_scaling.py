@@ -6,6 +6,7 @@ import os
 import time
 import zlib
 
+import needs
 import numpy as np
 import pytest
 from reference import frame, python
@@ -133,6 +134,7 @@ def test_large_values_that_threads_copy_are_the_same(tmp_path):
     assert list(itertools.chain(*tfr.Loader(path, batch_size=32, shuffle=False, threads=4))) == records
 
 
+@needs.linux
 @pytest.mark.parametrize(
     "batches",
     [
@@ -152,6 +154,7 @@ def test_a_batch_of_labels_does_not_hold_its_videos(tmp_path, batches):
     assert megabytes < 128
 
 
+@needs.linux
 def test_a_window_of_skewed_records_keeps_its_order_and_its_size(tmp_path):
     path = write(tmp_path / "a.gz", [b"x" * 100] * 50_000 + [bytes(1 << 20)] * 200, level=1, index=True)
     code = f"""
@@ -165,6 +168,7 @@ def test_a_window_of_skewed_records_keeps_its_order_and_its_size(tmp_path):
     assert megabytes < 128
 
 
+@needs.linux
 def test_repeats_do_not_read_a_zstd_shard_again(tmp_path):
     def bytes_read():
         return int(next(line for line in open("/proc/self/io") if line.startswith("rchar")).split()[1])
@@ -177,6 +181,7 @@ def test_repeats_do_not_read_a_zstd_shard_again(tmp_path):
     assert bytes_read() - before < 3 * os.path.getsize(tmp_path / "a.zst")
 
 
+@needs.linux
 def test_single_batches_share_their_threads_even_after_a_fork(tmp_path):
     code = """
         import time
@@ -198,6 +203,7 @@ def test_single_batches_share_their_threads_even_after_a_fork(tmp_path):
     assert (status, left) == (0, 0)
 
 
+@needs.linux
 @pytest.mark.timeout(20)
 def test_closing_does_not_wait_for_a_stalled_read(tmp_path):
     files = [write(tmp_path / name, [bytes(1000)] * 2000) for name in "ab"]
@@ -241,6 +247,7 @@ def test_slow_indexes_open_after_the_main_thread_has_ended(tmp_path):
     assert python(code, write(tmp_path / "a", [b"x"], index=True)).stdout.split() == ["4"]
 
 
+@needs.linux
 def test_small_batches_do_not_pin_a_writers_buffers(tmp_path):
     code = f"""
         import numpy as np

@@ -94,7 +94,7 @@ def test_mixed_sets_in_a_directory(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["with space", "[a]{b}*?", "данные-数据", os.fsdecode(b"caf\xe9"), "x" * 255]
+    "name", ["with space", "[a]{b}*?", "данные-数据", "caf\udce9", "x" * 255]
 )
 def test_odd_names(tmp_path, name):
     with tfr.RecordWriter(tmp_path / name) as writer:

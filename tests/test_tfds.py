@@ -454,7 +454,7 @@ def test_other_values_of_decode_images(prepared):
             load(prepared, "test", decode_images=wrong)
     flipped = load(prepared, "train", decode_images={"video": tfr.Image(2, flip=True)})
     assert next(iter(tfr.Loader(flipped, batch_size=COUNT)))["video"].values.shape == (19, 2, 2, 3)
-    with pytest.raises(tfr.InvalidArgumentsError, match="no epoch"):
+    with pytest.raises(tfr.InvalidArgumentsError, match="has an epoch"):
         flipped[0]
 
 

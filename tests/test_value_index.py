@@ -3,9 +3,9 @@
 import os
 import pickle
 import re
-import sys
 from pathlib import Path
 
+import needs
 import numpy as np
 import pytest
 from cuts import plain, write_shards
@@ -19,7 +19,6 @@ FRAME = 20_000
 FEATURES = {"frames": tfr.VarLen("bytes"), "action": tfr.VarLen("float32", 7)}
 ACTIONS = {"action": FEATURES["action"]}
 WINDOWS = {"frames": [-10, -1, 0], "action": range(4)}
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 
 def write_episodes(folder, seed=0, codec="none"):
@@ -56,7 +55,7 @@ def sizes_of(requests):
     return [int(last) + 1 - int(first) for first, last in (re.findall(r"\d+", own) for own in requests)]
 
 
-@on_linux
+@needs.linux
 def test_a_local_sample_reads_little_more_than_its_values(tmp_path):
     steps = tfr.Dataset(write_episodes(tmp_path)[0], FEATURES).steps(WINDOWS)
     steps[0]
@@ -83,7 +82,7 @@ def test_a_remote_sample_takes_a_request_for_each_run_of_steps(tmp_path):
         assert sum(sizes_of(server.requests)) < 2 * 180 * 3 * FRAME
 
 
-@on_linux
+@needs.linux
 def test_a_few_small_keys_are_read_alone_once_the_index_exists(tmp_path):
     path, episodes = write_episodes(tmp_path)
     expected = [own["action"].tolist() for own in episodes]

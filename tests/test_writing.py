@@ -7,6 +7,7 @@ import re
 import stat
 import zlib
 
+import needs
 import pytest
 from reference import frame, put, python, random_records
 
@@ -138,6 +139,7 @@ def test_a_script_that_raises_before_close(tmp_path):
         assert list(tfr.read_records([path, partial_file(done.stderr)])) == [b"old", b"new"]
 
 
+@needs.linux
 def test_a_file_system_that_cannot_rename(tmp_path, monkeypatch):
     def refuse(source, target):
         assert source not in [os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")]

@@ -47,7 +47,7 @@ class ReadOptions(AccessOptions, total=False):
     """The keyword options of `scan`, `infer_features` and the `read_*` functions.
 
     Besides those below, they include `compression`, `threads`, `verify`, `max_record_size` and
-    `storage_options`, which [`AccessOptions`][tfrecord_rs.AccessOptions] explains.
+    `storage_options`, which `AccessOptions` explains.
 
     Attributes:
         ordered: With `False`, records come from whichever file is ready, so several compressed files can be

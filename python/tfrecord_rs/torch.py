@@ -150,7 +150,7 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
             with one file for each shard. A missing or stale index is built in your cache folder.
         **options: How the files are read: `compression` (detected by default), `threads` (one for each core),
             `verify` (check payload checksums), `max_record_size` in bytes, and `storage_options` for a URL.
-            [`AccessOptions`][tfrecord_rs.AccessOptions] has the details.
+            `AccessOptions` has the details.
 
     Examples:
         >>> from tfrecord_rs.torch import BatchDataset
@@ -232,7 +232,11 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
         return batches
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the position after the last batch that this process made."""
+        """Return the position after the last batch that this process made.
+
+        With DataLoader workers, use the `StatefulDataLoader`'s state instead. This one counts an epoch as
+        over once the workers have made its last batch, which is before you have had it.
+        """
         if self._shared[_HAS_WORKERS] and get_worker_info() is None:
             raise InvalidArgumentsError(
                 "the position is kept in the DataLoader's workers", hint="ask a StatefulDataLoader"

@@ -33,7 +33,7 @@ impl Batching {
             "{records} records cannot give {ranks} ranks the same number of batches with \
              batch_size={batch_size} and none empty"
         ))
-        .with_hint("pass drop_remainder=True, or pad_remainder=True for evaluation"))
+        .with_hint("use fewer ranks, or pass pad_remainder=True or drop_remainder=True"))
     }
 
     fn has_empty_batches(&self) -> bool {

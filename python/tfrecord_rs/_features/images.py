@@ -73,8 +73,8 @@ class Image(BaseSpec):
     """The spec of a JPEG, PNG or WebP file, which is decoded to an array of `(height, width, channels)`.
 
     `VarLen(Image(...))` reads a list of pictures, and `FeatureList(Image(...))` reads a feature list of them.
-    Random crops and flips are seeded by the epoch, so only `Loader` and `BatchDataset` read a spec that has
-    them.
+    Random crops and flips depend on a loader's seed and epoch, so only `Loader` and `BatchDataset`
+    read a spec that has them.
 
     Args:
         size: The size to resize to: one side of a square, or `(height, width)`. With `None` each picture

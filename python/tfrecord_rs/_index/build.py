@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, Unpack
 
 from .. import _native
-from .._errors import ExampleDecodeError, InvalidArgumentsError, InvalidIndex, restated
+from .._errors import ExampleDecodeError, InvalidArgumentsError, InvalidIndex, NotTFRecord, restated
 from .._options import AccessOptions, Options, access_options
 from .._progress import ByteCounter, ProgressCallback
 from .._storage.opening import store_of
@@ -52,7 +52,7 @@ def build_index(
             and their total.
         **options: How the files are read: `compression` (detected by default), `threads` (one for each core),
             `verify` (check payload checksums), `max_record_size` in bytes, and `storage_options` for a URL.
-            [`AccessOptions`][tfrecord_rs.AccessOptions] has the details.
+            `AccessOptions` has the details.
 
     Raises:
         CorruptData: A shard is damaged. The indexes of the shards before it have been written.
@@ -142,6 +142,6 @@ def scan_for_indexes(
         now = None if shard.store.is_remote else shard.store.entry(shard.name)
         if now and (now.size, now.stamp) != (shard.size, shard.stamp):
             results[number] = restated(InvalidIndex("the file is being written to"), path=shard.name)
-        elif isinstance(result, Exception) and not isinstance(result, ExampleDecodeError):
+        elif isinstance(result, Exception) and not isinstance(result, ExampleDecodeError | NotTFRecord):
             result.add_note("only a whole file can be indexed; `tfrecord repair` keeps the intact records")
     return results

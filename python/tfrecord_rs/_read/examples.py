@@ -31,7 +31,7 @@ def read_examples(
             sampled values are all UTF-8. It cannot be combined with a dict of specs.
         **options: How the files are read. The usual ones are `compression` (detected by default), `threads`
             (one for each core), `on_error="skip"` to read past damage, and `storage_options` for a URL.
-            [`ReadOptions`][tfrecord_rs.ReadOptions] explains them all.
+            `ReadOptions` explains them all.
 
     Examples:
         >>> with tfr.RecordWriter("data.tfrecord") as writer:
@@ -81,7 +81,7 @@ def read_batches(
             sampled values are all UTF-8. It applies only to inferred specs.
         **options: How the files are read. The usual ones are `compression` (detected by default), `threads`
             (one for each core), `on_error="skip"` to read past damage, and `storage_options` for a URL.
-            [`ReadOptions`][tfrecord_rs.ReadOptions] explains them all.
+            `ReadOptions` explains them all.
 
     Examples:
         >>> with tfr.RecordWriter("data.tfrecord") as writer:

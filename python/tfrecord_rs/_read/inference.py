@@ -87,9 +87,11 @@ class Survey:
             for dtype in (dtype for kind, dtype in _DTYPES.items() if kinds & kind):
                 if seen.dtype not in (None, dtype):
                     problem = f"it is {seen.dtype} in {seen.origin}, but {dtype} in {origin}"
-                    error = restated(
-                        ConversionError(_native.printable(problem), hint="read them apart"), feature=key
-                    )
+                    hint = "read them apart"
+                    if seen.origin == origin:
+                        problem = f"it is {seen.dtype} in some records of {origin}, but {dtype} in others"
+                        hint = "write it with one type, which a spec in the writer's features= ensures"
+                    error = restated(ConversionError(_native.printable(problem), hint=hint), feature=key)
                     error.path = origin
                     raise error
                 seen.dtype, seen.origin = dtype, seen.origin or origin
@@ -285,7 +287,7 @@ def infer_features(
             feature whose sampled values are all UTF-8.
         **options: How the files are read. The usual ones are `compression` (detected by default), `threads`
             (one for each core), `on_error="skip"` to read past damage, and `storage_options` for a URL.
-            [`ReadOptions`][tfrecord_rs.ReadOptions] explains them all.
+            `ReadOptions` explains them all.
 
     Raises:
         ConversionError: A feature has different types in different records.

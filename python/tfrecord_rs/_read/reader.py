@@ -105,7 +105,7 @@ def read_records(source: Source, **options: Unpack[ReadOptions]) -> Reader[bytes
             file object, or a list of these.
         **options: How the files are read. The usual ones are `compression` (detected by default), `threads`
             (one for each core), `on_error="skip"` to read past damage, and `storage_options` for a URL.
-            [`ReadOptions`][tfrecord_rs.ReadOptions] explains them all.
+            `ReadOptions` explains them all.
 
     Examples:
         >>> with tfr.RecordWriter("data.tfrecord.gz") as writer:

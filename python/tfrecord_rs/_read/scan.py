@@ -107,7 +107,7 @@ def scan(
             and their total. The total is `None` for a pipe.
         **options: How the files are read. The usual ones are `compression` (detected by default), `threads`
             (one for each core), `on_error="skip"` to read past damage, and `storage_options` for a URL.
-            [`ReadOptions`][tfrecord_rs.ReadOptions] explains them all.
+            `ReadOptions` explains them all.
 
     Examples:
         >>> with tfr.ShardedWriter("data", shards=2) as writer:

@@ -76,6 +76,9 @@ def batches_of(
         for number, values in enumerate(gathering):
             indexes = functools.partial(gathering.schedule.indexes, number)
             yield Batch(values, is_stacked, Origin(samples, indexes, epoch_seed, history))
+    except GeneratorExit:
+        # At exit the module's names may be gone, so the next clause must not be reached.
+        raise
     except ConversionError as error:
         samples.trace(error)
         raise

@@ -46,7 +46,7 @@ class Dataset(OpenedData):
             with one file for each shard. A missing or stale index is built in your cache folder.
         **options: How the files are read: `compression` (detected by default), `threads` (one for each core),
             `verify` (check payload checksums), `max_record_size` in bytes, and `storage_options` for a URL.
-            [`AccessOptions`][tfrecord_rs.AccessOptions] has the details.
+            `AccessOptions` has the details.
 
     Examples:
         >>> with tfr.RecordWriter("data.tfrecord") as writer:
@@ -122,6 +122,9 @@ class Dataset(OpenedData):
                             yield sample
                             done += 1
                 return
+            except GeneratorExit:
+                # At exit the module's names may be gone, so the next clause must not be reached.
+                raise
             except (OutOfMemory, ConversionError) as error:
                 # The caller asked for no batches, so a record must not fail because of its neighbours.
                 is_from_a_map = isinstance(error, ConversionError) and hasattr(error, "__notes__")
@@ -231,7 +234,7 @@ class Dataset(OpenedData):
 
         Every feature must be a `VarLen` of numbers, and the features of one record must be equally long. A
         row also has `"_segment_ids"`, which numbers its records from 1, and `"_positions"`, which counts from
-        0 in each record. Both are 0 for padding. The value index is built if it is missing. Call `pack`
+        0 in each segment. Both are 0 for padding. The value index is built if it is missing. Call `pack`
         before any `map`.
 
         Args:

@@ -1,5 +1,6 @@
 """Shuffled, resumable batches for training."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Unpack
 
@@ -20,6 +21,8 @@ class Loader(EpochLoop):
 
     Each loop over the loader is one epoch. Every sample comes once in an epoch, on one rank, and every rank
     gets the same number of batches. The order depends only on the files and on these arguments.
+
+    If you leave a loop early, the next one repeats that epoch from its start, unless you call `set_epoch`.
 
     Args:
         source_or_dataset: A `Dataset`, a `Mix`, or the files to read: a path or URL, a glob, a folder,
@@ -47,7 +50,7 @@ class Loader(EpochLoop):
             with one file for each shard. A missing or stale index is built in your cache folder.
         **options: How the files are read: `compression` (detected by default), `threads` (one for each core),
             `verify` (check payload checksums), `max_record_size` in bytes, and `storage_options` for a URL.
-            [`AccessOptions`][tfrecord_rs.AccessOptions] has the details.
+            `AccessOptions` has the details.
 
     Examples:
         >>> with tfr.RecordWriter("data.tfrecord") as writer:
@@ -80,6 +83,9 @@ class Loader(EpochLoop):
         order = OrderOptions(
             batch_size, shuffle, seed, drop_remainder, pad_remainder, shuffle_bytes
         ).checked()
+        self._is_shuffled = bool(shuffle)
+        self._may_restart = False
+        """Whether the user manages the epochs, or has been told once that one starts again."""
         self._open_course(source_or_dataset, features, transform, index, order, options)
         if not self._course.is_endless:
             # Ranks that cannot be given equally many batches should fail now, not in the training loop.
@@ -94,6 +100,7 @@ class Loader(EpochLoop):
 
     def __iter__(self) -> Iterator[Any]:
         """Go through the epoch, from a state that was just loaded or else from its start."""
+        self._note_restart()
         return self._iterate(self._consumer)
 
     def set_epoch(self, epoch: int) -> None:
@@ -105,6 +112,20 @@ class Loader(EpochLoop):
         """
         if self._course.is_endless or integer("epoch", epoch, 0) != self.epoch:
             super().set_epoch(epoch)
+        self._may_restart = True
+
+    def _note_restart(self) -> None:
+        """A restart is allowed, so this is no warning that a filter could turn into an error."""
+        left = self._progress
+        if left is None or self._course.is_endless or self._may_restart:
+            return
+        # Looking at one batch and then starting properly loses nothing, unless it used up a loaded state.
+        if self._next.is_resumed or (left.steps > 1 and self._is_shuffled):
+            self._may_restart = True
+            logging.getLogger("tfrecord_rs").warning(
+                f"tfrecord_rs: the last loop over this Loader did not run to its end, so epoch {self.epoch} "
+                "starts again from its first batch, in the same order; call set_epoch for a new order"
+            )
 
     def _note_end(self, progress: Progress) -> None:
         if self._progress is progress:

@@ -104,7 +104,7 @@ class EpochLoop:
 
         Args:
             state: What `state_dict` returned. It may come from another rank, world size or batch size. The
-                files, `shuffle`, `seed` and `shuffle_bytes` must be the same.
+                files, `shuffle`, `seed`, `shuffle_bytes` and any `select`, `steps` or `pack` must match.
         """
         position = self._course.load(state)
         self._check_resumable(position)

@@ -1,6 +1,7 @@
 """Rows of one length, each made of the values of several records."""
 
 import contextlib
+import logging
 import numbers
 import os
 from collections.abc import Mapping, Sequence
@@ -52,7 +53,11 @@ def rows_of(records: Samples, uncut: Uncut, packing: Packing, fill: Fill) -> tup
     outputs += (Output((name,), [native_spec(name, Raw("int32", length))]) for name in _MARKS)
     filled, decoding = list(zip(features, _fills(fill, specs), strict=True)), uncut.decoding_for(outputs)
     checked = Packing(length, bool(packing.split), bool(packing.truncate))
-    return CutSamples(_Rows(records, uncut.columns, filled, checked)), decoding
+    rows = CutSamples(_Rows(records, uncut.columns, filled, checked))
+    if len(records) and not len(rows):
+        message = "tfrecord_rs: pack gives no rows, because no record has a value for %r; check its spelling"
+        logging.getLogger("tfrecord_rs").warning(message, specs[0].key)
+    return rows, decoding
 
 
 class _Rows(Cut):

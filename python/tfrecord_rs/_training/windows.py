@@ -160,7 +160,7 @@ def _partition_name(spec: NativeSpec, key: str) -> str:
 def _no_steps(output: Output, reason: str) -> InvalidArgumentsError:
     return InvalidArgumentsError(
         f"{output.name!r} has no steps, since it {reason}",
-        hint="give it the offsets None, and each step has its whole value",
+        hint="give it the offsets None to have its whole value in each step, or read a list with VarLen",
     )
 
 

@@ -59,7 +59,8 @@ def _arrow_batches(source: Any) -> Iterator[_native.ForeignArray]:
     if hasattr(source, "__arrow_c_array__"):
         return iter([_native.ForeignArray(source)])
     raise ExampleEncodeError(
-        f"a batch is a dict of columns or a table with an Arrow interface, not {type(source).__name__}"
+        f"a batch is a dict of columns or a table with an Arrow interface, not {type(source).__name__}",
+        hint="write rows one by one with write_example" if isinstance(source, list) else None,
     )
 
 

@@ -150,6 +150,9 @@ def _snapshot(files: list[LogFile], options: Options) -> Generator[Event, None, 
     for file in files:
         try:
             yield from _read_on(file, _Progress(), plugins, options)
+        except GeneratorExit:
+            # At exit the module's names may be gone, so the next clause must not be reached.
+            raise
         except CorruptData as error:
             if not is_unfinished(error, file.shard):
                 raise
@@ -173,6 +176,8 @@ def _follow(source: Source, options: Options) -> Generator[Event, None, None]:
             try:
                 yield from _read_on(file, progress, plugins, options)
                 progress.version = shard.size, shard.stamp
+            except GeneratorExit:
+                raise
             except FileNotFoundError:
                 continue
             except CorruptData as error:

@@ -103,7 +103,7 @@ def load(
             folder.
         **options: How the files are read: `compression` (detected by default), `threads` (one for each core),
             `verify` (check payload checksums), `max_record_size` in bytes, and `storage_options` for a URL.
-            [`AccessOptions`][tfrecord_rs.AccessOptions] has the details.
+            `AccessOptions` has the details.
 
     Examples:
         This uses the folder that `python examples/robot_episodes.py data` writes.

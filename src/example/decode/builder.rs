@@ -346,7 +346,10 @@ impl<'a> Builder<'a> {
             if has_key { "it is stored with no type and no values" } else { "the record has no such key" };
         match self.spec.storage {
             _ if self.spec.holds_pictures => Problem::hinted(problem, "give its spec nullable=True"),
-            Storage::List => Problem::hinted(problem, "give its spec a default or nullable=True"),
+            Storage::List => Problem::hinted(
+                problem,
+                "check the name, or if it may be absent, give its spec a default or nullable=True",
+            ),
             _ => problem.into(),
         }
     }

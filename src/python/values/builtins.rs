@@ -51,7 +51,8 @@ pub(crate) fn as_bytes<'py>(data: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyB
     match PyMemoryView::from(data).ok().filter(holds_values) {
         Some(view) => Ok(view.call_method0("tobytes")?.cast_into()?),
         None => Err(PyTypeError::new_err(format!(
-            "a record must be bytes-like, not {}; encode text, and serialize a protobuf message",
+            "a record must be bytes-like, not {}; encode text, serialize a protobuf message, \
+             and write a dict with write_example",
             data.get_type().name()?
         ))),
     }
