@@ -8,6 +8,7 @@ import sys
 import pytest
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="it uses forks, signals, limits or /proc")
+posix = pytest.mark.skipif(os.name != "posix", reason="it uses POSIX file names, links, pipes or exit codes")
 
 
 def lacking(what):

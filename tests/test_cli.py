@@ -31,6 +31,7 @@ def test_scan_of_whole_files(tmp_path):
     assert done.stdout.endswith("1,201 records, 20,417 bytes in 2 files: all intact\n")
 
 
+@needs.posix
 def test_scan_of_damaged_and_missing_shards(tmp_path):
     (tmp_path / "\x1b[31m-00000-of-00002").write_bytes(flip(frame(b"a", b"b"), 29))
     done = run("scan", tmp_path)
@@ -153,6 +154,7 @@ def called(subcommand, folder):
     return [subcommand, *(["-o", folder / OUTPUTS[subcommand]] if subcommand in OUTPUTS else [])]
 
 
+@needs.posix
 @pytest.mark.parametrize("subcommand", SUBCOMMANDS)
 def test_a_pipe_gives_what_a_file_does(tmp_path, cache, subcommand):
     (path,) = write_ids(tmp_path, [300], "gzip")
@@ -192,6 +194,7 @@ def test_a_bucket(s3, tmp_path, subcommand):
     assert len(fs.find(url)) == 1 + bool(output)
 
 
+@needs.posix
 @pytest.mark.parametrize("subcommand", SUBCOMMANDS)
 def test_damage_and_hostile_text(tmp_path, subcommand):
     (tmp_path / "out").mkdir()
@@ -207,6 +210,7 @@ def test_damage_and_hostile_text(tmp_path, subcommand):
     assert ("\\u" in done.stdout) == (subcommand in ("scan", "head", "cat", "repair"))
 
 
+@needs.posix
 @pytest.mark.parametrize("subcommand", OUTPUTS)
 def test_nothing_is_overwritten_unasked(tmp_path, subcommand):
     (path,) = write_ids(tmp_path, [3])
@@ -253,6 +257,7 @@ def test_repair(tmp_path):
     assert (tmp_path / "in/a").read_bytes() == damaged
 
 
+@needs.posix
 @pytest.mark.parametrize("arguments", [["cat"], ["head", "-n", "99999"], ["convert", "-o", "-"]], ids=str)
 def test_a_closed_pipe_ends_quietly(tmp_path, arguments):
     command = [*COMMAND, *arguments, *write_ids(tmp_path, [99_999])]

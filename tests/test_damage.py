@@ -8,6 +8,7 @@ import random
 import tarfile
 import zlib
 
+import needs
 import pytest
 from reference import COMPRESS, flip, frame, header, offsets, put, random_records, until_error
 
@@ -156,6 +157,7 @@ def test_other_formats_are_named(tmp_path, data, what, size):
         raise outcome(tmp_path / "f", data, buffer_size=size)[1]
 
 
+@needs.posix
 def test_messages_say_where_and_what_and_stay_text(tmp_path):
     error = outcome(tmp_path / "a\x1b[2J\n", flip(frame(b"a", b"b"), 29))[1]
     assert str(error) == (

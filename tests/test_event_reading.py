@@ -8,6 +8,7 @@ import queue
 import shutil
 import threading
 
+import needs
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -275,6 +276,7 @@ def follower(tmp_path, monkeypatch):
     thread.join()
 
 
+@needs.posix
 def test_following_through_half_records_zeros_and_new_files(tmp_path, follower):
     with open(tmp_path / LOG, "wb", buffering=0) as file:
         for step, cut, zeros in [(1, 5, 0), (2, 20, 0), (3, 0, 500), (4, 30, 500), (5, 10, 0)]:

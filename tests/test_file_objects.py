@@ -74,6 +74,7 @@ def test_text_mode_is_refused(tmp_path):
         tfr.RecordWriter(io.StringIO())
 
 
+@needs.posix
 @pytest.mark.parametrize("codec", ["none", "gzip", "zlib", "zstd", "snappy"])
 @pytest.mark.parametrize("blocking", [True, False])
 def test_a_live_pipe_delivers_each_record_as_it_comes(codec, blocking):

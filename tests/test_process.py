@@ -144,6 +144,7 @@ def test_a_signal_handler_can_save_the_state(numbers):
     assert [len(batch["n"]) for batch in resumed] == [COUNT] * (20 - count)
 
 
+@needs.posix
 @pytest.mark.parametrize("as_object", [False, True])
 def test_threads_share_readers_and_writers(numbers, tmp_path, as_object):
     with open(numbers, "rb") as a, open(numbers, "rb") as b, open(tmp_path / "f", "wb") as out:
@@ -184,6 +185,7 @@ def test_a_full_disk(tmp_path, name):
         writer.write(b"a")
 
 
+@needs.posix
 def test_kill_9_during_a_write(tmp_path):
     code = """
         with tfr.RecordWriter(sys.argv[1]) as writer:

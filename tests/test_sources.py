@@ -1,5 +1,6 @@
 import os
 
+import needs
 import pytest
 from reference import put
 
@@ -23,6 +24,7 @@ def test_matches_sort_naturally_and_lists_keep_their_order(tmp_path):
     assert list(tfr.read_records(nested)) == [b"part-10", b"part-1", b"part-2", b"part-10"]
 
 
+@needs.posix
 def test_hidden_files_sidecars_and_folders_are_left_out(tmp_path):
     make(tmp_path, "a", ".a.partial", "_SUCCESS", "sub/b", "_temporary/0/c", "records.json")
     for name in ("a.idx", "README.md", "info.json", "labels.TXT", "a.crc"):
@@ -34,6 +36,7 @@ def test_hidden_files_sidecars_and_folders_are_left_out(tmp_path):
     assert listed(tmp_path, "_SUCCESS") == listed(tmp_path, "_S*") == ["_SUCCESS"]
 
 
+@needs.posix
 def test_any_other_file_is_named_in_an_error(tmp_path):
     (tmp_path / "notes.csv").write_text("a,b\n1,2\n")
     with pytest.raises(tfr.NotTFRecord, match=r"notes\.csv"):
@@ -43,6 +46,7 @@ def test_any_other_file_is_named_in_an_error(tmp_path):
         tfr.list_files(tmp_path)
 
 
+@needs.posix
 def test_an_existing_path_wins_over_a_pattern(tmp_path):
     make(tmp_path, "a[1]", "a1", "x@1", "x-00000-of-00001", "run [2]/f")
     assert listed(tmp_path, "a[1]") == ["a[1]"]
@@ -65,6 +69,7 @@ def test_no_match_fails_at_the_call(tmp_path, source):
         tfr.read_records(tmp_path / source)
 
 
+@needs.posix
 def test_what_is_no_source():
     with pytest.raises(FileNotFoundError, match="empty"):
         tfr.read_records([])
@@ -93,9 +98,8 @@ def test_mixed_sets_in_a_directory(tmp_path):
         assert len(listed(tmp_path)) == 2
 
 
-@pytest.mark.parametrize(
-    "name", ["with space", "[a]{b}*?", "данные-数据", "caf\udce9", "x" * 255]
-)
+@needs.posix
+@pytest.mark.parametrize("name", ["with space", "[a]{b}*?", "данные-数据", "caf\udce9", "x" * 255])
 def test_odd_names(tmp_path, name):
     with tfr.RecordWriter(tmp_path / name) as writer:
         writer.write(b"a")
@@ -122,6 +126,7 @@ def test_sets_that_are_no_rivals(tmp_path):
     assert len(tfr.list_files([tmp_path / "a-0-of-1", tmp_path / "a-3-of-9"])) == 2
 
 
+@needs.posix
 def test_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)

@@ -3,6 +3,7 @@
 import json
 import zlib
 
+import needs
 import numpy as np
 import pytest
 from reference import put
@@ -64,6 +65,7 @@ def test_an_absurd_shape_of_an_optional_tensor(tmp_path):
         load(prepare(tmp_path, tensor("int64", 2**30, optional=True), [[None]]), "train")
 
 
+@needs.posix
 def test_an_alternative_format_under_a_tilde(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     formats = {"fileFormat": "array_record", "alternativeFileFormats": ["parquet", "tfrecord"]}

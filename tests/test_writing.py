@@ -79,6 +79,7 @@ def test_wrong_options_touch_nothing(tmp_path, name, options):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
 
 
+@needs.posix
 def test_a_target_that_cannot_be_made_fails_at_the_call(tmp_path):
     with pytest.raises(FileNotFoundError) as caught:
         tfr.RecordWriter(tmp_path / "absent/f")
@@ -87,6 +88,7 @@ def test_a_target_that_cannot_be_made_fails_at_the_call(tmp_path):
         tfr.RecordWriter(tmp_path)
 
 
+@needs.posix
 def test_only_close_renames(tmp_path):
     path = put(tmp_path / "f", [b"old"])
     os.chmod(path, 0o640)

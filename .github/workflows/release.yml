@@ -36,6 +36,17 @@ jobs:
         run: |
           python -m pip install dist/*.whl
           python examples/write_scan_read.py
+      - name: Run the crate's tests
+        if: matrix.python == '3.11'
+        run: cargo test --locked --features images
+      - name: Run the quick tests against the wheel
+        if: matrix.python == '3.11'
+        shell: bash
+        # TensorFlow has no build for Intel Macs. Without CI set, its tests are skipped there.
+        run: |
+          python -m pip install "pip>=25.1"
+          python -m pip install --group test
+          env -u CI PYTHONUTF8=1 python -m pytest --quick --numprocesses=auto --dist=loadfile
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.runner }}-${{ matrix.python }}

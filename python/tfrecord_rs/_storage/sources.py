@@ -181,6 +181,8 @@ def as_name(path: Path) -> str:
 
     # fsspec's file URLs are plain paths, and pathlib's are percent-encoded.
     name = name.removeprefix("file://")
+    if os.path.splitdrive(name[1:])[0].endswith(":"):
+        name = name[1:]
     return name if os.path.exists(name) else urllib.parse.unquote(name, errors="surrogateescape")
 
 

@@ -242,7 +242,8 @@ def _plain_files(
     given: Input, source_format: str, dialect: Dialect, features: dict[str, Any]
 ) -> Iterator[tuple[tfr.Dataset, int]]:
     """A full shuffle is fast only from plain local files, so anything else is first made into one."""
-    with tempfile.TemporaryDirectory(prefix="tfrecord-") as folder:
+    # On Windows, a file that is still open goes only when it is closed, and its folder stays.
+    with tempfile.TemporaryDirectory(prefix="tfrecord-", ignore_cleanup_errors=True) as folder:
         is_plain = (
             shard.is_local and detect_codec(shard.store.head(shard.name, 512)) == "none"
             for shard in given.shards

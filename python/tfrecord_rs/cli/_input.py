@@ -72,7 +72,8 @@ class Input:
         if self.size is not None:
             yield self
             return
-        with tempfile.TemporaryDirectory(prefix="tfrecord-") as folder:
+        # On Windows, a file that is still open goes only when it is closed, and its folder stays.
+        with tempfile.TemporaryDirectory(prefix="tfrecord-", ignore_cleanup_errors=True) as folder:
             names = [
                 _saved(shard, os.path.join(folder, str(number))) for number, shard in enumerate(self.shards)
             ]
