@@ -93,6 +93,7 @@ def test_a_wrong_keyword_is_named_as_misspelt_or_misplaced(tmp_path, call, messa
 
 def test_importing_loads_no_other_package():
     code = """
+        from tfrecord_rs import *
         names = {name.partition(".")[0] for name in sys.modules} - sys.stdlib_module_names
         print(*sorted(name for name in names if name[0] != "_"))"""
     assert python(code).stdout.split() == ["numpy", "tfrecord_rs"]
@@ -103,7 +104,7 @@ def test_the_installed_package_is_small():
     assert sum(file.stat().st_size for file in files) < 10e6
 
 
-def test_the_training_classes_are_imported_when_they_are_first_used():
+def test_readers_writers_and_loaders_are_imported_when_they_are_first_used():
     code = """
         print("tfrecord_rs._training.dataset" in sys.modules, hasattr(tfr, "Loadr"))
         from tfrecord_rs import *

@@ -36,35 +36,52 @@ from ._features.ragged import Ragged
 from ._features.schema import Features
 from ._features.specs import FeatureList, Fixed, Raw, Spec, Tensor, VarLen
 from ._framing import decode_records, encode_record, masked_crc32c
-from ._index.build import build_index
 from ._options import AccessOptions, ReadOptions
 from ._pickling import _restore as _restore
-from ._read.arrow import ArrowReader, read_arrow
-from ._read.examples import read_batches, read_examples
-from ._read.inference import infer_features
-from ._read.reader import Reader, read_records
-from ._read.scan import FileReport, ScanReport, scan
-from ._storage.sources import Source, list_files
 from ._training.location import Location
-from ._write.writers import RecordWriter, ShardedWriter
 
-# These take over a third of the time of importing, so they are imported when they are first used.
-_DEFERRED = {"Dataset": "._training.dataset", "Loader": "._training.loader", "Mix": "._training.mix.source"}
+# These modules would take three quarters of the time of importing, so each is imported on first use.
+_DEFERRED = {
+    "._index.build": ["build_index"],
+    "._read.arrow": ["ArrowReader", "read_arrow"],
+    "._read.examples": ["read_batches", "read_examples"],
+    "._read.inference": ["infer_features"],
+    "._read.reader": ["Reader", "read_records"],
+    "._read.scan": ["FileReport", "ScanReport", "scan"],
+    "._storage.sources": ["Source", "list_files"],
+    "._training.dataset": ["Dataset"],
+    "._training.loader": ["Loader"],
+    "._training.mix.source": ["Mix"],
+    "._write.writers": ["RecordWriter", "ShardedWriter"],
+}
 
 if _typing.TYPE_CHECKING:
+    from ._index.build import build_index
+    from ._read.arrow import ArrowReader, read_arrow
+    from ._read.examples import read_batches, read_examples
+    from ._read.inference import infer_features
+    from ._read.reader import Reader, read_records
+    from ._read.scan import FileReport, ScanReport, scan
+    from ._storage.sources import Source, list_files
     from ._training.dataset import Dataset
     from ._training.loader import Loader
     from ._training.mix.source import Mix
+    from ._write.writers import RecordWriter, ShardedWriter
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in _DEFERRED:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(_importlib.import_module(_DEFERRED[name], __name__), name)
-        return globals()[name]
+        for path, names in _DEFERRED.items():
+            if name in names:
+                module = _importlib.import_module(path, __name__)
+                loaded = {each: getattr(module, each) for each in names}
+                # Another thread may use a name as soon as it is here, so its pickles are set up first.
+                _pickling.pickle_by_public_name(__name__, {"__all__": names, **loaded})
+                globals().update(loaded)
+                return loaded[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_DEFERRED})
+        return sorted({*globals(), *__all__})
 
 
 __version__: str = _native.VERSION
