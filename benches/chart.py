@@ -1,4 +1,5 @@
-"""Draws the README's chart from what `peers.py` measured, or the manual's from what `scaling.py` did.
+"""Draws the README's chart from what `peers.py` and `pipelines.py` measured in one FOLDER, or the manual's
+from what `scaling.py` did.
 
 pip install matplotlib
 python benches/chart.py FOLDER/results.json docs/speed.svg
@@ -14,23 +15,28 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 HEADLINES = {
+    "verify/large_values": "Verify large records",
     "iterate/tiny": "Iterate over small records",
-    "iterate/large_values": "Iterate over large values",
     "decode/tabular": "Decode a table",
-    "decode/tabular_gz": "Decode a gzip table",
     "decode/tokens": "Decode tokens",
-    "decode/large_values": "Decode large values",
     "shuffle/tabular": "Decode a table, shuffled",
-    "write/tiny": "Write small records",
     "write/tabular_gz": "Write gzip",
+}
+PIPELINES = {
+    "train": "Photos with random crops",
+    "evaluate": "Photos with centre crops",
+    "frames": "Decoded robot steps",
+    "states": "Mesh states",
 }
 
 
 def draw_peers(axes: Axes, results: dict[str, Any]) -> None:
     ratios = [results[row]["tfrecord_rs"]["rate"] / results[row]["TensorFlow"]["rate"] for row in HEADLINES]
-    axes.bar_label(axes.barh(list(HEADLINES.values()), ratios, color="#2563a8"), fmt="%.1f", padding=3)
+    ratios += [results[job]["tfrecord_rs"] / results[job]["tensorflow"] for job in PIPELINES]
+    names = [*HEADLINES.values(), *(f"Pipeline: {name.lower()}" for name in PIPELINES.values())]
+    axes.bar_label(axes.barh(names, ratios, color="#2563a8"), fmt="%.1f", padding=3)
     axes.axvline(1, color="#e08a1e")
-    axes.set_title("Records a second on two cores, where TensorFlow is 1", loc="left", fontsize=11)
+    axes.set_title("Speed on two cores, where TensorFlow is 1", loc="left", fontsize=11)
     axes.set(xticks=[1], xlim=(0, max(ratios) * 1.08))
 
 
@@ -51,7 +57,8 @@ def main(results_path: str, chart_path: str) -> None:
     draw, height = (draw_scaling, 6) if Path(results_path).stem == "scaling" else (draw_peers, 3.2)
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "fixed", "font.family": "sans-serif"})
     figure, axes = plt.subplots(figsize=(7, height), layout="constrained")
-    draw(axes, json.loads(Path(results_path).read_text()))
+    paths = [Path(results_path), *[Path(results_path).with_name("pipelines.json")] * (draw is draw_peers)]
+    draw(axes, {key: value for path in paths for key, value in json.loads(path.read_text()).items()})
     axes.invert_yaxis()
     axes.spines[["top", "right", "bottom"]].set_visible(False)
     figure.savefig(

@@ -3,11 +3,12 @@
     pip install grain pillow psutil scikit-image tensorflow-cpu torchvision
     python benches/pipelines.py FOLDER [JOB ...]
 
-FOLDER keeps the data, about 1.5 GB. Each side runs in a fresh process. After it has filled its buffers, it
-is timed for three stretches of three seconds, and the best one counts. It needs Linux.
+FOLDER keeps the data (1 GB) and `pipelines.json`. Each side runs in a fresh process. After it has filled its
+buffers, it is timed for three stretches of three seconds, and the best one counts. It needs Linux.
 """
 
 import importlib
+import json
 import multiprocessing
 import os
 import sys
@@ -47,6 +48,7 @@ def measure(job: str, side: str, paths: list[str]) -> tuple[float, int]:
 
 
 def main(folder: Path, jobs: list[str]) -> None:
+    results: dict[str, dict[str, float]] = {}
     for job in jobs:
         name, _, sides = JOBS[job]
         paths, rates = data.shards(name, folder), []
@@ -54,10 +56,12 @@ def main(folder: Path, jobs: list[str]) -> None:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 rate, peak = process.submit(measure, job, side, paths).result()
             rates.append(rate)
+            results.setdefault(job, {})[side] = rate
             print(
                 f"{job:9}{side:12}{rate:10,.0f} a second{peak / 1e6:7,.0f} MB{rates[0] / rate:7.2f}",
                 flush=True,
             )
+    (folder / "pipelines.json").write_text(json.dumps(results))
 
 
 if __name__ == "__main__":

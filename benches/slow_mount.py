@@ -30,9 +30,7 @@ SETS = {
 
 def write(folder: Path, shards: int, suffix: str, values: int) -> list[str]:
     rng = np.random.default_rng(0)
-    with tfr.ShardedWriter(
-        folder / "part", shards=shards, suffix=suffix, level=1 if suffix == ".gz" else None, index=True
-    ) as writer:
+    with tfr.ShardedWriter(folder / "part", shards=shards, suffix=suffix, index=True) as writer:
         writer.write_many(
             rng.integers(values, size=RECORD_BYTES, dtype=np.uint8).tobytes() for _ in range(RECORDS)
         )

@@ -40,7 +40,7 @@ from ._options import AccessOptions, ReadOptions
 from ._pickling import _restore as _restore
 from ._training.location import Location
 
-# These modules would take three quarters of the time of importing, so each is imported on first use.
+# These modules would take most of the time of importing, so each is imported on first use.
 _DEFERRED = {
     "._index.build": ["build_index"],
     "._read.arrow": ["ArrowReader", "read_arrow"],
