@@ -1,8 +1,10 @@
 """Every public name explains its parameters, has an example that works, and is in the API reference."""
 
+import contextlib
 import doctest
 import inspect
 import io
+import os
 import re
 import subprocess
 import sys
@@ -12,6 +14,7 @@ import numpy as np
 import public_api
 import pytest
 from pages import ROOT
+from reference import python
 
 import tfrecord_rs as tfr
 
@@ -48,20 +51,27 @@ def test_every_parameter_is_explained(suffix):
         assert parameters(value) <= explained, name
 
 
-def test_every_function_and_class_has_an_example_that_works(suffix, tmp_path, monkeypatch):
-    if suffix == ".spark":
-        needs.java()
+def run_examples(suffix):
+    """Each docstring gets a folder of its own, below the working directory."""
     top_level = dict(public_api.names_in(suffix))
     for name, value in documented(suffix):
-        (tmp_path / name).mkdir()
-        monkeypatch.chdir(tmp_path / name)
-        if suffix == ".tfds" and name in top_level:
-            subprocess.run([sys.executable, ROOT / "examples/robot_episodes.py", "data"], check=True)
         names = {"io": io, "np": np, "tfr": tfr}
         test = doctest.DocTestParser().get_doctest(value.__doc__, names, name, None, None)
         assert test.examples or name not in top_level, name
-        report = []
-        assert not doctest.DocTestRunner(verbose=False).run(test, out=report.append).failed, "".join(report)
+        os.mkdir(name)
+        with contextlib.chdir(name):
+            if suffix == ".tfds" and name in top_level:
+                subprocess.run([sys.executable, ROOT / "examples/robot_episodes.py", "data"], check=True)
+            assert not doctest.DocTestRunner(verbose=False).run(test, out=sys.stderr.write).failed
+
+
+def test_every_function_and_class_has_an_example_that_works(suffix, tmp_path):
+    if suffix == ".spark":
+        needs.java()
+    # A fresh process, since an example's Spark session would stay for other tests.
+    code = "sys.path.insert(0, sys.argv[1]); import test_docstrings as own; own.run_examples(sys.argv[2])"
+    python(code, ROOT / "tests", suffix, cwd=tmp_path)
+    assert len(os.listdir(tmp_path)) == len(list(documented(suffix)))
 
 
 def test_the_reference_has_every_name(suffix):

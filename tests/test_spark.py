@@ -248,13 +248,13 @@ def test_a_refused_write_changes_nothing(spark, tmp_path, query, options, messag
 @pytest.mark.parametrize(
     ("schema", "options", "message"),
     [
-        (None, {"ignoreCorruptFiles": True}, "no option for reading.*onError"),
+        (None, {"ignoreCorruptFiles": True}, "not an option for reading.*onError"),
         (None, {"verify": "maybe"}, "neither true nor false"),
         (None, {"codec": "gzip"}, "DecompressionError"),
         (None, {"maxRecordSize": 1}, "raise the option maxRecordSize"),
         ("id date", {}, "'id' is date"),
         ("id string", {}, "stored as int64"),
-        ("id array<array<long>>", {}, r"(?s)is no feature list in this record\s+In Spark"),
+        ("id array<array<long>>", {}, r"(?s)is not a feature list in this record\s+In Spark"),
         ("id array<byte>", {}, "record 128 .*int8 cannot"),
     ],
 )
