@@ -8,25 +8,11 @@
 
 use std::arch::x86_64::{_mm_clmulepi64_si128, _mm_cvtsi64_si128, _mm_cvtsi128_si64};
 
-use super::POLYNOMIAL;
 use super::instruction::{Instruction, finish};
+use super::multipliers::{MOST_WORDS, past_words};
 
 /// The most words in a strand.
-const LONGEST: usize = 256;
-
-/// At `n - 1`, the multiplier that moves a state past `n` words: x^(64n - 33), bit-reflected.
-const MULTIPLIERS: [u32; 2 * LONGEST] = {
-    let mut table = [0; 2 * LONGEST];
-    let (mut power, mut bit) = (1, 0);
-    while bit < 64 * table.len() {
-        if bit % 64 == 0 {
-            table[bit / 64] = power;
-        }
-        power = power >> 1 ^ if power & 1 == 1 { POLYNOMIAL } else { 0 };
-        bit += 1;
-    }
-    table
-};
+const LONGEST: usize = MOST_WORDS / 2;
 
 /// `None` if the processor cannot do it.
 #[inline]
@@ -43,8 +29,7 @@ pub(super) fn has_wide_folding() -> bool {
 #[target_feature(enable = "pclmulqdq")]
 fn braid(instruction: Instruction, data: &[u8]) -> u32 {
     let moved = |state: u64, words: usize| {
-        let factors =
-            [state, MULTIPLIERS[words - 1].into()].map(|factor| _mm_cvtsi64_si128(factor.cast_signed()));
+        let factors = [state, past_words(words)].map(|factor| _mm_cvtsi64_si128(factor.cast_signed()));
         _mm_cvtsi128_si64(_mm_clmulepi64_si128(factors[0], factors[1], 0)).cast_unsigned()
     };
     let (mut state, mut words) = instruction.start(data);

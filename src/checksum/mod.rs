@@ -2,7 +2,11 @@
 
 #[cfg(target_arch = "x86_64")]
 mod braid;
+#[cfg(target_arch = "x86_64")]
+mod fold;
 mod instruction;
+#[cfg(target_arch = "x86_64")]
+mod multipliers;
 
 use std::fmt;
 
@@ -74,7 +78,8 @@ pub(crate) fn all_match([a, b, c]: [(&[u8], MaskedCrc); 3]) -> bool {
 fn long_checksum(instruction: Option<Instruction>, data: &[u8]) -> u32 {
     #[cfg(target_arch = "x86_64")]
     if (data.len() < WIDE_FOLDING_FROM || !braid::has_wide_folding())
-        && let Some(crc) = instruction.and_then(|instruction| braid::checksum(instruction, data))
+        && let checksum = if fold::is_fastest() { fold::checksum } else { braid::checksum }
+        && let Some(crc) = instruction.and_then(|instruction| checksum(instruction, data))
     {
         return crc;
     }
@@ -120,7 +125,9 @@ mod tests {
                 if let Some(instruction) = Instruction::detect() {
                     assert_eq!(instruction.checksum(piece), want);
                     #[cfg(target_arch = "x86_64")]
-                    assert!(braid::checksum(instruction, piece).is_none_or(|crc| crc == want));
+                    for checksum in [braid::checksum, fold::checksum] {
+                        assert!(checksum(instruction, piece).is_none_or(|crc| crc == want));
+                    }
                 }
                 let others = [&data[..length / 2], &data[9..9 + length.min(100)]]
                     .map(|other| (other, MaskedCrc::of(other)));
