@@ -83,24 +83,53 @@ fn portable_continuations(block: &[u8; BLOCK]) -> u64 {
 fn blocks<'a>(
     mut bytes: &'a [u8],
     out: &mut Vec<u64>,
-    continuations: impl Fn(&[u8; BLOCK]) -> u64,
+    continuations: impl Fn(&[u8; BLOCK]) -> u64 + Copy,
 ) -> &'a [u8] {
-    let mut stage = [0; STAGE + BLOCK];
-    let mut staged = 0;
-    while let Some(window) = bytes.first_chunk::<WINDOW>() {
-        let more = continuations(window.first_chunk().expect("a window holds a block"));
-        let has_long_varint = [1, 2, 4].iter().fold(more, |run, shift| run & run >> shift) != 0;
-        if has_long_varint || staged >= STAGE {
-            out.extend(stage[..staged].iter().map(|word| gather_varint(*word)));
-            staged = 0;
-        }
-        if has_long_varint {
+    // Token ids fit four bytes, and twice as many of those fit an instruction.
+    bytes =
+        short_blocks(bytes, out, continuations, |word| gather_short_varint(u32::from_le_bytes(word)).into());
+    loop {
+        bytes = short_blocks(bytes, out, continuations, |word| gather_varint(u64::from_le_bytes(word)));
+        while let Some(window) = bytes.first_chunk::<WINDOW>() {
             let stop = bytes.len() - BLOCK;
+            if !has_longer::<8>(continuations(window.first_chunk().expect("a window holds a block"))) {
+                break;
+            }
             while bytes.len() > stop {
                 let Ok(value) = one(&mut bytes) else { return bytes };
                 out.push(value);
             }
-            continue;
+        }
+        if bytes.len() < WINDOW {
+            return bytes;
+        }
+    }
+}
+
+/// Whether a block with these continuations has a varint of more than `N` bytes, a power of two.
+#[inline(always)]
+fn has_longer<const N: usize>(more: u64) -> bool {
+    (0..N.ilog2()).fold(more, |run, doubling| run & run >> (1 << doubling)) != 0
+}
+
+/// Decodes blocks up to the first that has a varint of more than `N` bytes, and returns the rest.
+#[inline(always)]
+fn short_blocks<'a, const N: usize>(
+    mut bytes: &'a [u8],
+    out: &mut Vec<u64>,
+    continuations: impl Fn(&[u8; BLOCK]) -> u64,
+    gather: impl Fn([u8; N]) -> u64,
+) -> &'a [u8] {
+    let mut stage = [[0; N]; STAGE + BLOCK];
+    let mut staged = 0;
+    while let Some(window) = bytes.first_chunk::<WINDOW>() {
+        let more = continuations(window.first_chunk().expect("a window holds a block"));
+        if has_longer::<N>(more) {
+            break;
+        }
+        if staged >= STAGE {
+            out.extend(stage[..staged].iter().map(|word| gather(*word)));
+            staged = 0;
         }
         let ends = !more;
         let count = ends.count_ones() as usize;
@@ -108,17 +137,24 @@ fn blocks<'a>(
         // Whole groups of eight make the loop's length predictable. Surplus words are overwritten.
         for group in &mut stage[staged..staged + BLOCK].as_chunks_mut::<8>().0[..count.div_ceil(8)] {
             for word in group {
-                *word = u64::from_le_bytes(
-                    *window[starts.trailing_zeros() as usize..].first_chunk().expect("within the window"),
-                );
+                *word = *window[starts.trailing_zeros() as usize..].first_chunk().expect("within the window");
                 starts &= starts.wrapping_sub(1);
             }
         }
         staged += count;
         bytes = &bytes[BLOCK - ends.leading_zeros() as usize..];
     }
-    out.extend(stage[..staged].iter().map(|word| gather_varint(*word)));
+    out.extend(stage[..staged].iter().map(|word| gather(*word)));
     bytes
+}
+
+/// What [`gather_varint`] does, for a varint of at most four bytes.
+#[inline(always)]
+fn gather_short_varint(word: u32) -> u32 {
+    let ends = !word & 0x8080_8080;
+    let bits = word & (ends ^ ends.wrapping_sub(1));
+    let bits = (bits & 0x007f_007f) | (bits & 0x7f00_7f00) >> 1;
+    (bits & 0x3fff) | (bits & 0x3fff_0000) >> 2
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -215,7 +251,7 @@ mod tests {
                 assert_eq!(plain(&bytes), Ok(values));
                 assert_all_paths_agree(&bytes);
 
-                for run in [1, 8, 9, 10, 70] {
+                for run in [1, 3, 4, 7, 8, 9, 10, 70] {
                     let at = usize::try_from(random() % (bytes.len() as u64 + 1)).unwrap();
                     assert_all_paths_agree(&[&bytes[..at], &vec![0xff; run], &bytes[at..]].concat());
                 }
