@@ -3,16 +3,29 @@
 use bytemuck::Pod;
 
 use super::Format;
+use crate::cpu;
 
 /// With `keeps_values`, eight bits become sixteen without being scaled to the wider range.
 pub(super) fn convert(source: &[u8], from: Format, target: &mut [u8], to: Format, keeps_values: bool) {
     let channels = (from.channels, to.channels);
     let factor = if keeps_values { 1 } else { 257 };
     match (from.is_deep, to.is_deep) {
+        // Every resized JPEG comes this way.
+        (false, false) if channels == (4, 3) => cpu::vectorized(
+            #[inline(always)]
+            || drop_alpha(source, target),
+        ),
         (false, false) => by_channels(source, target, channels, |value: u8| value),
         (false, true) => by_channels(source, target, channels, |value: u8| u16::from(value) * factor),
         (true, false) => by_channels(source, target, channels, |value: u16| value.to_be_bytes()[0]),
         (true, true) => by_channels(source, target, channels, |value: u16| value),
+    }
+}
+
+#[inline(always)]
+fn drop_alpha(source: &[u8], target: &mut [u8]) {
+    for (place, [red, green, blue, _]) in target.as_chunks_mut().0.iter_mut().zip(source.as_chunks().0) {
+        *place = [*red, *green, *blue];
     }
 }
 

@@ -164,15 +164,26 @@ fn algorithm(spec: &ImageSpec) -> ResizeAlg {
     if spec.antialiases { ResizeAlg::Convolution(filter) } else { ResizeAlg::Interpolation(filter) }
 }
 
-/// The library's own takes two sines, which are a tenth of the time of a small picture.
+/// The library works out its weights anew for each picture. With its own two sines for each weight, that
+/// would be a fifth of the time of a small one.
 fn lanczos3(distance: f64) -> f64 {
-    if distance == 0.0 || distance.abs() >= 3.0 {
-        return f64::from(distance == 0.0);
+    /// Taylor's series of `sin(x) / x` in `x²`. Up to π, the later terms are lost in rounding.
+    const SERIES: [f64; 14] = {
+        let (mut terms, mut n) = ([1.0; 14], 1);
+        while n < terms.len() {
+            terms[n] = -terms[n - 1] / (2 * n * (2 * n + 1)) as f64;
+            n += 1;
+        }
+        terms
+    };
+    if distance.abs() >= 3.0 {
+        return 0.0;
     }
-    let angle = distance * std::f64::consts::FRAC_PI_3;
-    let sine = angle.sin();
-    // The sine of three times the angle is `sine * (3 - 4 * sine²)`.
-    (sine / angle).powi(2) * (1.0 - sine * sine * (4.0 / 3.0))
+    let square = (distance * std::f64::consts::FRAC_PI_3).powi(2);
+    let pairs = SERIES.as_chunks().0.iter().rev().map(|[even, odd]| even + odd * square);
+    let sinc = pairs.fold(0.0, |sum, pair| sum * (square * square) + pair);
+    // The sine of three times an angle is `sine * (3 - 4 * sine²)`.
+    sinc * sinc * (1.0 - sinc * sinc * square * (4.0 / 3.0))
 }
 
 /// Swaps left and right.
@@ -197,5 +208,19 @@ fn reverse_words(row: &mut [u8]) {
     match bytemuck::try_cast_slice_mut::<u8, u32>(row) {
         Ok(pixels) => pixels.reverse(),
         Err(_) => reverse::<4>(row),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::f64::consts::PI;
+
+    #[test]
+    fn the_series_equals_the_sines() {
+        let sinc = |x: f64| if x == 0.0 { 1.0 } else { (PI * x).sin() / (PI * x) };
+        for distance in (-3500..=3500).map(|step| f64::from(step) / 1000.0) {
+            let plain = if distance.abs() < 3.0 { sinc(distance) * sinc(distance / 3.0) } else { 0.0 };
+            assert!((super::lanczos3(distance) - plain).abs() < 1e-14, "{distance}");
+        }
     }
 }
