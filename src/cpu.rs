@@ -69,10 +69,15 @@ impl Copying {
         if bytes < 2 << 20 { Self::Plain } else { Self::PastCache }
     }
 
+    /// How one of the batch's values is copied. For a short one, the fence costs more than is saved.
+    #[inline]
+    pub(crate) fn of_value(self, bytes: &[u8]) -> Self {
+        if bytes.len() < 16 << 10 { Self::Plain } else { self }
+    }
+
     /// Appends `bytes`, for which `out` must have room. Batches of a robot's JPEG frames gain a fifth.
     pub(crate) fn append(self, out: &mut Vec<u8>, bytes: &[u8]) {
-        // For fewer bytes the fence costs more than is saved.
-        if self == Self::Plain || bytes.len() < 16 << 10 {
+        if self.of_value(bytes) == Self::Plain {
             return out.extend_from_slice(bytes);
         }
         copy_past_cache(bytes, &mut out.spare_capacity_mut()[..bytes.len()]);

@@ -8,14 +8,15 @@ use pyo3::prelude::*;
 use super::arrow::ArrowBatch;
 use super::polling::signal_watch;
 use super::schema::Schema;
-use super::values::{Copies, KeyCache, as_bytes, batch_dict, list, record_dict, text, untyped_dict};
+use super::values::{
+    Copies, KeyCache, as_bytes, batch_dict, list, prepare_for, record_dict, text, untyped_dict,
+};
 use crate::example::decode::Padded;
 use crate::example::survey::Seen;
 use crate::example::untyped::Untyped;
 use crate::framer::Run;
 use crate::memory::{self, budget, buffer::Spares};
 use crate::read::{Cut, DecodeStep, Decoded, Form, JobSpec};
-use crate::sys::keep_freed_memory;
 
 /// What a reader delivers.
 #[pyclass(frozen, module = "tfrecord_rs._native")]
@@ -57,10 +58,9 @@ impl Delivery {
                 batch_dict(py, schema(), std::mem::take(columns), &schema().decoder.schema.spares, &copies)
             }),
             Decoded::Payloads(runs) => {
-                let (total, copies) = (runs.iter().map(Run::framed_len).sum(), &copies);
-                keep_freed_memory(total);
+                let (copying, copies) = (prepare_for(runs.iter().map(Run::framed_len).sum()), &copies);
                 let payloads =
-                    |mut run: Run| std::iter::from_fn(move || Some(copies.bytes(py, run.pop()?, total)));
+                    |mut run: Run| std::iter::from_fn(move || Some(copies.bytes(py, run.pop()?, copying)));
                 list(py, runs.into_iter().flat_map(payloads))
             }
             Decoded::Rows(decoded) => {

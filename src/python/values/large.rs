@@ -44,6 +44,12 @@ pub(crate) fn blank(py: Python<'_>, len: usize) -> Option<Box<dyn Blank>> {
     BlankBytes::new(py, len).ok().map(|blank| Box::new(blank) as _)
 }
 
+/// Readies the allocator for values of so many bytes in all, and says how to copy them.
+pub(crate) fn prepare_for(bytes: usize) -> Copying {
+    crate::sys::keep_freed_memory(bytes);
+    Copying::for_batch(bytes)
+}
+
 /// The objects that the threads have filled for one job, in the order in which they are needed.
 #[derive(Default)]
 pub(crate) struct Copies(RefCell<VecDeque<Copied>>);
@@ -53,13 +59,13 @@ impl Copies {
         Self(RefCell::new(copies.into()))
     }
 
-    /// A value as `bytes`. It is one of some that are `total` bytes together.
+    /// A value as `bytes`. `copying` is what [`prepare_for`] has given for its batch.
     #[inline]
     pub(crate) fn bytes<'py>(
         &self,
         py: Python<'py>,
         value: &[u8],
-        total: usize,
+        copying: Copying,
     ) -> PyResult<Bound<'py, PyAny>> {
         if value.len() < LARGE_VALUE {
             return builtins::bytes(py, value);
@@ -69,7 +75,7 @@ impl Copies {
         let copy = is_next.then(|| copies.pop_front()).flatten();
         match copy.and_then(|copy| (copy.blank as Box<dyn Any>).downcast::<BlankBytes>().ok()) {
             Some(filled) => Ok(filled.0.into_bound(py)),
-            None if Copying::for_batch(total) == Copying::Plain => builtins::bytes(py, value),
+            None if copying.of_value(value) == Copying::Plain => builtins::bytes(py, value),
             None => {
                 let mut blank = BlankBytes::new(py, value.len())?;
                 blank.fill(value);

@@ -7,8 +7,9 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyString};
 
-use super::large::Copies;
+use super::large::{Copies, prepare_for};
 use super::{arrays, builtins};
+use crate::cpu::Copying;
 use crate::example::decode::{Column, Values, within};
 use crate::example::dtype::{DType, Numbers};
 use crate::example::spec::{Extent, Spec};
@@ -26,19 +27,19 @@ pub(crate) fn batch_dict<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let dict = builtins::dict(py)?;
     let groups = columns.split_off(schema.names.len());
-    let string_bytes = columns.iter().map(string_bytes).sum();
+    let copying = copying_of(columns.iter().flat_map(|column| match &column.values {
+        Values::Strings(strings) => &strings[..],
+        _ => &[],
+    }));
     for ((name, spec, fill), column) in outputs(schema).zip(columns) {
-        dict.set_item(name, whole_column(py, spec, fill, column, spares, copies, string_bytes)?)?;
+        dict.set_item(name, whole_column(py, spec, fill, column, spares, copies, copying)?)?;
     }
     add_crops(&dict, &groups, |view| view.cells(0..view.column.cells, None))?;
     Ok(dict.into_any())
 }
 
-fn string_bytes(column: &Column<'_>) -> usize {
-    match &column.values {
-        Values::Strings(strings) => strings.iter().map(|bytes| bytes.len()).sum(),
-        _ => 0,
-    }
+fn copying_of<'a>(strings: impl Iterator<Item = &'a &'a [u8]>) -> Copying {
+    prepare_for(strings.map(|bytes| bytes.len()).sum())
 }
 
 fn whole_column<'py>(
@@ -48,10 +49,10 @@ fn whole_column<'py>(
     mut column: Column<'_>,
     spares: &Spares<Numbers>,
     copies: &Copies,
-    string_bytes: usize,
+    copying: Copying,
 ) -> PyResult<Bound<'py, PyAny>> {
     let numbers = take_numbers(spec, &mut column).map(|numbers| spares.adopt(numbers));
-    let view = View { py, spec, fill, column: &column, copies, string_bytes };
+    let view = View { py, spec, fill, column: &column, copies, copying: Some(copying) };
     let value = view.cells(0..column.cells, numbers)?;
     match &column.steps {
         Some(steps) => view.ragged(value, steps, true),
@@ -77,7 +78,7 @@ pub(crate) fn record_dict<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let (dict, copies) = (builtins::dict(py)?, &Copies::default());
     for ((name, spec, fill), column) in outputs(schema).zip(columns) {
-        let view = View { py, spec, fill, column, copies, string_bytes: 0 };
+        let view = View { py, spec, fill, column, copies, copying: None };
         let value = match &column.steps {
             Some(steps) => view.cells(within(Some(steps), row..row + 1), None)?,
             None => view.cell(row)?,
@@ -101,7 +102,7 @@ fn add_crops<'py>(
     let (py, crops) = (dict.py(), builtins::dict(dict.py())?);
     for group in groups {
         if let Values::Decoded(spec, column) = &group.values {
-            let view = View { py, spec, fill: None, column, copies: &Copies::default(), string_bytes: 0 };
+            let view = View { py, spec, fill: None, column, copies: &Copies::default(), copying: None };
             crops.set_item(builtins::text(py, &spec.name)?, value(view)?)?;
         }
     }
@@ -120,8 +121,8 @@ struct View<'py, 'a> {
     fill: Option<&'a Py<PyAny>>,
     column: &'a Column<'a>,
     copies: &'a Copies,
-    /// The strings of all the columns together, if a whole batch is being converted. Otherwise 0.
-    string_bytes: usize,
+    /// That of all the columns together, if a whole batch is being converted.
+    copying: Option<Copying>,
 }
 
 impl<'py> View<'py, '_> {
@@ -207,12 +208,10 @@ impl<'py> View<'py, '_> {
                 decoded.cell(items.start)
             }
             Values::Strings(strings) => {
-                let own = || strings[values.clone()].iter().map(|bytes| bytes.len()).sum();
-                let total = if self.string_bytes > 0 { self.string_bytes } else { own() };
-                crate::sys::keep_freed_memory(total);
+                let copying = self.copying.unwrap_or_else(|| copying_of(strings[values.clone()].iter()));
                 let string = |bytes: &&[u8]| match dtype {
                     DType::Str => PyString::from_bytes(py, bytes).map(Bound::into_any),
-                    _ => self.copies.bytes(py, bytes, total),
+                    _ => self.copies.bytes(py, bytes, copying),
                 };
                 if shape.is_empty() {
                     return string(&strings[values.start]);
