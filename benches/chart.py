@@ -54,10 +54,13 @@ def draw_scaling(axes: Axes, results: dict[str, Any]) -> None:
 
 
 def main(results_path: str, chart_path: str) -> None:
-    draw, height = (draw_scaling, 6) if Path(results_path).stem == "scaling" else (draw_peers, 3.2)
+    path = Path(results_path)
+    if path.stem == "scaling":
+        draw, height, paths = draw_scaling, 6.0, [path]
+    else:
+        draw, height, paths = draw_peers, 3.2, [path, path.with_name("pipelines.json")]
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "fixed", "font.family": "sans-serif"})
     figure, axes = plt.subplots(figsize=(7, height), layout="constrained")
-    paths = [Path(results_path), *[Path(results_path).with_name("pipelines.json")] * (draw is draw_peers)]
     draw(axes, {key: value for path in paths for key, value in json.loads(path.read_text()).items()})
     axes.invert_yaxis()
     axes.spines[["top", "right", "bottom"]].set_visible(False)

@@ -75,7 +75,7 @@ else:
                 module = _importlib.import_module(path, __name__)
                 loaded = {each: getattr(module, each) for each in names}
                 # Another thread may use a name as soon as it is here, so its pickles are set up first.
-                _pickling.pickle_by_public_name(__name__, {"__all__": names, **loaded})
+                _pickling.pickle_by_public_name(__name__, names, loaded)
                 globals().update(loaded)
                 return loaded[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -142,7 +142,7 @@ __all__ = [
     "scan",
 ]
 
-_pickling.pickle_by_public_name(__name__, globals())
+_pickling.pickle_by_public_name(__name__, __all__, globals())
 _register_with_jax()
 
 if hasattr(_os, "register_at_fork"):

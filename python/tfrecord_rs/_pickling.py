@@ -3,12 +3,13 @@
 import copyreg
 import functools
 import importlib
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
-def pickle_by_public_name(module: str, namespace: dict[str, Any]) -> None:
-    """For each class in the `__all__` of `module` that its globals, `namespace`, have by now."""
-    for name in namespace["__all__"]:
+def pickle_by_public_name(module: str, names: Iterable[str], namespace: Mapping[str, Any]) -> None:
+    """For each of the public `names` of `module` that is a class in `namespace`."""
+    for name in names:
         if isinstance(namespace.get(name), type):
             copyreg.pickle(namespace[name], functools.partial(_reduce, module, name))
 

@@ -5,7 +5,6 @@ import gzip
 import importlib
 import os
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
@@ -18,7 +17,7 @@ from .._options import batch_size_for
 from .._progress import counting_bar
 from .._storage.shard_names import ShardSet
 from ._indexed import read_after, skip_option
-from ._input import Input, batched, takes_input
+from ._input import Input, batched, scratch_folder, takes_input
 from ._keys import Keys, drop_option, keys_option
 from ._output import Destination, codec_option, force_option
 from ._table_files import Dialect, Writer, format_by_name, require_pyarrow
@@ -242,8 +241,7 @@ def _plain_files(
     given: Input, source_format: str, dialect: Dialect, features: dict[str, Any]
 ) -> Iterator[tuple[tfr.Dataset, int]]:
     """A full shuffle is fast only from plain local files, so anything else is first made into one."""
-    # On Windows, a file that is still open goes only when it is closed, and its folder stays.
-    with tempfile.TemporaryDirectory(prefix="tfrecord-", ignore_cleanup_errors=True) as folder:
+    with scratch_folder() as folder:
         is_plain = (
             shard.is_local and detect_codec(shard.store.head(shard.name, 512)) == "none"
             for shard in given.shards

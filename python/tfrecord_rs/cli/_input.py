@@ -25,6 +25,11 @@ from .._storage.urls import label
 T = TypeVar("T")
 
 
+def scratch_folder() -> "tempfile.TemporaryDirectory[str]":
+    # On Windows, a file that is still open goes only when it is closed, and its folder stays.
+    return tempfile.TemporaryDirectory(prefix="tfrecord-", ignore_cleanup_errors=True)
+
+
 @dataclass(frozen=True)
 class Input:
     sources: list[str | Readable]
@@ -72,8 +77,7 @@ class Input:
         if self.size is not None:
             yield self
             return
-        # On Windows, a file that is still open goes only when it is closed, and its folder stays.
-        with tempfile.TemporaryDirectory(prefix="tfrecord-", ignore_cleanup_errors=True) as folder:
+        with scratch_folder() as folder:
             names = [
                 _saved(shard, os.path.join(folder, str(number))) for number, shard in enumerate(self.shards)
             ]

@@ -7,4 +7,4 @@ from ._writer import EventWriter
 
 __all__ = ["Audio", "Event", "EventWriter", "Histogram", "Image", "read_events", "read_scalars"]
 
-_pickling.pickle_by_public_name(__name__, globals())
+_pickling.pickle_by_public_name(__name__, __all__, globals())
