@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::keys::{Fingerprint, Keys};
 use super::spot::{ROWS, Spot};
+use crate::cpu;
 
 /// The longest such entry, and room to load a word anywhere in it.
 const WINDOW: usize = 144;
@@ -70,6 +71,8 @@ impl EntryWalk<'_> {
             let Some(window) = record.get(at..at + WINDOW).and_then(<[u8]>::first_chunk::<WINDOW>) else {
                 break;
             };
+            // Each entry's place depends on the one before, so a wait for memory would hold up all the rest.
+            [512, 576].into_iter().for_each(|ahead| cpu::prefetch_line(window.as_ptr().wrapping_add(ahead)));
             let key_len = usize::from(expected.key_len % 32);
             let (entry_len, value_len) = (usize::from(window[1]), usize::from(window[key_len + 5]));
             let next = at + 2 + entry_len;

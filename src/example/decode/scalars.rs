@@ -1,7 +1,7 @@
 //! The fast path for one number a record, packed as every writer packs it.
 
 use super::spot::{ROWS, Spot};
-use crate::proto;
+use crate::{cpu, proto};
 
 /// The rows of one slot in a tile, from some row on.
 pub(super) struct SlotRows<'a, 'b> {
@@ -94,6 +94,11 @@ impl SlotRows<'_, '_> {
 
 #[inline(always)]
 fn append<T: Copy>(out: &mut Vec<T>, values: &[T; ROWS], count: usize) -> usize {
+    // Dozens of columns grow at once, which is more than the processor follows by itself.
+    let next = out.as_ptr().wrapping_add(out.len() + ROWS);
+    (0..ROWS)
+        .step_by(64 / size_of::<T>())
+        .for_each(|at| cpu::prefetch_line(next.wrapping_add(ROWS / 2 + at)));
     // Copying a fixed length needs no call.
     let len = out.len() + count;
     out.extend_from_slice(values);
