@@ -66,9 +66,13 @@ def test_kinds_of_indices(tmp_path):
     for wrong in ([0.5], [[1]], [True], 3, "1"):
         with pytest.raises(tfr.InvalidArgumentsError):
             dataset.select(wrong)
-    for wrong in (1.0, slice(2), "id"):
+    for wrong in (1.0, "id"):
         with pytest.raises(TypeError):
             dataset[wrong]
+    for several in (slice(2), np.arange(2)):
+        with pytest.raises(TypeError, match="get_batch"):
+            dataset[several]
+    assert dataset[np.array(2)] == {"id": 2}
 
 
 def test_wrong_calls(tmp_path):

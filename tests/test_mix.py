@@ -319,6 +319,17 @@ def test_a_failed_batch_is_made_again_and_threads_share_an_iterator(tmp_path):
         next(batches)
 
 
+@pytest.mark.parametrize(("pad", "rows"), [(0, 16), (1 << 20, 8)])
+def test_a_dataset_reads_more_than_its_share_only_if_its_records_are_small_uncompressed(tmp_path, pad, rows):
+    with tfr.RecordWriter(tmp_path / "f.gz") as writer:
+        writer.write_batch({"id": np.arange(48), "pad": [bytes(pad)] * 48})
+    dataset = tfr.Dataset(tmp_path / "f.gz", ID).map(
+        lambda batch: {"rows": np.full_like(batch["id"], len(batch["id"]))}, batched=True
+    )
+    (batch,) = take(tfr.Loader(tfr.Mix([dataset, dataset]), batch_size=16), 1)
+    assert batch["rows"].tolist() == [rows] * 16
+
+
 def test_a_mix_has_no_end(tmp_path):
     mix = pickle.loads(pickle.dumps(tfr.Mix([source(tmp_path, 0, 3)])))
     loader = tfr.Loader(mix, batch_size=4, drop_remainder=True)
@@ -339,7 +350,7 @@ def test_bad_arguments(tmp_path):
         ((dataset,), "datasets must be a list"),
         ((["part-0"],), "number 0 is a str"),
         (([dataset, tfr.Mix([dataset])],), "number 1 is a Mix"),
-        (([dataset], [1, 1]), "2 weights for 1 datasets"),
+        (([dataset], [1, 1]), "2 weights for 1 dataset$"),
         (([dataset], 1), "weights must be a list"),
         (([dataset], [0]), "more than 0"),
         *((([dataset], [weight]), "a weight must be") for weight in (-1, np.nan, np.inf, "1", None)),

@@ -37,7 +37,7 @@ def prepare(folder, feature, shards, lengths=None, **info):
 @pytest.mark.parametrize("split", ["train", "train[1:]", "all", "train[:99%]+train[:1]"])
 def test_lengths_that_the_files_contradict(tmp_path, lengths, split):
     prepare(tmp_path, tensor("int64"), [[1, 2]] * 3, lengths)
-    with pytest.raises(tfr.InvalidIndex, match=r"train-0000\d: the file has 2 records, not the \d+ that"):
+    with pytest.raises(tfr.InvalidIndex, match=r"train-0000\d: the file has 2 records, not the [\d,]+ that"):
         load(tmp_path, split)
 
 
@@ -46,7 +46,7 @@ def test_a_split_that_lists_no_shards(tmp_path):
     (tmp_path / "dataset_info.json").write_text('{"name": "toy", "splits": [{"name": "train"}]}')
     assert len(load(tmp_path, "train")) == 0
     put(tmp_path / "toy-train.tfrecord-00000-of-00004", [b""])
-    with pytest.raises(tfr.InvalidIndex, match="has 1 records"):
+    with pytest.raises(tfr.InvalidIndex, match="has 1 record,"):
         load(tmp_path, "train")
 
 

@@ -168,6 +168,11 @@ impl Schedule {
         Ok(usize::try_from(self.0.batches)?)
     }
 
+    fn count_rows(&self, batch: u64) -> usize {
+        let (places, _) = self.0.batch(batch);
+        if self.0.is_padded { self.0.batch_size() } else { places.count() }
+    }
+
     /// How many rows of a batch are not padding. They come first.
     fn count_real(&self, batch: u64) -> u64 {
         self.0.batch(batch).1
@@ -176,7 +181,7 @@ impl Schedule {
     /// Where each row of a batch stands in the selection.
     fn indexes<'py>(&self, py: Python<'py>, batch: u64) -> PyResult<Bound<'py, PyAny>> {
         let indexes = self.0.indexes(self.0.batch(batch).0)?;
-        let rows = if self.0.is_padded { self.0.batch_size() } else { indexes.len() };
+        let rows = self.count_rows(batch);
         let indexes = memory::vector((0..rows).map(|row| indexes[row % indexes.len()]))?;
         moved(py, DType::I64, &[rows], Numbers::Of64(indexes).into())
     }

@@ -18,6 +18,7 @@ class Origin(NamedTuple):
     """Which samples a batch has."""
 
     samples: Samples
+    rows: int
     indexes: Callable[[], Sequence[int] | Array]
     """Gives the index in `samples` of each row. Most batches never need them."""
     epoch_seed: tuple[int, int] | None = None
@@ -52,7 +53,7 @@ class Batch(NamedTuple):
     origin: Origin
 
     def rows(self) -> Iterable[Any]:
-        return unstack(self.values, len(self.origin.indexes())) if self.is_stacked else self.values
+        return unstack(self.values, self.origin.rows) if self.is_stacked else self.values
 
     def columns(self, stage: int = -1) -> Any:
         """`stage` is the number of the map that they are for, or -1 if they are for the caller."""
@@ -72,10 +73,11 @@ def batches_of(
     history: StackingHistory | None = None,
 ) -> Iterator[Batch]:
     """What a gathering of `samples` delivers, with the origin of each batch."""
+    schedule = gathering.schedule
     try:
         for number, values in enumerate(gathering):
-            indexes = functools.partial(gathering.schedule.indexes, number)
-            yield Batch(values, is_stacked, Origin(samples, indexes, epoch_seed, history))
+            rows, indexes = schedule.count_rows(number), functools.partial(schedule.indexes, number)
+            yield Batch(values, is_stacked, Origin(samples, rows, indexes, epoch_seed, history))
     except GeneratorExit:
         # At exit the module's names may be gone, so the next clause must not be reached.
         raise

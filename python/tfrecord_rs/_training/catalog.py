@@ -10,8 +10,9 @@ from .._framing import OVERHEAD
 from .._index.files import RECORDS, VALUES, AnyIndex
 from .._index.lookup import Candidates, IndexArgument, candidates, find_indexes, get_indexes
 from .._options import Options
-from .._storage.sources import Shard
+from .._storage.sources import Shard, total_size
 from .._storage.supplier import SuppliedReader, Supplier
+from .._wording import plural
 
 SHUFFLE_BYTES = 256 << 20
 
@@ -73,9 +74,12 @@ class Catalog:
         """Where the indexes are in memory, if processes can share them."""
         self._value_indexes: dict[int, _native.ValueIndex | None] = {}
         """Those that have been looked for, by shard."""
+        self.bytes = total_size(shards) or 0
+        """The size of all the records. It is the uncompressed one, unless the counts are listed."""
         if listed is None:
             indexes = get_indexes(RECORDS, shards, self._candidates, options)
             self.counts = [index.records for index in indexes]
+            self.bytes = sum(index.bytes for index in indexes)
             self._native = self._open(indexes)
         else:
             self.counts = listed
@@ -159,7 +163,8 @@ class Catalog:
         for number, index in zip(numbers, indexes, strict=True):
             if index.records != self.counts[number]:
                 expected = "that are listed for it" if self._is_listed else "that it had when it was opened"
-                problem = f"the file has {index.records} records, not the {self.counts[number]} {expected}"
+                found = plural(index.records, "record")
+                problem = f"the file has {found}, not the {self.counts[number]:,} {expected}"
                 raise restated(InvalidIndex(problem), path=self.shards[number].label)
         return indexes
 

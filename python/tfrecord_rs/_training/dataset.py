@@ -5,6 +5,8 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, SupportsIndex, TypeVar, Unpack
 
+import numpy as np
+
 from .._errors import ConversionError, InvalidArgumentsError, OutOfMemory
 from .._features.ragged import Ragged
 from .._features.schema import Features
@@ -84,19 +86,23 @@ class Dataset(OpenedData):
             index: The sample's number. Negative numbers count from the end. A list of numbers, as PyTorch's
                 `BatchSampler` gives, returns a batch.
         """
-        if isinstance(index, list):
-            return self.get_batch(index)
-        if isinstance(index, slice):
-            raise TypeError("a Dataset takes one number; use .select or .get_batch for a slice")
+        if type(index) is not int:
+            if isinstance(index, list):
+                return self.get_batch(index)
+            if isinstance(index, slice) or (isinstance(index, np.ndarray) and index.ndim):
+                raise TypeError(
+                    "a Dataset takes one number; use .select or .get_batch for a slice or an array"
+                )
         decoding = self._decoding
-        decoding.check_unseeded()
+        if decoding.is_random:
+            decoding.check_unseeded()
         value = self._samples.read_directly(index, decoding.schema()) if decoding.suits_direct_reads else None
         if value is None:
             batch = self._read(self._samples.pick_one(index), ends_stacked=False)
         elif decoding.is_native:
             return value
         else:
-            batch = decoding.finish(Batch([value], False, Origin(self._samples, lambda: [int(index)])))
+            batch = decoding.finish(Batch([value], False, Origin(self._samples, 1, lambda: [int(index)])))
         (sample,) = batch.rows()
         return sample
 
@@ -280,7 +286,9 @@ class Dataset(OpenedData):
                 ((values, _, _),) = batches_of(batches, is_stacked, samples)
         else:
             values = decoding.empty(is_stacked)
-        return decoding.finish(Batch(values, is_stacked, Origin(samples, lambda: range(len(samples)))))
+        return decoding.finish(
+            Batch(values, is_stacked, Origin(samples, len(samples), lambda: range(len(samples))))
+        )
 
 
 def construct(dataset: D, samples: Samples, decoding: Decoding) -> D:

@@ -19,7 +19,7 @@ class Decoding:
         self, columns: ColumnSet | None, assembler: Assembler | None = None, maps: Sequence[Map] = ()
     ) -> None:
         self.columns, self.assembler, self.maps = columns, assembler, maps
-        self._compiled: tuple[int, _native.Schema | None] | None = None
+        self._compiled: tuple[int, _native.Schema] | None = None
         self.schema()
         pictures = [spec for spec in columns.specs if spec.image] if columns else []
         self.has_pictures = bool(pictures)
@@ -51,9 +51,11 @@ class Decoding:
         return self if transform is None else self.then(transform)
 
     def schema(self) -> _native.Schema | None:
+        if self.columns is None:
+            return None
         # A schema has a lock, which a fork may have caught in another thread's hands.
         if self._compiled is None or self._compiled[0] != os.getpid():
-            self._compiled = os.getpid(), None if self.columns is None else self.columns.compile()
+            self._compiled = os.getpid(), self.columns.compile()
         return self._compiled[1]
 
     def check_unseeded(self) -> None:

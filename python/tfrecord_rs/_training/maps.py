@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from .._errors import InvalidArgumentsError
 from .._features.stacking import column_name, keyed_columns
+from .._wording import plural
 from .batch import Batch, Origin
 
 
@@ -23,7 +24,7 @@ class Map(NamedTuple):
 
     def apply(self, batch: Batch) -> Batch:
         # With no samples to go by, stacking could not give a batched function its keys.
-        if self.is_batched and (batch.is_stacked or len(batch.origin.indexes())):
+        if self.is_batched and (batch.is_stacked or batch.origin.rows):
             return Batch(self._on_batch(batch.columns(self.number), batch.origin), True, batch.origin)
         return Batch(self._on_samples(batch.rows(), batch.origin), False, batch.origin)
 
@@ -62,13 +63,12 @@ class Map(NamedTuple):
             yield sample
 
     def _on_batch(self, columns: Any, origin: Origin) -> Any:
-        indexes = origin.indexes()
         try:
-            rng = [origin.generator(self.number, indexes)] if self.takes_rng else []
+            rng = [origin.generator(self.number, origin.indexes())] if self.takes_rng else []
             columns = self.function(columns, *rng)
-            _check_rows(columns, len(indexes))
+            _check_rows(columns, origin.rows)
         except Exception as error:
-            if len(indexes):
+            if origin.rows:
                 self._note(error, f"a batch that starts with {origin.describe(0)}")
             raise
         return columns
@@ -90,5 +90,6 @@ def _check_rows(batch: Any, rows: int) -> None:
         if not has_rows or len(column) != rows:
             found = f"has {len(column)}" if has_rows else f"is a single {type(column).__name__}"
             raise InvalidArgumentsError(
-                f"a batched map must keep the {rows} rows of its batch, but {column_name(keys)} {found}"
+                f"a batched map must keep the {plural(rows, 'row')} of its batch, "
+                f"but {column_name(keys)} {found}"
             )

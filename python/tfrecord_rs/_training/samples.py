@@ -14,7 +14,6 @@ from .._digests import digest
 from .._errors import ConversionError, InvalidArgumentsError
 from .._options import batch_size_for
 from .._read.state import describe_files
-from .._storage.sources import total_size
 from .catalog import Catalog
 from .location import Location
 
@@ -72,8 +71,7 @@ class Samples:
 
     def batch_size_for(self, batch_bytes: int, most: int) -> int:
         """How many samples take about `batch_bytes` before they are decoded."""
-        stored = total_size(self.catalog.shards) or 0
-        return batch_size_for(batch_bytes, sum(self.catalog.counts), stored, most)
+        return batch_size_for(batch_bytes, sum(self.catalog.counts), self.catalog.bytes, most)
 
     def best_shuffle(self, shards: Sequence[int]) -> str:
         """What `shuffle=True` stands for, given the shards that the samples draw on."""
@@ -129,11 +127,13 @@ class Samples:
             raise InvalidArgumentsError(
                 f"indices must be a slice, a list of integers, or a boolean for each {self.noun}"
             )
-        if places.size:
-            for extreme in (places.min(), places.max()):
-                self._number(int(extreme))
+        if not places.size:
+            return range(0)
+        for extreme in (least := int(places.min()), int(places.max())):
+            self._number(extreme)
         places = places.astype(np.int64)
-        places[places < 0] += len(self)
+        if least < 0:
+            places[places < 0] += len(self)
         return _compact(
             places + self._numbers.start if isinstance(self._numbers, range) else self._numbers[places]
         )

@@ -24,6 +24,7 @@ _FORMAT = "tfrecord_rs.mix"
 _VERSION = 1
 _LEAST_WINDOW_RECORDS = 8
 _SMALL_BATCH_BYTES = 4 << 20
+_SHARES_AT_ONCE = 8
 
 
 class Ingredient(NamedTuple):
@@ -145,17 +146,21 @@ class MixCourse:
             least_window = _LEAST_WINDOW_RECORDS * samples.catalog.native.record_size(
                 sampler.selection.shards
             )
-            # Small samples come a whole batch at a time, since each batch has its cost in Python.
-            least = (
-                1 if decoding.has_pictures else samples.batch_size_for(_SMALL_BATCH_BYTES, self.batch_size)
-            )
-            batch_size = max(-(-self.batch_size * weight // total), least)
+            batch_size = self._own_batch_size(samples, decoding, -(-self.batch_size * weight // total))
             # Datasets differ in what a sample costs, so each may use a little more than its share.
             own_threads = min(math.ceil(threads * weight / total) + 1, threads)
             portions.append(
                 Portion(number, sampler, decoding, batch_size, max(window, least_window), own_threads)
             )
         return portions
+
+    def _own_batch_size(self, samples: Samples, decoding: Decoding, share: int) -> int:
+        """Small samples come for several mixed batches at once, since each read has its cost in Python."""
+        if decoding.has_pictures:
+            return share
+        # A batched map is never given more rows than the loader's batches have.
+        most = self.batch_size if decoding.maps else max(self.batch_size, _SHARES_AT_ONCE * share)
+        return max(share, samples.batch_size_for(_SMALL_BATCH_BYTES, most))
 
     def _describe(self, shuffles: list[str]) -> list[dict[str, Any]]:
         return [

@@ -73,9 +73,7 @@ class Feed:
 
     def _read(self) -> Piece:
         values, is_stacked, origin = next(self._batches)
-        piece = Piece(
-            values if is_stacked else list(values), is_stacked, self._skipped, len(origin.indexes())
-        )
+        piece = Piece(values if is_stacked else list(values), is_stacked, self._skipped, origin.rows)
         self._skipped = 0
         # Without maps, the specs alone decide what a batch is like.
         if self._has_maps or self._left is None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..._errors import InvalidArgumentsError
 from ..._storage.sources import OpenedData
+from ..._wording import plural
 from ..dataset import Dataset
 
 # Weights become integers that add up to about this, so that the order involves no rounding.
@@ -46,7 +47,9 @@ class Mix(OpenedData):
             raise InvalidArgumentsError("a Mix needs at least one dataset")
         given = [1] * len(self._datasets) if weights is None else _listed("weights", weights)
         if len(given) != len(self._datasets):
-            raise InvalidArgumentsError(f"there are {len(given)} weights for {len(self._datasets)} datasets")
+            raise InvalidArgumentsError(
+                f"the Mix has {plural(len(given), 'weight')} for {plural(len(self._datasets), 'dataset')}"
+            )
         self._weights = _scaled(given)
         for number, _, dataset in weighted_datasets(self):
             if not len(dataset):
