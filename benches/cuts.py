@@ -22,6 +22,7 @@ from timing import best_rates
 import tfrecord_rs as tfr
 
 SHARDS, WEIGHTS = 8, [0.5, 0.3, 0.2]
+WARM_UP_BATCHES = 20
 TOKENS = {"tokens": tfr.VarLen("int32")}
 FRAMES = {"frames": tfr.VarLen("bytes"), "action": tfr.VarLen("float32", 7)}
 WINDOWS = {"frames": [-1, 0], "action": range(4)}
@@ -109,10 +110,21 @@ def time_at_scale(root: Path) -> None:
             print(f"{kind}, {millions} M: {pool.apply(open_and_resume, (folder, kind))}")
 
 
-def seconds_a_batch(source: tfr.Dataset | tfr.Mix, batch_size: int) -> float:
+def endless(source: tfr.Dataset | tfr.Mix, batch_size: int) -> Iterator[Any]:
     loader = tfr.Loader(source, batch_size=batch_size, drop_remainder=True)
-    batches = itertools.chain.from_iterable(itertools.repeat(loader))
-    list(itertools.islice(batches, 5))
+    return itertools.chain.from_iterable(itertools.repeat(loader))
+
+
+def copy_arrays(batch: dict[str, Any]) -> list[Any]:
+    """The least that putting rows of several batches into one order takes."""
+    columns = (getattr(column, "values", column) for column in batch.values())
+    return [column.copy() for column in columns if isinstance(column, np.ndarray)]
+
+
+def seconds_a_batch(batches: Iterator[Any]) -> float:
+    """The first batches were read ahead while other loaders had their turn, so they do not count."""
+    for _ in range(WARM_UP_BATCHES):
+        next(batches)
     count, start = 0, time.perf_counter()
     while time.perf_counter() - start < 0.5:
         next(batches)
@@ -122,12 +134,12 @@ def seconds_a_batch(source: tfr.Dataset | tfr.Mix, batch_size: int) -> float:
 
 def time_mixing(name: str, dataset: tfr.Dataset, batch_size: int) -> None:
     parts = [dataset.select(part) for part in np.array_split(np.arange(len(dataset)), len(WEIGHTS))]
-    sources: list[tfr.Dataset | tfr.Mix] = [*parts, tfr.Mix(parts, WEIGHTS)]
-    rounds = [[seconds_a_batch(source, batch_size) for source in sources] for _ in range(7)]
-    *alone, mixed = np.median(rounds, axis=0)
-    print(
-        f"{name}: {batch_size / mixed:,.0f} a second, at {mixed / np.dot(alone, WEIGHTS):.2f} times the cost"
-    )
+    streams = [endless(source, batch_size) for source in (*parts, tfr.Mix(parts, WEIGHTS))]
+    streams.append(map(copy_arrays, streams[0]))
+    *alone, mixed, copied = np.transpose([list(map(seconds_a_batch, streams)) for _ in range(9)])
+    cost, floor = np.median(mixed / np.dot(WEIGHTS, alone)), np.median(copied / alone[0])
+    print(f"{name}: {batch_size / np.median(mixed):,.0f} a second, at {cost:.2f} times the cost;", end=" ")
+    print(f"copying each batch once costs {floor:.2f}")
 
 
 def main(root: Path, jobs: list[str]) -> None:

@@ -8,6 +8,7 @@ The files are in the page cache. Each figure is the best of five turns, taken in
 
 import functools
 import itertools
+import os
 import subprocess
 import sys
 import tempfile
@@ -73,11 +74,16 @@ def compare(folder: str) -> None:
     def singly(source: tfr.Dataset) -> Callable[[], Iterable[Sized]]:
         return lambda: ([source[number] for number in some] for some in picks)
 
+    starts = [0, *itertools.accumulate(len(record) + 16 for record in records)]
+    file = os.open(f"{folder}/table", os.O_RDONLY)
+    places = [[(len(records[number]), starts[number] + 12) for number in some] for some in picks]
+
     sides: dict[str, Callable[[], Iterable[Sized]]] = {
         "Loader": lambda: tfr.Loader(dataset, batch_size=BATCH),
         "Loader, blocks": lambda: tfr.Loader(dataset, batch_size=BATCH, shuffle="blocks"),
         "Dataset.get_batch": lambda: map(dataset.get_batch, picks),
         "Dataset, one at a time": singly(dataset),
+        "os.pread alone": lambda: ([os.pread(file, size, start) for size, start in some] for some in places),
         "ArrayRecord, batched": lambda: map(array_record.read, picks),
         "Bagz, batched": lambda: map(bag.read_indices, picks),
         "Bagz, one at a time": singly(bag),
@@ -88,6 +94,7 @@ def compare(folder: str) -> None:
         assert sorted(itertools.chain.from_iterable(side())) == sorted(records), name
     counters = {name: functools.partial(count_records, side) for name, side in sides.items()}
     rates = best_rates(counters, RECORDS, rounds=5)
+    os.close(file)
     print(f"{RECORDS:,} records of {sum(map(len, records)) // RECORDS} bytes")
     best_bagz = max(rate for name, rate in rates.items() if "Bagz" in name)
     for name, rate in rates.items():
