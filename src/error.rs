@@ -358,6 +358,15 @@ impl fmt::Display for Printable<'_> {
     }
 }
 
+/// Shows a count with its noun, which is given in the singular.
+pub(crate) struct Counted<'a, N>(pub N, pub &'a str);
+
+impl<N: fmt::Display + PartialEq + From<u8>> fmt::Display for Counted<'_, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.0, self.1, if self.0 == 1.into() { "" } else { "s" })
+    }
+}
+
 /// A stretch of a file that gave no records.
 #[derive(Debug)]
 #[non_exhaustive]

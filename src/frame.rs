@@ -18,7 +18,7 @@
 //! ```
 
 use crate::checksum::MaskedCrc;
-use crate::error::{Error, ErrorKind, Part, Result};
+use crate::error::{Counted, Error, ErrorKind, Part, Result};
 
 /// Bytes before a payload.
 pub const HEADER_LEN: usize = 12;
@@ -134,7 +134,8 @@ fn mismatch(part: Part, expected: MaskedCrc, found: MaskedCrc) -> Error {
 
 #[cold]
 fn cut_header(present: usize) -> Error {
-    ErrorKind::UnexpectedEof(format!("the file ends {present} bytes into a 12-byte header")).into()
+    ErrorKind::UnexpectedEof(format!("the file ends {} into a 12-byte header", Counted(present, "byte")))
+        .into()
 }
 
 /// The error for a record of which only `present` bytes follow the header.
@@ -142,7 +143,9 @@ fn cut_header(present: usize) -> Error {
 pub(crate) fn cut_payload(length: u64, present: u64) -> Error {
     let missing = length.saturating_add(FOOTER_LEN as u64) - present;
     ErrorKind::UnexpectedEof(format!(
-        "the file ends {missing} bytes before the end of a record of {length} bytes"
+        "the file ends {} before the end of a record of {}",
+        Counted(missing, "byte"),
+        Counted(length, "byte")
     ))
     .into()
 }

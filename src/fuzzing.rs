@@ -118,7 +118,7 @@ pub fn cut_steps(
     let axis = Axis { kind, is_raw: false, steps: None, width: 1, is_open: false, is_optional: true };
     let features = vec![Feature { name: "a".into(), key: "a".into(), is_list, axis: Some(axis) }];
     let records = Arc::new(Stretches::from(0..count));
-    let counts = count_steps(&values, &records, &features, "steps")?;
+    let counts = count_steps(&values, &records, &features, "step")?;
     let ends = counts.into_iter().scan(0, |end, count| {
         *end += count;
         Some(*end)

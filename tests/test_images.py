@@ -374,6 +374,18 @@ def test_wrong_arguments(call):
         call()
 
 
+@pytest.mark.parametrize("crop", [CenterCrop, RandomCrop])
+def test_a_crop_that_is_given_a_size_says_where_it_belongs(crop):
+    with pytest.raises(tfr.InvalidArgumentsError, match=r"as in Image\(224, crop="):
+        crop(224)
+
+
+def test_writing_a_picture_or_its_path_says_to_pass_bytes(tmp_path):
+    for value, hint in [(PIL.Image.new("RGB", (2, 2)), "image.save"), (tmp_path / "a.jpg", "read_bytes")]:
+        with pytest.raises(tfr.ExampleEncodeError, match=hint):
+            tfr.encode_example({"image": value})
+
+
 @pytest.mark.parametrize(
     "source",
     [

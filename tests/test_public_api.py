@@ -79,6 +79,14 @@ def test_an_editor_finds_the_source_and_the_types(suffix):
             "Loader() @ 'shufle'; did you mean 'shuffle'?",
         ),
         (
+            lambda path: tfr.Loader(path, batch_size=2, drop_last=True),
+            "Loader() @ 'drop_last'; did you mean 'drop_remainder'?",
+        ),
+        (
+            lambda path: tfr.Loader(path, batch_size=2, num_workers=2),
+            "Loader() @ 'num_workers'; did you mean 'threads'?",
+        ),
+        (
             lambda path: tfr.Dataset(path, interleave=2),
             "Dataset() @ 'interleave'; it is an argument of "
             "infer_features, read_arrow, read_batches, read_examples, read_records, scan",

@@ -144,7 +144,7 @@ def test_byte_offsets_inside_a_record_are_damage(tmp_path):
         ({"threads": 1.5}, "threads"),
         ({"interleave": -1}, "interleave"),
         ({"buffer_size": -2}, "buffer_size"),
-        ({"byte_offsets": [0, 0]}, "2 offsets for 1 files"),
+        ({"byte_offsets": [0, 0]}, "2 offsets for 1 file$"),
         ({"byte_offsets": [-1]}, "byte_offsets"),
         ({"byte_offsets": 5}, "byte_offsets"),
         ({"on_error": "ignore"}, "on_error"),

@@ -62,6 +62,16 @@ def test_shard_shorthand(tmp_path):
         tfr.read_records(tmp_path / "u@2")
 
 
+def test_a_writers_prefix_is_told_how_to_become_a_source(tmp_path):
+    make(tmp_path, "t-00000-of-00001.gz", "u-notes")
+    with pytest.raises(FileNotFoundError, match=r"add -\* to read the shards"):
+        tfr.list_files(tmp_path / "t")
+    assert listed(tmp_path, "t-*") == ["t-00000-of-00001.gz"]
+    with pytest.raises(FileNotFoundError) as caught:
+        tfr.list_files(tmp_path / "u")
+    assert "prefix" not in caught.value.strerror
+
+
 @pytest.mark.parametrize("source", ["absent", "absent*", "empty", "absent@99999999999"])
 def test_no_match_fails_at_the_call(tmp_path, source):
     (tmp_path / "empty").mkdir()

@@ -248,7 +248,7 @@ def test_unequal_step_counts_name_the_record_and_both_features(tmp_path):
     )
     given = {"v": tfr.Ragged(np.arange(6), [0, 2, 4, 6])}
     for windows, feature, reason in [
-        ({"a": 0, "b": 0}, "b", 'it has 1 steps, but "a" has 3'),
+        ({"a": 0, "b": 0}, "b", 'it has 1 step, but "a" has 3'),
         ({"a": 0, "v": 0}, "v", 'it has 2 steps, but "a" has 3'),
         ({"c": 0}, "c", "a multiple of 2 values, but the record has 3"),
     ]:

@@ -9,6 +9,8 @@ from typing import Any, NoReturn, ParamSpec, TypeVar, get_args
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_PYTORCH_NAMES = {"drop_last": "drop_remainder", "num_workers": "threads", "num_replicas": "world_size"}
+
 
 def explains_keywords(function: Callable[P, R]) -> Callable[P, R]:
     """For a function without `**options`. Checking the options gives the others the same advice."""
@@ -30,9 +32,10 @@ def refuse_keyword(name: str, called: CodeType, options: Iterable[str] = ()) -> 
     package = sys.modules["tfrecord_rs"]
     message = f"{called.co_qualname.removesuffix('.__init__')}() got an unexpected keyword argument {name!r}"
     owners = [public for public in package.__all__ if _takes(getattr(package, public), name)]
-    if similar := difflib.get_close_matches(
-        name, [*_parameters(called), *options], 1, 0.8 if owners else 0.6
-    ):
+    own = [*_parameters(called), *options]
+    if _PYTORCH_NAMES.get(name) in own:
+        message += f"; did you mean {_PYTORCH_NAMES[name]!r}?"
+    elif similar := difflib.get_close_matches(name, own, 1, 0.8 if owners else 0.6):
         message += f"; did you mean {similar[0]!r}?"
     elif owners:
         message += f"; it is an argument of {', '.join(owners)}"

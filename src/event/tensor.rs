@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::decode::unparsed;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Counted, Error, ErrorKind, Result};
 use crate::example::dtype::{DType, Numbers};
 use crate::example::filling::Filling;
 use crate::example::tensor;
@@ -141,7 +141,7 @@ impl Tensor<'_> {
 
 fn head(dtype: DType, shape: &[usize], count: usize) -> Result<Vec<u8>> {
     if shape.iter().try_fold(1_usize, |len, size| len.checked_mul(*size)) != Some(count) {
-        return Err(Error::invalid(format!("{count} values do not fill the shape {shape:?}")));
+        return Err(Error::invalid(format!("{} cannot fill the shape {shape:?}", Counted(count, "value"))));
     }
     let mut out = Vec::new();
     tensor::put_head(&mut out, dtype, shape);

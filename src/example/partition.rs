@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::filling::Filling;
 use super::flaw::Flaw;
-use crate::error::{Error, Printable};
+use crate::error::{Counted, Error, Printable};
 use crate::memory::TryVec;
 
 #[derive(Clone, Debug)]
@@ -124,9 +124,15 @@ impl RowsSoFar<'_> {
     fn misfit(&self) -> Flaw {
         let items = self.items;
         Flaw::from(match self.partition {
-            Partition::Uniform(len) => format!("its {items} rows cannot be divided into groups of {len}"),
+            Partition::Uniform(len) => {
+                format!("its {} cannot be divided into groups of {len}", Counted(items, "row"))
+            }
             Partition::Keyed(_, key) => {
-                format!("the integers under \"{}\" do not divide its {items} items into rows", Printable(key))
+                format!(
+                    "the integers under \"{}\" do not divide its {} into rows",
+                    Printable(key),
+                    Counted(items, "item")
+                )
             }
         })
     }

@@ -143,7 +143,7 @@ pub(super) fn measure_steps<'py>(
     features: Vec<Feature>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let records = stretches(records)?;
-    let counts = py.detach(|| sample::count_steps(&index.0, &records, &features, "steps"))?;
+    let counts = py.detach(|| sample::count_steps(&index.0, &records, &features, "step"))?;
     moved(py, DType::I64, &[counts.len()], Numbers::Of64(counts).into())
 }
 
@@ -165,7 +165,7 @@ impl ShardRows {
     ) -> PyResult<Self> {
         let records = stretches(records)?;
         let fit = || -> crate::Result<_> {
-            let counts = sample::count_steps(&index.0, &records, &features, "values")?;
+            let counts = sample::count_steps(&index.0, &records, &features, "value")?;
             let numbers = records.ranges().flatten().map(|record| first + record);
             Ok(sample::ShardRows::fit(numbers.zip(counts), packing)?)
         };

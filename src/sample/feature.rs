@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::error::{Error, ErrorKind, Result, excerpt};
+use crate::error::{Counted, Error, ErrorKind, Result, excerpt};
 use crate::example::Kind;
 use crate::example::spec::misplacement;
 use crate::example::units::{self, Form, Key, Measure};
@@ -93,8 +93,9 @@ impl Feature {
             return Ok(axis.steps.unwrap_or(if axis.width == 1 { values } else { values / axis.width }));
         }
         let (multiple, unit) =
-            (if is_multiple { "a multiple of " } else { "" }, if axis.is_raw { "bytes" } else { "values" });
-        Err(self.unfit(format!("its shape takes {multiple}{wanted} {unit}, but the record has {values}")))
+            (if is_multiple { "a multiple of " } else { "" }, if axis.is_raw { "byte" } else { "value" });
+        let wanted = Counted(wanted, unit);
+        Err(self.unfit(format!("its shape takes {multiple}{wanted}, but the record has {values}")))
     }
 
     #[cold]
@@ -103,7 +104,7 @@ impl Feature {
     }
 }
 
-/// The steps of some of a shard's records, in which all the features must agree. `unit` names them in errors.
+/// The steps of some of a shard's records, in which all the features must agree. `unit` names one in errors.
 pub(crate) fn count_steps(
     index: &ValueIndex,
     records: &Stretches,
@@ -134,7 +135,7 @@ pub(crate) fn count_steps(
                 counts.try_push(count)?;
             } else if count != counts[row] {
                 let (first, expected) = (excerpt(&features[0].name), counts[row]);
-                let reason = format!("it has {count} {unit}, but {first:?} has {expected}");
+                let reason = format!("it has {}, but {first:?} has {expected}", Counted(count, unit));
                 return Err(feature.unfit(reason).in_record(record));
             }
         }

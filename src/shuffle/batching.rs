@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::error::{Error, Result};
+use crate::error::{Counted, Error, Result};
 
 /// Only the last two steps can be short: the last, and the one that it borrows from to reach every rank.
 /// If the records are too few for that, nothing is borrowed, and some batches of the last step are empty.
@@ -30,8 +30,9 @@ impl Batching {
         }
         let (Self { records, ranks, .. }, batch_size) = (self, self.batch_size());
         Err(Error::invalid(format!(
-            "{records} records cannot give {ranks} ranks the same number of batches with \
-             batch_size={batch_size} and none empty"
+            "{} cannot give {ranks} ranks the same number of batches with \
+             batch_size={batch_size} and none empty",
+            Counted(records, "record")
         ))
         .with_hint("use fewer ranks, or pass pad_remainder=True or drop_remainder=True"))
     }

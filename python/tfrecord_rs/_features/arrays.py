@@ -67,7 +67,9 @@ def plain_array(value: Any) -> tuple[Array, npt.NDArray[np.bool_] | None]:
         ExampleEncodeError: An Example cannot hold this type.
     """
     if not hasattr(value, "__array__") and not hasattr(value, "typecode"):
-        raise ExampleEncodeError(f"an Example cannot hold a value of the type {type(value).__name__}")
+        raise ExampleEncodeError(
+            f"an Example cannot hold a value of the type {type(value).__name__}", hint=_hint_for(value)
+        )
     if hasattr(value, "requires_grad"):
         value = value.detach().cpu()
     array = np.asarray(value)
@@ -81,6 +83,14 @@ def plain_array(value: Any) -> tuple[Array, npt.NDArray[np.bool_] | None]:
         raise ExampleEncodeError(f"an Example cannot hold the dtype {array.dtype}", hint="cast it first")
     array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
     return array, nulls if nulls.any() else None
+
+
+def _hint_for(value: object) -> str | None:
+    if is_instance(value, "pathlib", "PurePath"):
+        return "pass path.read_bytes() to store the file, or str(path) to store its name"
+    if is_instance(value, "PIL.Image", "Image"):
+        return "pass the bytes of a JPEG, PNG or WebP file, which image.save can write to an io.BytesIO"
+    return None
 
 
 def plain_value(value: Any) -> tuple[Array | float | None, str | None]:

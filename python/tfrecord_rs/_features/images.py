@@ -34,7 +34,9 @@ class CenterCrop(BaseSpec):
 
     def __init__(self, fraction: float = 1.0) -> None:
         if not _is_within(fraction, 1):
-            raise InvalidArgumentsError(f"fraction must be above 0 and at most 1, not {fraction!r}")
+            raise InvalidArgumentsError(
+                f"fraction must be above 0 and at most 1, not {fraction!r}", hint=_size_hint(fraction)
+            )
         self._set(fraction=float(fraction))
 
 
@@ -253,9 +255,16 @@ def _bounds(name: str, bounds: object, most: float) -> tuple[float, float]:
     if len(pair) != 2 or not all(_is_within(bound, most) for bound in pair) or pair[0] > pair[1]:
         limit = "" if math.isinf(most) else f" <= {most}"
         raise InvalidArgumentsError(
-            f"{name} must be a pair (least, most) with 0 < least <= most{limit}, not {bounds!r}"
+            f"{name} must be a pair (least, most) with 0 < least <= most{limit}, not {bounds!r}",
+            hint=_size_hint(bounds) if name == "area" else None,
         )
     return float(pair[0]), float(pair[1])
+
+
+def _size_hint(given: object) -> str | None:
+    """torchvision's crops take a size first."""
+    is_size = isinstance(given, int) and given > 1
+    return f"the size belongs to the Image, as in Image({given}, crop=...)" if is_size else None
 
 
 def _is_within(number: object, most: float) -> bool:

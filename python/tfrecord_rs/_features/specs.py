@@ -10,6 +10,7 @@ import numpy as np
 
 from .._errors import InvalidArgumentsError, warn
 from .._keywords import explains_keywords
+from .._wording import plural
 from .base import NUMBERS, REALS, STRINGS, BaseSpec, Partition, dtype_name
 from .images import Image
 
@@ -284,7 +285,7 @@ def _default(default: Any, dtype: str, shape: tuple[int, ...]) -> Any:
     given = np.array(default.numpy() if hasattr(default, "numpy") else default, object)
     if given.ndim > 0 and given.size != math.prod(shape):
         raise InvalidArgumentsError(
-            f"the default has {given.size} values, which do not fill the shape {shape}"
+            f"the default has {plural(given.size, 'value')}, which cannot fill the shape {shape}"
         )
     try:
         values = tuple(_default_value(value, dtype) for value in given.flat)

@@ -16,6 +16,7 @@ from .._storage.opening import stores_of
 from .._storage.sources import Path, Shard, absolute, as_name, total_size
 from .._storage.stores import Store
 from .._storage.urls import label
+from .._wording import plural
 from .build import group_size, names_in, scan_for_indexes
 from .files import (
     SUFFIX,
@@ -58,7 +59,9 @@ def candidates(index: IndexArgument, shards: list[Shard], options: Options) -> l
     if any(is_folder):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), label(names[is_folder.index(True)]))
     if len(names) != len(shards):
-        raise InvalidArgumentsError(f"index lists {len(names)} files for {len(shards)} shards")
+        raise InvalidArgumentsError(
+            f"index lists {plural(len(names), 'file')} for {plural(len(shards), 'shard')}"
+        )
     return [Candidates([name], stores[name]) for name in names]
 
 

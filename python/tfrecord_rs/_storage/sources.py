@@ -236,6 +236,10 @@ def _expand(store: Store, name: str, listing: Listing) -> list[Entry]:
         if shard_set := ShardSet.from_shorthand(name):
             return store.entries(shard_set.names())
         if not _has_wildcards(name):
+            # A writer takes a prefix, so a reader is often given the same.
+            if not store.is_remote and _matches(store, f"{name}-[0-9]*-of-[0-9]*"):
+                advice = f"{error.strerror} (add -* to read the shards that have this prefix)"
+                raise FileNotFoundError(errno.ENOENT, advice, name) from None
             raise
         entries = _select(store, name, _matches(store, name), listing)
         _warn_of_rivals(shard_sets(entry.name for entry in entries))

@@ -8,6 +8,7 @@ from .. import _native
 from .._errors import InvalidArgumentsError, warn
 from .._options import integer, seed_of
 from .._read.state import check_counts, check_header
+from .._wording import plural
 from .catalog import Epoch, EpochPart, Gathering
 from .samples import Samples
 
@@ -93,8 +94,8 @@ class Sampler:
         if consumer.worker == 0 and not self.steps(consumer.world_size):
             noun = self.samples.noun
             cause = (
-                f"drop_remainder leaves out all {len(self.samples)} {noun}s, which are too few to give "
-                f"each of {consumer.world_size} ranks a batch of {self._batch_size}"
+                f"drop_remainder leaves out everything, since {plural(len(self.samples), noun)} cannot fill "
+                f"a batch of {self._batch_size} on {plural(consumer.world_size, 'rank')}"
                 if len(self.samples)
                 else f"the dataset has no {noun}s"
             )

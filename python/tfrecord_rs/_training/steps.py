@@ -13,6 +13,7 @@ from .._features.arrays import Array
 from .._features.ragged import Ragged
 from .._features.schema import ColumnSet
 from .._options import integer
+from .._wording import plural
 from .assembly import Output, specs_of
 from .cutting import Cut, CutFeature, CutSamples, ShardPart, Uncut, check_names_are_free
 from .decoding import Decoding
@@ -102,7 +103,9 @@ class _Steps(Cut):
         for name, own in counts[1:]:
             for row in np.flatnonzero(own != expected)[:1]:
                 path, record, _ = self.records.place(row)
-                error = ConversionError(f'it has {own[row]} steps, but "{first}" has {expected[row]}')
+                error = ConversionError(
+                    f'it has {plural(own[row], "step")}, but "{first}" has {expected[row]}'
+                )
                 raise restated(error, path=path, record=record, feature=name)
         return expected
 
@@ -190,6 +193,7 @@ def _checked_values(values: object, records: int) -> Mapping[str, Ragged]:
             )
         if len(column) != records:
             raise InvalidArgumentsError(
-                f"values has {len(column)} rows for {name!r}, but the dataset has {records} records"
+                f"values has {plural(len(column), 'row')} for {name!r}, "
+                f"but the dataset has {plural(records, 'record')}"
             )
     return values

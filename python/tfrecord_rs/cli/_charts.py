@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._native import image_info
+from .._wording import plural
 from . import _describe
 from ._markup import Element, element
-from ._terminal import plural
 
 _BINS, _TOP, _FEW = 24, 8, 12
 _MOST_IMAGES, _MOST_STRINGS = 9, 200_000

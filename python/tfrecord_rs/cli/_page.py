@@ -10,13 +10,13 @@ from xml.etree.ElementTree import tostring
 import tfrecord_rs as tfr
 
 from .._read.inference import Survey
+from .._wording import plural
 from . import _describe, _schema
 from ._advice import message_of
 from ._charts import Charts, bar
 from ._head import describe
 from ._markup import Element, element, table
 from ._scan import verdict
-from ._terminal import plural
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_ROWS, _MOST_CHARTS = 2000, 600

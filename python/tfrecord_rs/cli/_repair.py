@@ -11,10 +11,11 @@ from .._index.build import names_in
 from .._native import printable
 from .._storage.sources import Resolved
 from .._storage.urls import is_url, label
+from .._wording import plural
 from . import _describe
 from ._input import Input, batched, takes_input
 from ._output import STDOUT, Destination, codec_option, force_option
-from ._terminal import BAD_DATA, plural, tell
+from ._terminal import BAD_DATA, tell
 
 
 @click.command()

@@ -9,9 +9,10 @@ import tfrecord_rs as tfr
 
 from .._native import printable
 from .._progress import byte_progress
+from .._wording import plural
 from ._advice import message_of
 from ._input import Input, takes_input
-from ._terminal import BAD_DATA, plural
+from ._terminal import BAD_DATA
 
 
 @click.command()

@@ -7,9 +7,9 @@ import click
 from .._options import Options
 from .._progress import counting_bar
 from .._read.inference import SAMPLE_BYTES, Seen, Survey, sample
+from .._wording import plural
 from . import _describe
 from ._input import Input, takes_input
-from ._terminal import plural
 
 COLUMNS = ["feature", "kind", "lengths", "present", "of bytes"]
 

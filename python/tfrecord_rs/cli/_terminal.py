@@ -26,10 +26,6 @@ def tell(message: str) -> None:
     click.echo(f"tfrecord: {printable(message)}", err=True)
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 class Group(click.Group):
     """Turns what the library raises and warns of into one line each, and an exit code."""
 

@@ -19,6 +19,7 @@ from .._read.reader import Reader, open_reader
 from .._storage.sources import Shard, base_name, rereadable, resolve
 from .._storage.urls import label
 from .._training.catalog import Catalog, Epoch, Gathering
+from .._wording import plural
 from ._advice import RAW_HINT, advising
 from ._partitions import Part, Shards, partitions
 from ._settings import ReadSettings
@@ -79,7 +80,8 @@ class ShardReader(DataSourceReader):
         catalog = Catalog([part.shard], self._settings.index, options)
         if catalog.counts != [part.total]:
             problem = (
-                f"the file has {catalog.counts[0]} records, not the {part.total} that the job planned for"
+                f"the file has {plural(catalog.counts[0], 'record')}, "
+                f"not the {part.total:,} that the job planned for"
             )
             raise restated(InvalidIndex(problem), path=part.shard.label)
         size = batch_size_for(_BATCH_BYTES, part.total, part.bytes, _BATCH_BYTES)

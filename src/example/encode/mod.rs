@@ -11,7 +11,7 @@ use std::ops::Range;
 use super::dtype::DType;
 use super::spec::{LIST_PREFIX, Place, Spec};
 use crate::checksum::MaskedCrc;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Counted, Error, ErrorKind, Result};
 use crate::frame;
 use crate::memory::{self, Allocated, NoMemory, TryVec};
 use crate::proto;
@@ -78,7 +78,7 @@ impl TableBuilder {
             let other = crate::error::Printable(first_name);
             return Err(refuse(
                 name,
-                format!("it has {} rows, but \"{other}\" has {}", input.rows(), self.table.rows),
+                format!("it has {}, but \"{other}\" has {}", Counted(input.rows(), "row"), self.table.rows),
             ));
         }
         let key = match spec {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use crate::error::{Counted, Error, Result};
 use crate::framer::Run;
 use crate::position::Position;
 use crate::read::piece::Piece;
@@ -33,8 +33,9 @@ impl Bookmark {
     pub(crate) fn new(files: usize, width: usize, offsets: &[u64], cursor: Option<Cursor>) -> Result<Self> {
         if !offsets.is_empty() && offsets.len() != files {
             return Err(Error::invalid(format!(
-                "byte_offsets has {} offsets for {files} files",
-                offsets.len()
+                "byte_offsets has {} for {}",
+                Counted(offsets.len(), "offset"),
+                Counted(files, "file")
             )));
         }
         let start = |file| Position { record: 0, offset: offsets.get(file).copied().unwrap_or(0) };
