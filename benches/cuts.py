@@ -22,7 +22,7 @@ from timing import best_rates
 import tfrecord_rs as tfr
 
 SHARDS, WEIGHTS = 8, [0.5, 0.3, 0.2]
-WARM_UP_BATCHES = 20
+TURNS = [0, 1, 0, 2, 0, 1, 0, 2, 0, 1]
 TOKENS = {"tokens": tfr.VarLen("int32")}
 FRAMES = {"frames": tfr.VarLen("bytes"), "action": tfr.VarLen("float32", 7)}
 WINDOWS = {"frames": [-1, 0], "action": range(4)}
@@ -123,7 +123,8 @@ def copy_arrays(batch: dict[str, Any]) -> list[Any]:
 
 def seconds_a_batch(batches: Iterator[Any]) -> float:
     """The first batches were read ahead while other loaders had their turn, so they do not count."""
-    for _ in range(WARM_UP_BATCHES):
+    start = time.perf_counter()
+    while time.perf_counter() - start < 0.3:
         next(batches)
     count, start = 0, time.perf_counter()
     while time.perf_counter() - start < 0.5:
@@ -133,13 +134,16 @@ def seconds_a_batch(batches: Iterator[Any]) -> float:
 
 
 def time_mixing(name: str, dataset: tfr.Dataset, batch_size: int) -> None:
+    """The floor is three loaders that take turns by weight, with each batch copied once."""
     parts = [dataset.select(part) for part in np.array_split(np.arange(len(dataset)), len(WEIGHTS))]
-    streams = [endless(source, batch_size) for source in (*parts, tfr.Mix(parts, WEIGHTS))]
-    streams.append(map(copy_arrays, streams[0]))
-    *alone, mixed, copied = np.transpose([list(map(seconds_a_batch, streams)) for _ in range(9)])
-    cost, floor = np.median(mixed / np.dot(WEIGHTS, alone)), np.median(copied / alone[0])
-    print(f"{name}: {batch_size / np.median(mixed):,.0f} a second, at {cost:.2f} times the cost;", end=" ")
-    print(f"copying each batch once costs {floor:.2f}")
+    loaders = [endless(part, batch_size) for part in parts]
+    turns = itertools.cycle([loaders[turn] for turn in TURNS])
+    floor = (copy_arrays(next(loader)) for loader in turns)
+    streams = [endless(tfr.Mix(parts, WEIGHTS), batch_size), floor, *loaders]
+    mixed, least, *alone = np.transpose([list(map(seconds_a_batch, streams)) for _ in range(9)])
+    costs = np.median([mixed, least] / np.dot(WEIGHTS, alone), axis=1)
+    print(f"{name}: {batch_size / np.median(mixed):,.0f} a second,", end=" ")
+    print(f"at {costs[0]:.2f} times the cost; the floor is {costs[1]:.2f}")
 
 
 def main(root: Path, jobs: list[str]) -> None:
