@@ -320,12 +320,11 @@ def test_a_failed_batch_is_made_again_and_threads_share_an_iterator(tmp_path):
 
 
 @pytest.mark.parametrize(("pad", "rows"), [(0, 16), (1 << 20, 8)])
-def test_a_dataset_reads_more_than_its_share_only_if_its_records_are_small_uncompressed(tmp_path, pad, rows):
+def test_a_dataset_reads_more_than_its_share_only_if_the_chosen_records_are_small(tmp_path, pad, rows):
     with tfr.RecordWriter(tmp_path / "f.gz") as writer:
-        writer.write_batch({"id": np.arange(48), "pad": [bytes(pad)] * 48})
-    dataset = tfr.Dataset(tmp_path / "f.gz", ID).map(
-        lambda batch: {"rows": np.full_like(batch["id"], len(batch["id"]))}, batched=True
-    )
+        writer.write_batch({"id": np.arange(5048), "pad": [b""] * 5000 + [bytes(pad)] * 48})
+    chosen = tfr.Dataset(tmp_path / "f.gz", ID).select(slice(5000, None))
+    dataset = chosen.map(lambda batch: {"rows": np.full_like(batch["id"], len(batch["id"]))}, batched=True)
     (batch,) = take(tfr.Loader(tfr.Mix([dataset, dataset]), batch_size=16), 1)
     assert batch["rows"].tolist() == [rows] * 16
 

@@ -85,6 +85,12 @@ impl Catalog {
         Ok(Selection { shards: self.shards.shards_of(&records), records: Arc::new(records), cutter: None })
     }
 
+    /// About the uncompressed bytes of some records.
+    fn size_of(&self, records: PyReadonlyArray1<'_, i64>) -> PyResult<u64> {
+        let size = |record: &i64| Ok(self.shards.likely_len(self.check(record.cast_unsigned())?));
+        records.as_array().iter().map(size).sum()
+    }
+
     /// The largest mean size of the records of any of these shards.
     fn record_size(&self, shards: Vec<usize>) -> u64 {
         self.shards.record_len(&shards)

@@ -10,7 +10,7 @@ from .._framing import OVERHEAD
 from .._index.files import RECORDS, VALUES, AnyIndex
 from .._index.lookup import Candidates, IndexArgument, candidates, find_indexes, get_indexes
 from .._options import Options
-from .._storage.sources import Shard, total_size
+from .._storage.sources import Shard
 from .._storage.supplier import SuppliedReader, Supplier
 from .._wording import plural
 
@@ -74,12 +74,9 @@ class Catalog:
         """Where the indexes are in memory, if processes can share them."""
         self._value_indexes: dict[int, _native.ValueIndex | None] = {}
         """Those that have been looked for, by shard."""
-        self.bytes = total_size(shards) or 0
-        """The size of all the records. It is the uncompressed one, unless the counts are listed."""
         if listed is None:
             indexes = get_indexes(RECORDS, shards, self._candidates, options)
             self.counts = [index.records for index in indexes]
-            self.bytes = sum(index.bytes for index in indexes)
             self._native = self._open(indexes)
         else:
             self.counts = listed

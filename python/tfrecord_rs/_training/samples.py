@@ -21,6 +21,8 @@ Indices: TypeAlias = slice | Iterable[SupportsIndex]
 Numbers: TypeAlias = range | npt.NDArray[np.int64]
 """Sample numbers through all shards: a range that counts up by one, wherever that can be."""
 
+_MEASURED_RECORDS = 1024
+
 
 class Samples:
     """Some of a catalog's samples, by number. Here a sample is one record.
@@ -71,7 +73,8 @@ class Samples:
 
     def batch_size_for(self, batch_bytes: int, most: int) -> int:
         """How many samples take about `batch_bytes` before they are decoded."""
-        return batch_size_for(batch_bytes, sum(self.catalog.counts), self.catalog.bytes, most)
+        some = np.asarray(self._numbers[:: len(self) // _MEASURED_RECORDS + 1], np.int64)
+        return batch_size_for(batch_bytes, len(some), self.catalog.native.size_of(some), most)
 
     def best_shuffle(self, shards: Sequence[int]) -> str:
         """What `shuffle=True` stands for, given the shards that the samples draw on."""

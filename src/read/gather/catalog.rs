@@ -100,6 +100,13 @@ impl Catalog {
         self.split(records).map(bytes).sum()
     }
 
+    /// A record's uncompressed size, or in a listed shard the mean stored one. So it does not depend on
+    /// which indexes have been loaded.
+    pub(crate) fn likely_len(&self, record: u64) -> u64 {
+        let entry = &self.entries[self.locate(record).0];
+        if self.is_listed { entry.size / entry.records } else { self.framed_len(record..record + 1) }
+    }
+
     /// The shards that hold any of `records`, in order.
     pub(crate) fn shards_of(&self, records: &Stretches) -> Vec<usize> {
         let mut holds_any = vec![false; self.entries.len()];

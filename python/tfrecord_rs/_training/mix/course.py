@@ -23,8 +23,9 @@ from .turns import Counts, Turns
 _FORMAT = "tfrecord_rs.mix"
 _VERSION = 1
 _LEAST_WINDOW_RECORDS = 8
-_SMALL_BATCH_BYTES = 4 << 20
 _SHARES_AT_ONCE = 8
+_BYTES_AT_ONCE = 8 << 20
+"""What one read of each dataset may take together, unless a single batch takes more."""
 
 
 class Ingredient(NamedTuple):
@@ -146,7 +147,7 @@ class MixCourse:
             least_window = _LEAST_WINDOW_RECORDS * samples.catalog.native.record_size(
                 sampler.selection.shards
             )
-            batch_size = self._own_batch_size(samples, decoding, -(-self.batch_size * weight // total))
+            batch_size = self._own_batch_size(samples, decoding, weight, total)
             # Datasets differ in what a sample costs, so each may use a little more than its share.
             own_threads = min(math.ceil(threads * weight / total) + 1, threads)
             portions.append(
@@ -154,13 +155,14 @@ class MixCourse:
             )
         return portions
 
-    def _own_batch_size(self, samples: Samples, decoding: Decoding, share: int) -> int:
+    def _own_batch_size(self, samples: Samples, decoding: Decoding, weight: int, total: int) -> int:
         """Small samples come for several mixed batches at once, since each read has its cost in Python."""
+        share = -(-self.batch_size * weight // total)
         if decoding.has_pictures:
             return share
         # A batched map is never given more rows than the loader's batches have.
         most = self.batch_size if decoding.maps else max(self.batch_size, _SHARES_AT_ONCE * share)
-        return max(share, samples.batch_size_for(_SMALL_BATCH_BYTES, most))
+        return max(share, samples.batch_size_for(_BYTES_AT_ONCE * weight // total, most))
 
     def _describe(self, shuffles: list[str]) -> list[dict[str, Any]]:
         return [
