@@ -69,7 +69,7 @@ def test_kinds_of_indices(tmp_path):
     for wrong in (1.0, "id"):
         with pytest.raises(TypeError):
             dataset[wrong]
-    for several in (slice(2), np.arange(2)):
+    for several in (slice(2), np.arange(2), (0, 1), range(2)):
         with pytest.raises(TypeError, match="get_batch"):
             dataset[several]
     assert dataset[np.array(2)] == {"id": 2}

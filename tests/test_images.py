@@ -378,6 +378,10 @@ def test_wrong_arguments(call):
 def test_a_crop_that_is_given_a_size_says_where_it_belongs(crop):
     with pytest.raises(tfr.InvalidArgumentsError, match=r"as in Image\(224, crop="):
         crop(224)
+    with pytest.raises(tfr.InvalidArgumentsError, match=r"as in Image\(\(224, 160\), crop="):
+        crop((224, 160))
+    with pytest.raises(TypeError, match=r"it is an argument of Image"):
+        crop(size=224)
 
 
 def test_writing_a_picture_or_its_path_says_to_pass_bytes(tmp_path):

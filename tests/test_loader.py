@@ -133,7 +133,7 @@ def test_uneven_shards_and_short_last_steps(tmp_path):
         [[2, 3]],
         [[4, 5]],
     ]
-    with pytest.warns(tfr.TFRecordWarning, match="drop_remainder leaves out everything, since 8 records"):
+    with pytest.warns(tfr.TFRecordWarning, match="8 records cannot fill .* drop_remainder leaves out"):
         assert by_rank(paths, 9, batch_size=2, drop_remainder=True) == [[]] * 9
 
 

@@ -80,11 +80,11 @@ def test_an_editor_finds_the_source_and_the_types(suffix):
         ),
         (
             lambda path: tfr.Loader(path, batch_size=2, drop_last=True),
-            "Loader() @ 'drop_last'; did you mean 'drop_remainder'?",
+            "Loader() @ 'drop_last'; did you mean 'drop_remainder'? 'drop_last' is for PyTorch's DataLoader",
         ),
         (
             lambda path: tfr.Loader(path, batch_size=2, num_workers=2),
-            "Loader() @ 'num_workers'; did you mean 'threads'?",
+            "Loader() @ 'num_workers'; did you mean 'threads'? 'num_workers' is for PyTorch's DataLoader",
         ),
         (
             lambda path: tfr.Dataset(path, interleave=2),

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, ParamSpec, TypeVar, get_args
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_PYTORCH_NAMES = {"drop_last": "drop_remainder", "num_workers": "threads", "num_replicas": "world_size"}
+_PYTORCH_NAMES = {"drop_last": "drop_remainder", "num_workers": "threads"}
 
 
 def explains_keywords(function: Callable[P, R]) -> Callable[P, R]:
@@ -34,7 +34,7 @@ def refuse_keyword(name: str, called: CodeType, options: Iterable[str] = ()) -> 
     owners = [public for public in package.__all__ if _takes(getattr(package, public), name)]
     own = [*_parameters(called), *options]
     if _PYTORCH_NAMES.get(name) in own:
-        message += f"; did you mean {_PYTORCH_NAMES[name]!r}?"
+        message += f"; did you mean {_PYTORCH_NAMES[name]!r}? {name!r} is for PyTorch's DataLoader"
     elif similar := difflib.get_close_matches(name, own, 1, 0.8 if owners else 0.6):
         message += f"; did you mean {similar[0]!r}?"
     elif owners:

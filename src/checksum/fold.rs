@@ -10,8 +10,7 @@ use std::arch::x86_64::{__m128i, _mm_clmulepi64_si128, _mm_xor_si128};
 use super::instruction::{Instruction, finish};
 use super::multipliers::past_words;
 
-/// Whether it is the fastest way here. Only AMD has the first feature, from Zen 1 on the second, and
-/// from Zen 3 on the third.
+/// Whether it is the fastest way here. Only AMD has SSE4a. It added SHA with Zen 1, and VPCLMULQDQ with Zen 3.
 #[inline]
 pub(super) fn is_fastest() -> bool {
     has!("sse4a") && has!("sha") && !has!("vpclmulqdq")

@@ -3,7 +3,7 @@
 use super::Kind;
 use super::dtype::DType;
 use super::partition::Partition;
-use crate::error::Problem;
+use crate::error::{Counted, Problem};
 
 /// Where a SequenceExample's list is named when a context feature has the same key.
 pub(crate) const LIST_PREFIX: &str = "feature_lists/";
@@ -183,8 +183,8 @@ impl Spec {
     }
 }
 
-fn values(count: usize) -> String {
-    format!("{count} value{}", if count == 1 { "" } else { "s" })
+fn values(count: usize) -> Counted<'static, usize> {
+    Counted(count, "value")
 }
 
 fn are(count: usize) -> String {

@@ -1,6 +1,7 @@
 """The specs that say how to decode, crop and resize pictures."""
 
 import math
+import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias, get_args
@@ -32,6 +33,7 @@ class CenterCrop(BaseSpec):
 
     fraction: float = 1.0
 
+    @explains_keywords
     def __init__(self, fraction: float = 1.0) -> None:
         if not _is_within(fraction, 1):
             raise InvalidArgumentsError(
@@ -263,7 +265,8 @@ def _bounds(name: str, bounds: object, most: float) -> tuple[float, float]:
 
 def _size_hint(given: object) -> str | None:
     """torchvision's crops take a size first."""
-    is_size = isinstance(given, int) and given > 1
+    sides = given if isinstance(given, tuple | list) else [given]
+    is_size = sides and all(isinstance(side, numbers.Integral) and int(side) > 1 for side in sides)
     return f"the size belongs to the Image, as in Image({given}, crop=...)" if is_size else None
 
 

@@ -2,10 +2,9 @@
 
 import contextlib
 import copy
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, SupportsIndex, TypeVar, Unpack
-
-import numpy as np
 
 from .._errors import ConversionError, InvalidArgumentsError, OutOfMemory
 from .._features.ragged import Ragged
@@ -89,10 +88,8 @@ class Dataset(OpenedData):
         if type(index) is not int:
             if isinstance(index, list):
                 return self.get_batch(index)
-            if isinstance(index, slice) or (isinstance(index, np.ndarray) and index.ndim):
-                raise TypeError(
-                    "a Dataset takes one number; use .select or .get_batch for a slice or an array"
-                )
+            if isinstance(index, slice | tuple | range) or math.prod(getattr(index, "shape", ())) != 1:
+                raise TypeError("a Dataset takes one number; use .select or .get_batch for several")
         decoding = self._decoding
         if decoding.is_random:
             decoding.check_unseeded()

@@ -88,7 +88,7 @@ def _check_rows(batch: Any, rows: int) -> None:
             and getattr(column, "ndim", 1) > 0
         )
         if not has_rows or len(column) != rows:
-            found = f"has {len(column)}" if has_rows else f"is a single {type(column).__name__}"
+            found = f"has {len(column):,}" if has_rows else f"is a single {type(column).__name__}"
             raise InvalidArgumentsError(
                 f"a batched map must keep the {plural(rows, 'row')} of its batch, "
                 f"but {column_name(keys)} {found}"

@@ -94,8 +94,8 @@ class Sampler:
         if consumer.worker == 0 and not self.steps(consumer.world_size):
             noun = self.samples.noun
             cause = (
-                f"drop_remainder leaves out everything, since {plural(len(self.samples), noun)} cannot fill "
-                f"a batch of {self._batch_size} on {plural(consumer.world_size, 'rank')}"
+                f"{plural(len(self.samples), noun)} cannot fill a batch of {self._batch_size:,} on "
+                f"{plural(consumer.world_size, 'rank')}, and drop_remainder leaves out short batches"
                 if len(self.samples)
                 else f"the dataset has no {noun}s"
             )

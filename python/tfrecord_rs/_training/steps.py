@@ -104,7 +104,7 @@ class _Steps(Cut):
             for row in np.flatnonzero(own != expected)[:1]:
                 path, record, _ = self.records.place(row)
                 error = ConversionError(
-                    f'it has {plural(own[row], "step")}, but "{first}" has {expected[row]}'
+                    f'it has {plural(own[row], "step")}, but "{first}" has {expected[row]:,}'
                 )
                 raise restated(error, path=path, record=record, feature=name)
         return expected

@@ -95,10 +95,9 @@ impl SlotRows<'_, '_> {
 #[inline(always)]
 fn append<T: Copy>(out: &mut Vec<T>, values: &[T; ROWS], count: usize) -> usize {
     // Dozens of columns grow at once, which is more than the processor follows by itself.
-    let next = out.as_ptr().wrapping_add(out.len() + ROWS);
-    (0..ROWS)
-        .step_by(64 / size_of::<T>())
-        .for_each(|at| cpu::prefetch_line(next.wrapping_add(ROWS / 2 + at)));
+    // The line in which this tile ends is in the cache already, so the next tile's are counted from its end.
+    let (end, line) = (out.as_ptr().wrapping_add(out.len() + 2 * ROWS - 1), 64 / size_of::<T>());
+    (0..ROWS).step_by(line).for_each(|back| cpu::prefetch_line(end.wrapping_sub(back)));
     // Copying a fixed length needs no call.
     let len = out.len() + count;
     out.extend_from_slice(values);

@@ -27,7 +27,7 @@ pub(crate) fn batch_dict<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let dict = builtins::dict(py)?;
     let groups = columns.split_off(schema.names.len());
-    let copying = copying_of(columns.iter().flat_map(|column| match &column.values {
+    let copying = prepare_for_strings(columns.iter().flat_map(|column| match &column.values {
         Values::Strings(strings) => &strings[..],
         _ => &[],
     }));
@@ -38,7 +38,7 @@ pub(crate) fn batch_dict<'py>(
     Ok(dict.into_any())
 }
 
-fn copying_of<'a>(strings: impl Iterator<Item = &'a &'a [u8]>) -> Copying {
+fn prepare_for_strings<'a>(strings: impl Iterator<Item = &'a &'a [u8]>) -> Copying {
     prepare_for(strings.map(|bytes| bytes.len()).sum())
 }
 
@@ -121,7 +121,7 @@ struct View<'py, 'a> {
     fill: Option<&'a Py<PyAny>>,
     column: &'a Column<'a>,
     copies: &'a Copies,
-    /// That of all the columns together, if a whole batch is being converted.
+    /// How strings are copied, if that has been decided for a whole batch.
     copying: Option<Copying>,
 }
 
@@ -208,7 +208,8 @@ impl<'py> View<'py, '_> {
                 decoded.cell(items.start)
             }
             Values::Strings(strings) => {
-                let copying = self.copying.unwrap_or_else(|| copying_of(strings[values.clone()].iter()));
+                let copying =
+                    self.copying.unwrap_or_else(|| prepare_for_strings(strings[values.clone()].iter()));
                 let string = |bytes: &&[u8]| match dtype {
                     DType::Str => PyString::from_bytes(py, bytes).map(Bound::into_any),
                     _ => self.copies.bytes(py, bytes, copying),
