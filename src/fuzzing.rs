@@ -133,7 +133,7 @@ pub fn cut_steps(
         margins: (0, 0),
         place_key: None,
     };
-    let cutter = Cutter::new(catalog, Box::new(steps), vec![Some(values)]);
+    let cutter = Cutter::new(catalog, Arc::new(steps), vec![Some(values)]);
     let cut = |sample| {
         let run = cutter.read_one(sample, &ReadOptions::new()).expect("the shard is plain and local")?;
         let (bytes, len) = run.padded_payloads().next().expect("one sample was cut");

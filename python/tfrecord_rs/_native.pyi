@@ -14,6 +14,7 @@ from ._read.state import Cursor
 from ._storage.sources import Shard
 from ._training.catalog import Epoch
 from ._training.cutting import CutFeature
+from ._training.mix.union import PassPart
 from ._training.packing import Packing
 from ._training.samples import Numbers
 from ._training.windows import Offsets
@@ -216,6 +217,15 @@ class RowTable:
 class Selection:
     @property
     def shards(self) -> list[int]: ...
+    def first_record(self, index: int) -> int: ...
+
+@final
+class Union:
+    @staticmethod
+    def of(datasets: Sequence[tuple[Catalog, Selection]]) -> Union | None: ...
+    @property
+    def catalog(self) -> Catalog: ...
+    def select(self, turns: Array, passes: Sequence[Sequence[PassPart]]) -> Selection: ...
 
 @final
 class Schedule:

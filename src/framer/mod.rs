@@ -50,7 +50,7 @@ impl Found {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Rules {
     pub max_record_size: u64,
     /// Whether payload checksums count.

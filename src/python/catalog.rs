@@ -17,7 +17,7 @@ use crate::framer::Run;
 use crate::index::Offsets;
 use crate::memory::{self, budget};
 use crate::read::{self, Decoded, Gathering, Pipeline, ReadOptions, Shard};
-use crate::shuffle::{self, Assignment, Batching, Epoch, Shuffle, Stretches};
+use crate::shuffle::{self, Assignment, Batching, Epoch, Shuffle, Stretches, Woven};
 
 #[pyclass(frozen, module = "tfrecord_rs._native")]
 pub(super) struct Catalog {
@@ -82,7 +82,12 @@ impl Catalog {
     fn select(&self, records: &Bound<'_, PyAny>) -> PyResult<Selection> {
         let records = stretches(records)?;
         records.ranges().try_for_each(|range| self.check(range.end - 1).map(drop))?;
-        Ok(Selection { shards: self.shards.shards_of(&records), records: Arc::new(records), cutter: None })
+        Ok(Selection {
+            shards: self.shards.shards_of(&records),
+            records: Arc::new(records),
+            cutter: None,
+            woven: None,
+        })
     }
 
     /// About the uncompressed bytes of some records.
@@ -119,7 +124,7 @@ impl Catalog {
         let lone_window = if cutter.is_some() { budget::LONE_WINDOW } else { 0 };
         let window_bytes = epoch.as_ref().map_or(lone_window, |epoch| epoch.window_bytes);
         let draw_seed = epoch.as_ref().filter(|_| delivery.needs_seeds()).map(Epoch::draw_seed);
-        let assignment = Arc::new(match epoch {
+        let mut assignment = match epoch {
             Some(epoch) => {
                 let outlines = match (&cutter, epoch.shuffle) {
                     (Some(cutter), Shuffle::Blocks) => cutter.outlines(&selection.records, window_bytes)?,
@@ -128,7 +133,9 @@ impl Catalog {
                 epoch.assignment(&selection.records, &outlines)?
             }
             None => Assignment::listed(Arc::clone(&selection.records)),
-        });
+        };
+        assignment.woven.clone_from(&selection.woven);
+        let assignment = Arc::new(assignment);
         let (catalog, schedule) = (Arc::clone(&self.shards), Schedule(Arc::clone(&assignment)));
         let gathering =
             Gathering { catalog, assignment, shards: &selection.shards, window_bytes, draw_seed, cutter };
@@ -162,6 +169,20 @@ pub(super) struct Selection {
     #[pyo3(get)]
     pub shards: Vec<usize>,
     pub cutter: Option<Arc<read::Cutter>>,
+    /// For samples of a mix. `records` then only counts them.
+    pub woven: Option<Arc<Woven>>,
+}
+
+#[pymethods]
+impl Selection {
+    /// The record that one of its samples starts in.
+    fn first_record(&self, index: u64) -> PyResult<u64> {
+        if index >= self.records.len() {
+            return Err(PyIndexError::new_err("no such sample"));
+        }
+        let number = self.woven.as_ref().map_or_else(|| self.records.get(index), |woven| woven.get(index));
+        Ok(self.cutter.as_ref().map_or(number, |cutter| cutter.recipe.first_record(number)))
+    }
 }
 
 /// Which samples the batches of one gathering have.

@@ -97,14 +97,19 @@ impl Cutter {
     fn select(&self, samples: &Bound<'_, PyAny>, shards: Vec<usize>) -> PyResult<Selection> {
         let samples = stretches(samples)?;
         samples.ranges().try_for_each(|range| self.check(range.end - 1).map(drop))?;
-        Ok(Selection { records: Arc::new(samples), shards, cutter: Some(Arc::clone(&self.cutter)) })
+        Ok(Selection {
+            records: Arc::new(samples),
+            shards,
+            cutter: Some(Arc::clone(&self.cutter)),
+            woven: None,
+        })
     }
 }
 
 impl Cutter {
     fn new(catalog: Py<Catalog>, indexes: Indexes, recipe: impl Recipe + 'static) -> Self {
         let indexes = indexes.iter().map(|index| Some(Arc::clone(&index.as_ref()?.get().0))).collect();
-        let cutter = read::Cutter::new(Arc::clone(&catalog.get().shards), Box::new(recipe), indexes);
+        let cutter = read::Cutter::new(Arc::clone(&catalog.get().shards), Arc::new(recipe), indexes);
         Self { catalog, cutter: Arc::new(cutter) }
     }
 

@@ -21,6 +21,7 @@ mod scan;
 mod schema;
 #[cfg(feature = "simulation")]
 mod simulation;
+mod union;
 mod values;
 mod waiting;
 mod writer;
@@ -52,6 +53,7 @@ mod _native {
         reader::{Reader, bytes_fetched, deliver_as, peek},
         scan::{build_indexes, scan},
         schema::Schema,
+        union::Union,
         writer::{Writer, writing_codec},
     };
 

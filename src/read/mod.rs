@@ -26,7 +26,7 @@ pub(crate) use batch::{Blank, Copied, Cut, JobSpec, LARGE_VALUE};
 pub(crate) use batch::{DecodeStep, Decoded, Decoder, Form};
 #[cfg(feature = "python")]
 pub(crate) use even_sample::SamplingScan;
-pub(crate) use gather::{Catalog, Cutter, Gathering, read_one};
+pub(crate) use gather::{Catalog, Cutter, Gathering, Member, Union, read_one};
 pub use options::{OnError, ReadOptions};
 pub use parallel::ParallelReader;
 pub(crate) use pipeline::{Pipeline, Poll};

@@ -10,6 +10,7 @@ use crate::index::{self, values::ValueIndex};
 use crate::memory::{self, TryVec};
 use crate::shuffle::Stretches;
 
+#[derive(PartialEq)]
 pub(crate) struct Feature {
     /// Its key in a sample, and its name in errors.
     pub name: String,
@@ -21,7 +22,7 @@ pub(crate) struct Feature {
 }
 
 /// How a feature's values make steps.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Axis {
     /// The kind of list on the wire. It is of no account for a feature list.
     pub kind: Kind,

@@ -1,6 +1,6 @@
 //! A few keys of each record, so that its other keys need not be read.
 
-use super::{Bundle, Feature, Piece, Recipe, put_whole};
+use super::{Feature, Piece, Recipe, put_whole};
 use crate::cpu::Copying;
 use crate::example::units::Units;
 use crate::memory::{Allocated, TryVec};
@@ -40,14 +40,6 @@ impl Recipe for Keys {
             .iter()
             .zip(taken)
             .try_for_each(|(feature, units)| put_whole(out, feature, units.as_ref()))
-    }
-
-    fn bundles(&self) -> Option<Box<dyn Iterator<Item = Bundle> + '_>> {
-        None
-    }
-
-    fn bundle_of(&self, sample: u64) -> u64 {
-        sample
     }
 
     fn typical_len(&self, feature_lens: &[u64]) -> u64 {

@@ -6,6 +6,7 @@
 
 mod feature;
 mod fitting;
+mod joined;
 mod keys;
 mod pack;
 mod steps;
@@ -17,6 +18,7 @@ use crate::example::units::{self, Units};
 use crate::memory::{Allocated, TryVec};
 pub(crate) use feature::{Axis, Feature, count_steps};
 pub(crate) use fitting::{Packing, ShardRows};
+pub(crate) use joined::{Joined, JoinedRecipe};
 pub(crate) use keys::Keys;
 pub(crate) use pack::Pack;
 pub(crate) use steps::{Offsets, Steps};
@@ -51,6 +53,8 @@ pub(crate) trait Recipe: Send + Sync {
     fn pieces(&self, sample: u64, out: &mut Vec<Piece>) -> Allocated;
 
     /// Appends the sample as an Example. `taken` has the units of each piece, or `None` for an absent feature.
+    ///
+    /// It must not go by the pieces' record numbers, which [`Joined`] shifts.
     fn assemble(
         &self,
         sample: u64,
@@ -60,11 +64,15 @@ pub(crate) trait Recipe: Send + Sync {
         out: &mut Vec<u8>,
     ) -> Allocated;
 
-    /// All the samples, in order. It is `None` if the samples are records after all.
-    fn bundles(&self) -> Option<Box<dyn Iterator<Item = Bundle> + '_>>;
+    /// All the samples, in order. It is `None` if each is best read by itself.
+    fn bundles(&self) -> Option<Box<dyn Iterator<Item = Bundle> + '_>> {
+        None
+    }
 
     /// A number that the samples of one bundle share.
-    fn bundle_of(&self, sample: u64) -> u64;
+    fn bundle_of(&self, sample: u64) -> u64 {
+        sample
+    }
 
     /// The end of the samples, from this one on, that are known to draw on just the same records.
     fn end_of_alike(&self, sample: u64) -> u64 {

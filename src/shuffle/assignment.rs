@@ -9,6 +9,7 @@ use super::batching::Batching;
 use super::blocks::{Blocks, MixedWindow};
 use super::permutation::{Permutation, derive};
 use super::stretches::Stretches;
+use super::woven::Woven;
 use crate::memory::{self, Allocated};
 
 /// The records that one worker of one rank is yet to get, by their place from zero.
@@ -16,6 +17,8 @@ use crate::memory::{self, Allocated};
 /// A record's *index* is where it stands in the selection, and so in the user's dataset.
 pub(crate) struct Assignment {
     selection: Arc<Stretches>,
+    /// If there is one, it gives the record for each index, in place of the selection.
+    pub woven: Option<Arc<Woven>>,
     order: Arrangement,
     steps: Batching,
     rank: u64,
@@ -92,6 +95,7 @@ impl Assignment {
         let has_filler = steps.ends_empty(done, rank);
         Self {
             selection,
+            woven: None,
             order,
             steps,
             rank,
@@ -139,7 +143,10 @@ impl Assignment {
 
     /// The records at some places. A mixed assignment gives them faster by [window](Assignment::window).
     pub(crate) fn records(&self, places: Range<u64>) -> Allocated<Vec<u64>> {
-        self.map_indexes(places, |index| self.selection.get(index))
+        match &self.woven {
+            Some(woven) => self.map_indexes(places, |index| woven.get(index)),
+            None => self.map_indexes(places, |index| self.selection.get(index)),
+        }
     }
 
     pub(crate) fn indexes(&self, places: Range<u64>) -> Allocated<Vec<u64>> {

@@ -9,6 +9,7 @@ mod blocks;
 mod permutation;
 mod quota;
 mod stretches;
+mod woven;
 
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ pub(crate) use blocks::{MixedWindow, Outline, block_bytes};
 pub(crate) use permutation::{Permutation, derive};
 pub(crate) use quota::take_turns;
 pub(crate) use stretches::Stretches;
+pub(crate) use woven::{PassPart, Strand, Woven};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Shuffle {
@@ -74,7 +76,7 @@ impl Epoch {
     /// The first part with several workers divides what is left among them for good. So a worker needs
     /// no other worker's state to go on, even with other ranks.
     pub(crate) fn assignment(&self, selection: &Arc<Stretches>, shards: &[Outline]) -> Result<Assignment> {
-        let key = derive(derive(self.seed, 0), self.number);
+        let key = order_key(self.seed, self.number);
         let mut left = selection.len();
         let mut order = match self.shuffle {
             Shuffle::Blocks => {
@@ -137,6 +139,10 @@ impl Epoch {
         }
         Err(Error::invalid("the state is damaged: it has no legs"))
     }
+}
+
+fn order_key(seed: u64, epoch: u64) -> u64 {
+    derive(derive(seed, 0), epoch)
 }
 
 /// Where each rank's contiguous share starts, where the dropped remainder does, and where that ends.

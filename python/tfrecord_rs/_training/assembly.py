@@ -1,6 +1,7 @@
 """Builds a sample's values of the columns that the native module decodes, and nests them."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Protocol
 
 from .._features.images import CROPS_KEY
@@ -8,7 +9,10 @@ from .._features.schema import ColumnSet, NativeSpec
 
 
 class Builder(Protocol):
-    """Makes one value of decoded features. An error of `batch` has its row as `record`, and no path."""
+    """Makes one value of decoded features. An error of `batch` has its row as `record`, and no path.
+
+    Builders that are equal must give the same values.
+    """
 
     def record(self, features: dict[str, Any]) -> Any: ...
 
@@ -35,6 +39,7 @@ class Output(NamedTuple):
         return columns[self.specs[0].name] if self.builder is None else self.builder.batch(columns)
 
 
+@dataclass
 class Assembler:
     """Puts outputs together as nested dicts.
 
@@ -42,9 +47,12 @@ class Assembler:
         has_paths: Whether a name with slashes is a path, as in TFDS.
     """
 
-    def __init__(self, outputs: Sequence[Output], *, has_paths: bool) -> None:
-        self.outputs, self.has_paths = outputs, has_paths
-        self._passes_crops = all(spec.name != CROPS_KEY for spec in specs_of(outputs))
+    outputs: Sequence[Output]
+    _: KW_ONLY
+    has_paths: bool
+
+    def __post_init__(self) -> None:
+        self._passes_crops = all(spec.name != CROPS_KEY for spec in specs_of(self.outputs))
 
     def record(self, features: dict[str, Any]) -> dict[str, Any]:
         return self._nest(features, [output.record(features) for output in self.outputs])

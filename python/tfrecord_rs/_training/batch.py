@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, SupportsIndex
 
 import numpy as np
 
@@ -11,13 +11,22 @@ from .._features.arrays import Array
 from .._features.stacking import StackingHistory, stack, unstack
 from .._native import printable
 from .catalog import Gathering
-from .samples import Samples
+
+
+class Traceable(Protocol):
+    """What errors need of some samples. `Samples` explains each part."""
+
+    noun: str
+
+    def place(self, index: SupportsIndex) -> tuple[str, int, int | None]: ...
+
+    def trace(self, error: ConversionError) -> None: ...
 
 
 class Origin(NamedTuple):
     """Which samples a batch has."""
 
-    samples: Samples
+    samples: Traceable
     rows: int
     indexes: Callable[[], Sequence[int] | Array]
     """Gives the index in `samples` of each row. Most batches never need them."""
@@ -68,7 +77,7 @@ class Batch(NamedTuple):
 def batches_of(
     gathering: Gathering,
     is_stacked: bool,
-    samples: Samples,
+    samples: Traceable,
     epoch_seed: tuple[int, int] | None = None,
     history: StackingHistory | None = None,
 ) -> Iterator[Batch]:

@@ -131,7 +131,9 @@ class Catalog:
     ) -> "Gathering":
         """Batches of a selection: those of an epoch, or else just one."""
         options = self.options if threads is None else self.options.replace(threads=threads)
-        return Gathering(self, selection, epoch, options, delivery)
+        # In a new process this lists the shards afresh, so it comes before they are taken.
+        native = self.native
+        return Gathering(native, self.shards, selection, epoch, options, delivery)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_native": None, "_value_indexes": {}}
@@ -171,16 +173,15 @@ class Gathering(SuppliedReader):
 
     def __init__(
         self,
-        catalog: Catalog,
+        catalog: _native.Catalog,
+        shards: list[Shard],
         selection: _native.Selection,
         epoch: Epoch | None,
         options: Options,
         delivery: _native.Delivery,
     ) -> None:
-        # In a new process this lists the shards afresh, so it comes before the supplier takes them.
-        native = catalog.native
-        self._supplier = Supplier(catalog.shards, options)
-        self.schedule = self._gather(native, selection, epoch, options, delivery)
+        self._supplier = Supplier(shards, options)
+        self.schedule = self._gather(catalog, selection, epoch, options, delivery)
 
 
 def _could_hold(shard: Shard, count: int) -> bool:

@@ -50,6 +50,15 @@ class Decoding:
     def transformed(self, transform: Callable[[Any], Any] | None) -> "Decoding":
         return self if transform is None else self.then(transform)
 
+    def is_like(self, other: "Decoding") -> bool:
+        """Whether either could decode the samples of both in one batch, and give what they give apart."""
+        # Maps and draws belong to one dataset. As text, a fill of NaN equals itself and -0.0 differs from 0.
+        return (
+            not (self.maps or other.maps or self.is_random)
+            and repr(self.columns) == repr(other.columns)
+            and self.assembler == other.assembler
+        )
+
     def schema(self) -> _native.Schema | None:
         if self.columns is None:
             return None

@@ -77,7 +77,7 @@ class Sampler:
             samples.best_shuffle(self.selection.shards) if self._is_automatic else str(asked or "none")
         )
         samples.check_shuffle(self.shuffle)
-        self._require_indexes()
+        self.require_indexes()
 
     @property
     def selection(self) -> _native.Selection:
@@ -132,8 +132,13 @@ class Sampler:
         return self.gather_epoch(epoch, delivery, threads)
 
     def gather_epoch(self, epoch: Epoch, delivery: _native.Delivery, threads: int | None) -> Gathering:
-        self._require_indexes()
+        self.require_indexes()
         return self.samples.catalog.gather(self.selection, delivery, epoch, threads)
+
+    def require_indexes(self) -> None:
+        # The other orders read listed shards from front to back.
+        if self.shuffle == "full":
+            self.samples.catalog.require(self.selection.shards)
 
     def shuffle_after(self, saved: object) -> str:
         """The shuffle to resume with. Moving the files must not change the order within an epoch."""
@@ -195,8 +200,3 @@ class Sampler:
             "seed": None if shuffle == "none" else self.seed,
             "shuffle_bytes": self._shuffle_bytes if shuffle == "blocks" else None,
         }
-
-    def _require_indexes(self) -> None:
-        # The other orders read listed shards from front to back.
-        if self.shuffle == "full":
-            self.samples.catalog.require(self.selection.shards)

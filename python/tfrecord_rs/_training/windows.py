@@ -1,6 +1,7 @@
 """How one value of a record becomes its value at a step: which features are cut, and what decodes them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
@@ -23,26 +24,30 @@ No feature can have this name, and the sample's own `"_valid"` takes its place.
 """
 
 
+@dataclass
 class Window:
     """Finds the steps at some offsets from the places of samples."""
 
-    def __init__(self, offsets: int | tuple[int, ...], trim: tuple[int, int]) -> None:
-        self.offsets, self._offsets, self._trim = offsets, np.array(offsets), trim
+    offsets: int | tuple[int, ...]
+    trim: tuple[int, int]
+
+    def __post_init__(self) -> None:
+        self._offsets = np.array(self.offsets)
         self.shape = self._offsets.shape
 
     def steps(self, places: Array) -> Array:
         """The steps that stand for the offsets."""
         wanted, end = self._wanted(places)
-        return np.asarray(np.minimum(np.maximum(wanted, self._trim[0]), end - 1))
+        return np.asarray(np.minimum(np.maximum(wanted, self.trim[0]), end - 1))
 
     def are_real(self, places: Array) -> Array:
         wanted, end = self._wanted(places)
-        return (wanted >= self._trim[0]) & (wanted < end)
+        return (wanted >= self.trim[0]) & (wanted < end)
 
     def _wanted(self, places: Array) -> tuple[Array, Array]:
         """The steps at the offsets, and the ends of their records after trimming."""
         places = places[:, None] if self.shape else places
-        return places[..., 1] + self._offsets, places[..., 2] - self._trim[1]
+        return places[..., 1] + self._offsets, places[..., 2] - self.trim[1]
 
 
 class Cutting(NamedTuple):

@@ -18,7 +18,7 @@ use crate::shuffle::{Outline, Stretches};
 
 /// It takes no lock, so it stays usable in a forked child whatever other threads were doing.
 pub(crate) struct Catalog {
-    pub(super) entries: Vec<CatalogEntry>,
+    pub(super) entries: Vec<Arc<CatalogEntry>>,
     /// The records up to the end of each shard.
     ends: Vec<u64>,
     /// Whether the counts come from a listing of plain files, which may be read without an index.
@@ -44,7 +44,15 @@ impl Catalog {
             offsets: OnceBox::new(),
             file: OnceBox::new(),
         };
-        let entries: Vec<_> = shards.into_iter().map(entry).collect();
+        Self::of(shards.into_iter().map(entry).map(Arc::new).collect(), is_listed)
+    }
+
+    /// The shards of several catalogs, one after another. It shares their indexes and open files.
+    pub(super) fn joined<'a>(catalogs: impl Iterator<Item = &'a Self>) -> Self {
+        Self::of(catalogs.flat_map(|catalog| &catalog.entries).cloned().collect(), false)
+    }
+
+    fn of(entries: Vec<Arc<CatalogEntry>>, is_listed: bool) -> Self {
         let ends = entries.iter().scan(0, |end, entry| {
             *end += entry.records;
             Some(*end)
@@ -140,7 +148,7 @@ impl Catalog {
             record_len: entry.record_len(),
             is_divisible: !self.is_listed && entry.is_seekable(),
         };
-        self.entries.iter().map(outline).collect()
+        self.entries.iter().map(|entry| outline(entry)).collect()
     }
 }
 

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use super::catalog::Catalog;
 use crate::index::values::ValueIndex;
 use crate::memory::{Allocated, TryVec};
-use crate::sample::Recipe;
+use crate::sample::{Joined, JoinedRecipe, Recipe};
 use crate::shuffle::{Outline, Stretches, block_bytes};
 
 pub(crate) struct Cutter {
     pub catalog: Arc<Catalog>,
-    pub recipe: Box<dyn Recipe>,
+    pub recipe: Arc<dyn Recipe>,
     /// By shard. Those that samples draw on have one, and have their offsets in the catalog.
     indexes: Vec<Option<Indexed>>,
 }
 
+#[derive(Clone)]
 pub(super) struct Indexed {
     pub index: Arc<ValueIndex>,
     /// The index's number for each of the recipe's features.
@@ -24,7 +25,7 @@ pub(super) struct Indexed {
 impl Cutter {
     pub(crate) fn new(
         catalog: Arc<Catalog>,
-        recipe: Box<dyn Recipe>,
+        recipe: Arc<dyn Recipe>,
         indexes: Vec<Option<Arc<ValueIndex>>>,
     ) -> Self {
         let indexed = |index: Arc<ValueIndex>| Indexed {
@@ -32,6 +33,23 @@ impl Cutter {
             index,
         };
         Self { indexes: indexes.into_iter().map(|index| index.map(indexed)).collect(), catalog, recipe }
+    }
+
+    /// The samples of several cutters, if they have the same features. `catalog` joins their catalogs.
+    pub(super) fn joined(catalog: Arc<Catalog>, cutters: &[&Self]) -> Option<Self> {
+        let features = cutters.first()?.recipe.features();
+        let (mut members, mut indexes) = (Vec::new(), Vec::new());
+        let (mut first_sample, mut first_record) = (0, 0);
+        for cutter in cutters {
+            if cutter.recipe.features() != features {
+                return None;
+            }
+            members.push(JoinedRecipe { recipe: Arc::clone(&cutter.recipe), first_sample, first_record });
+            indexes.extend_from_slice(&cutter.indexes);
+            first_sample += cutter.recipe.len();
+            first_record += cutter.catalog.len();
+        }
+        Some(Self { catalog, recipe: Arc::new(Joined(members)), indexes })
     }
 
     pub(super) fn indexed(&self, shard: usize) -> &Indexed {

@@ -84,7 +84,10 @@ impl Gatherer {
                 Planner::new(catalog, assignment, cutter.clone(), window_bytes, record_len),
             )
         });
-        let record_len = cutter.as_ref().map_or(record_len, |cutter| cutter.typical_len());
+        let record_len = match &assignment.woven {
+            Some(woven) => woven.sample_len,
+            None => cutter.as_ref().map_or(record_len, |cutter| cutter.typical_len()),
+        };
         let batch_bytes = record_len.saturating_mul(assignment.batch_size() as u64);
         Self {
             batch_end: BatchEnd::new(assignment.is_padded.then(|| assignment.batch_size())),

@@ -11,6 +11,7 @@ mod planner;
 mod point_reads;
 mod sample_reads;
 mod span;
+mod union;
 mod window;
 mod windows;
 
@@ -20,3 +21,4 @@ pub(super) use errand::{GatherTask, Gathered};
 pub(super) use gatherer::Gatherer;
 pub(crate) use gatherer::Gathering;
 pub(crate) use point_reads::read_one;
+pub(crate) use union::{Member, Union};

@@ -51,7 +51,7 @@ fn cutter(folder: &Path, codecs: [Codec; 3], is_damaged: bool) -> Arc<Cutter> {
         margins: (0, 0),
         place_key: None,
     };
-    Arc::new(Cutter::new(catalog_of(&paths), Box::new(steps), indexes))
+    Arc::new(Cutter::new(catalog_of(&paths), Arc::new(steps), indexes))
 }
 
 fn compare(cutter: &Arc<Cutter>, seed: u64) -> Transcript {

@@ -16,9 +16,10 @@ from ..decoding import Decoding
 from ..iterator import BatchIterator, Progress
 from ..sampler import MOST_PROCESSES, Consumer, OrderOptions, Sampler
 from ..samples import Samples
-from .feed import Feed, Portion
+from .feed import Feeds, Portion
 from .passes import Remainder
 from .turns import Counts, Turns
+from .union import Union, UnionReader
 
 _FORMAT = "tfrecord_rs.mix"
 _VERSION = 1
@@ -68,7 +69,7 @@ class MixCourse:
             for number, _, samples, _ in ingredients
         ]
         self.turns = Turns([ingredient.weight for ingredient in ingredients])
-        self.batch_size, self.merger = order.batch_size, Merger()
+        self.batch_size, self._merger = order.batch_size, Merger()
         self.threads = max(ingredient.samples.catalog.options.threads or 1 for ingredient in ingredients)
 
     def steps(self, world_size: int) -> NoReturn:
@@ -90,10 +91,8 @@ class MixCourse:
         start = MixPosition(position.legs, consumer.worker, consumer.workers)
         return _MixIterator(self, start, consumer, threads or self.threads)
 
-    def open_feeds(
-        self, position: MixPosition, consumer: Consumer, threads: int
-    ) -> tuple[list[Feed], Counts]:
-        """Each dataset's samples from a position on, and the consumer's place in the turns there."""
+    def open(self, position: MixPosition, consumer: Consumer, threads: int) -> Feeds | UnionReader:
+        """A consumer's batches from a position on."""
         left = [Remainder(len(own.samples), consumer.worker, consumer.workers) for own in self._ingredients]
         *earlier, last = legs = _legs_for(position, consumer.world_size, len(left))
         starts = [[0] * len(left), *(leg.counts for leg in earlier)]
@@ -103,11 +102,12 @@ class MixCourse:
             had = counts - self.turns.of_ranks(before, then)
             if leg is not last:
                 left = [own.after(column.tolist()) for own, column in zip(left, had.T, strict=True)]
-        feeds = [
-            Feed(portion, own.shares(consumer.rank, consumer.world_size, int(count)), self.merger)
-            for portion, own, count in zip(self._portions(threads), left, had[consumer.rank], strict=True)
-        ]
-        return feeds, counts[consumer.rank].tolist()
+        rank, ranks = consumer.rank, consumer.world_size
+        shares = [own.shares(rank, ranks, int(count)) for own, count in zip(left, had[rank], strict=True)]
+        start = shares, self.turns, counts[rank].tolist(), self.batch_size
+        if union := Union.of(self._samplers, [own.decoding for own in self._ingredients]):
+            return UnionReader(union, *start, threads)
+        return Feeds(self._portions(threads), *start, self._merger)
 
     def save(self, position: MixPosition) -> dict[str, Any]:
         shuffles = [sampler.shuffle for sampler in self._samplers]
@@ -255,21 +255,10 @@ class _MixIterator(BatchIterator):
         super().__init__(_MixProgress(start, course.turns, consumer.world_size, course.batch_size))
 
     def close(self) -> None:
-        for feed in self._feeds:
-            feed.close()
+        self._reader.close()
 
     def _start_reading(self) -> None:
-        self._feeds, self._counts = self._course.open_feeds(
-            self.progress.position, self._consumer, self._threads
-        )
+        self._reader = self._course.open(self.progress.position, self._consumer, self._threads)
 
     def _read_batch(self) -> tuple[Any]:
-        course, before = self._course, self._counts
-        turns, self._counts = course.turns.take(before, course.batch_size)
-        needs = zip(self._feeds, before, self._counts, strict=True)
-        pieces = [piece for feed, had, has in needs for piece in feed.take(has - had)]
-        sources = np.empty_like(turns)
-        sources[turns.argsort(kind="stable")] = np.arange(len(pieces)).repeat(
-            [own.stop - own.start for own in pieces]
-        )
-        return (course.merger.merge(pieces, sources),)
+        return (self._reader.read(),)

@@ -1,8 +1,10 @@
-"""One dataset's samples for a mix, pass after pass."""
+"""Reads each dataset of a mix by itself, pass after pass, and merges their rows."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..._features.merging import Merger, Piece
 from ..._features.stacking import StackingHistory
@@ -10,7 +12,8 @@ from ..batch import Batch, batches_of
 from ..catalog import Epoch, EpochPart, Gathering, Share
 from ..decoding import Decoding
 from ..sampler import Sampler
-from .passes import Pass
+from .passes import Pass, Shares
+from .turns import Counts, Turns
 
 
 class Portion(NamedTuple):
@@ -41,10 +44,41 @@ class Portion(NamedTuple):
         return self.sampler.gather_epoch(epoch, self.decoding.delivery(self.is_stacked), self.threads)
 
 
-class Feed:
+class Feeds:
+    """The batches of any mix, from the place that `counts` has in the turns."""
+
+    def __init__(
+        self,
+        portions: Sequence[Portion],
+        shares: Sequence[Shares],
+        turns: Turns,
+        counts: Counts,
+        batch_size: int,
+        merger: Merger,
+    ) -> None:
+        self._feeds = [_Feed(portion, own, merger) for portion, own in zip(portions, shares, strict=True)]
+        self._turns, self._counts, self._batch_size, self._merger = turns, counts, batch_size, merger
+
+    def read(self) -> Any:
+        before = self._counts
+        turns, self._counts = self._turns.take(before, self._batch_size)
+        needs = zip(self._feeds, before, self._counts, strict=True)
+        pieces = [piece for feed, had, has in needs for piece in feed.take(has - had)]
+        sources = np.empty_like(turns)
+        sources[turns.argsort(kind="stable")] = np.arange(len(pieces)).repeat(
+            [own.stop - own.start for own in pieces]
+        )
+        return self._merger.merge(pieces, sources)
+
+    def close(self) -> None:
+        for feed in self._feeds:
+            feed.close()
+
+
+class _Feed:
     """Reads a dataset in batches of its own, and gives out any number of their rows."""
 
-    def __init__(self, portion: Portion, shares: Iterator[tuple[Pass, int]], merger: Merger) -> None:
+    def __init__(self, portion: Portion, shares: Shares, merger: Merger) -> None:
         self._number, self._merger, self._has_maps = portion.number, merger, bool(portion.decoding.maps)
         share, done = next(shares)
         # A batched map must be given the same batches as if the stream had never stopped.
@@ -82,7 +116,7 @@ class Feed:
 
 
 def _batches_of_passes(
-    portion: Portion, share: Pass, later: Iterator[tuple[Pass, int]], reader: list[Gathering]
+    portion: Portion, share: Pass, later: Shares, reader: list[Gathering]
 ) -> Iterator[Batch]:
     sampler, history = portion.sampler, StackingHistory()
     while True:

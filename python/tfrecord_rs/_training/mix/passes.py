@@ -46,6 +46,10 @@ class Pass(NamedTuple):
         return chosen
 
 
+Shares: TypeAlias = Iterator[tuple[Pass, int]]
+"""A consumer's share of each pass over a dataset, and how many samples of that share it has had."""
+
+
 class Remainder(NamedTuple):
     """What one worker of all ranks has left of a dataset. Its samples have the turns 0, 1, 2 and so on."""
 
@@ -57,7 +61,7 @@ class Remainder(NamedTuple):
     fresh: int = 0
     """The first pass that has not been begun."""
 
-    def shares(self, rank: int, ranks: int, had: int) -> Iterator[tuple[Pass, int]]:
+    def shares(self, rank: int, ranks: int, had: int) -> Shares:
         """A rank's share of each pass once it has had some samples, and how many of the share those were."""
         while True:
             whole, turns = self._pass_with(rank + had * ranks, ranks)
