@@ -108,3 +108,13 @@ def test_an_optional_encoded_tensor_is_always_masked(tmp_path, records):
     column = load(prepare(tmp_path, feature, [[b"\1\0\2\0", None]]), "train").get_batch(records)["x"]
     assert (type(column), column.dtype) == (np.ma.MaskedArray, np.int16)
     assert column.tolist() == [[[1, 2], [None, None]][record] for record in records]
+
+
+def test_a_value_that_cannot_be_built_is_traced_through_a_mix(tmp_path):
+    good = zlib.compress(b"\1\0")
+    shards = [[good] * 3, [good, good, b"no zlib", good]]
+    dataset = load(prepare(tmp_path, tensor("int16", 1, encoding="zlib"), shards), "train")
+    mix = tfr.Mix([dataset.select([0, 1]), dataset.select([3, 5, 6])])
+    with pytest.raises(tfr.ConversionError, match=r"not as features\.json says") as caught:
+        next(iter(tfr.Loader(mix, batch_size=6)))
+    assert (caught.value.path, caught.value.record) == (str(tmp_path / "train-00001"), 2)

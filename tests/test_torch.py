@@ -264,9 +264,10 @@ def test_workers_give_each_step_and_row_once(tmp_path, method):
         assert sorted(seen[seen > 0].tolist()) == list(range(1, 9051))
 
 
+@pytest.mark.parametrize("codec", ["none", "gzip"])
 @pytest.mark.parametrize(("method", "workers"), [(None, 0), ("fork", 2), ("spawn", 2)])
-def test_a_mix_resumes_through_a_stateful_dataloader(tmp_path, method, workers):
-    dataset = tfr.Dataset(write_ids(tmp_path, [60, 40], ["none", "gzip"]), ID)
+def test_a_mix_resumes_through_a_stateful_dataloader(tmp_path, method, workers, codec):
+    dataset = tfr.Dataset(write_ids(tmp_path, [60, 40], ["none", codec]), ID)
     mix = tfr.Mix([dataset.select(slice(60)), dataset.select(slice(60, None))], [3, 2])
 
     def loader():
