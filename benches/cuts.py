@@ -134,16 +134,19 @@ def seconds_a_batch(batches: Iterator[Any]) -> float:
 
 
 def time_mixing(name: str, dataset: tfr.Dataset, batch_size: int) -> None:
-    """The floor is three loaders that take turns by weight, with each batch copied once."""
+    """A map has the datasets read apart. Its floor is three loaders that take turns, and one copy."""
     parts = [dataset.select(part) for part in np.array_split(np.arange(len(dataset)), len(WEIGHTS))]
     loaders = [endless(part, batch_size) for part in parts]
     turns = itertools.cycle([loaders[turn] for turn in TURNS])
     floor = (copy_arrays(next(loader)) for loader in turns)
-    streams = [endless(tfr.Mix(parts, WEIGHTS), batch_size), floor, *loaders]
-    mixed, least, *alone = np.transpose([list(map(seconds_a_batch, streams)) for _ in range(9)])
-    costs = np.median([mixed, least] / np.dot(WEIGHTS, alone), axis=1)
-    print(f"{name}: {batch_size / np.median(mixed):,.0f} a second,", end=" ")
-    print(f"at {costs[0]:.2f} times the cost; the floor is {costs[1]:.2f}")
+    mixes = [tfr.Mix(own, WEIGHTS) for own in (parts, [*parts[:-1], parts[-1].map(dict, batched=True)])]
+    streams = [*(endless(mix, batch_size) for mix in mixes), floor, *loaders]
+    alike, apart, least, *alone = np.transpose([list(map(seconds_a_batch, streams)) for _ in range(9)])
+    costs = np.median([alike, apart, least] / np.dot(WEIGHTS, alone), axis=1)
+    print(
+        f"{name}: {batch_size / np.median(alike):,.0f} a second, at {costs[0]:.2f} times the cost;", end=" "
+    )
+    print(f"read apart {costs[1]:.2f}, whose floor is {costs[2]:.2f}")
 
 
 def main(root: Path, jobs: list[str]) -> None:
