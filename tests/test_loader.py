@@ -6,6 +6,7 @@ import os
 import pickle
 import shutil
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -413,6 +414,33 @@ def test_threads_share_an_iterator(tmp_path, shuffle):
     with ThreadPoolExecutor(4) as pool:
         shares = list(pool.map(ids, [iter(loader)] * 4))
     assert (sorted(flat(flat(shares))), loader.epoch) == (list(range(1000)), 1)
+
+
+@pytest.mark.parametrize("kind", ["dataset", "alike mix", "other mix"])
+def test_closing_from_another_thread_gives_no_wrong_batch_and_loses_none(tmp_path, kind):
+    dataset = tfr.Dataset(write_ids(tmp_path, [10**6]), ID)
+    other = dataset if kind == "alike mix" else dataset.map(dict, batched=True)
+    source = dataset if kind == "dataset" else tfr.Mix([dataset, other])
+
+    def read(batches, seen, is_closed):
+        steps = itertools.chain(iter(is_closed.is_set, True), ["one more"])
+        with pytest.raises(ValueError, match="closed"):
+            seen.extend(next(batches) for _ in steps)
+
+    with ThreadPoolExecutor(1) as pool:
+        for least in range(1, 40):
+            loader, seen, is_closed = tfr.Loader(source, batch_size=2), [], threading.Event()
+            reading = pool.submit(read, batches := iter(loader), seen, is_closed)
+            while len(seen) < least and not reading.done():
+                time.sleep(0)
+            batches.close()
+            is_closed.set()
+            reading.result()
+            read(batches, seen, is_closed)
+            resumed = tfr.Loader(source, batch_size=2)
+            resumed.load_state_dict(loader.state_dict())
+            seen.append(next(iter(resumed)))
+            assert ids(seen) == ids(itertools.islice(tfr.Loader(source, batch_size=2), len(seen)))
 
 
 def test_an_epoch_of_no_records_warns(tmp_path):

@@ -80,7 +80,7 @@ legs = st.lists(st.tuples(st.integers(1, 4), st.integers(1, 7), st.integers(0, 2
 @settings(max_examples=150)
 @given(members, st.sampled_from(list(CUTS)), legs, st.integers(1, 3), st.sampled_from([1, 3]))
 def test_batches_and_states_are_the_twins_through_resumes(
-    tmp_path_factory, members, cut, legs, workers, first
+    tmp_path_factory, members, cut, legs, workers, least
 ):
     folder = tmp_path_factory.mktemp("data")
     datasets = [
@@ -101,7 +101,7 @@ def test_batches_and_states_are_the_twins_through_resumes(
 
     with apart():
         expected = run(False)
-    with mock.patch.multiple(union, _FIRST_BATCHES=first, _MOST_SAMPLES=20):
+    with mock.patch.multiple(union, _LEAST_BATCHES=least, _MOST_SAMPLES=20):
         assert run(True) == expected
 
 
@@ -212,7 +212,7 @@ def test_a_bad_picture_names_its_record_and_frame(tmp_path):
     assert (caught.value.path, caught.value.record, is_united(batches)) == (paths[1], 1, True)
 
 
-@pytest.mark.parametrize("steps", [0, 15, 16, 17])
+@pytest.mark.parametrize("steps", [0, 3, 4, 5])
 def test_a_closed_iterator_stays_closed_at_the_end_of_a_stretch(tmp_path, steps):
     mix = tfr.Mix([documents(tmp_path, number, [[3, 4]]) for number in range(2)])
     take(batches := iter(tfr.Loader(mix, batch_size=2)), steps)

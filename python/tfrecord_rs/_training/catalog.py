@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from .. import _native
 from .._errors import InvalidIndex, restated
@@ -182,6 +182,11 @@ class Gathering(SuppliedReader):
     ) -> None:
         self._supplier = Supplier(shards, options)
         self.schedule = self._gather(catalog, selection, epoch, options, delivery)
+
+    def closed(self) -> Self:
+        """Closes it. From then on it can stand in for any iterator, since it only ever raises."""
+        self.close()
+        return self
 
 
 def _could_hold(shard: Shard, count: int) -> bool:

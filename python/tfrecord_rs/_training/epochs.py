@@ -65,10 +65,9 @@ class EpochIterator(BatchIterator):
         super().__init__(_EpochProgress(epochs.sampler.continued(position, consumer)))
         self.progress.total = len(self._reader.schedule)
 
-    def close(self) -> None:
-        # This lets go of the maps and what they have made ahead. The reader will say that it is closed.
-        self._batches: Iterator[Batch] = self._reader
-        self._reader.close()
+    def _stop_reading(self) -> None:
+        # This lets go of the maps and what they have made ahead.
+        self._batches: Iterator[Batch] = self._reader.closed()
 
     def _start_reading(self) -> None:
         sampler, decoding, position = self._epochs.sampler, self._epochs.decoding, self.progress.position

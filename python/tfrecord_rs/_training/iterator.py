@@ -38,7 +38,7 @@ class BatchIterator(abc.ABC):
         self.progress = progress
         self._start_reading()
         self._reader_step: int | None = 0
-        self._has_ended = False
+        self._has_ended = self._is_closed = False
         self._locks: dict[int, threading.RLock] = {}
         """One for each process, since a fork may catch the lock in another thread's hands."""
 
@@ -58,8 +58,14 @@ class BatchIterator(abc.ABC):
             raise
         return batch
 
+    def close(self) -> None:
+        """Stop the threads for good. Any thread may call it, and a state can still be saved."""
+        self._is_closed = True
+        self._stop_reading()
+
     @abc.abstractmethod
-    def close(self) -> None: ...
+    def _stop_reading(self) -> None:
+        """Another thread may be in `_read_batch`, which must then give its batch or raise."""
 
     @abc.abstractmethod
     def _start_reading(self) -> None:
@@ -72,10 +78,12 @@ class BatchIterator(abc.ABC):
     def _make_batch(self) -> Any:
         if self._has_ended:
             raise StopIteration
+        if self._is_closed:
+            raise ValueError("the iterator is closed")
         step = self.progress.steps
         is_in_step, self._reader_step = self._reader_step == step, None
         if not is_in_step:
-            self.close()
+            self._stop_reading()
             self._start_reading()
         if (read := self._read_batch()) is None:
             if self.on_end is not None:

@@ -254,7 +254,7 @@ class _MixIterator(BatchIterator):
         self._course, self._consumer, self._threads = course, consumer, threads
         super().__init__(_MixProgress(start, course.turns, consumer.world_size, course.batch_size))
 
-    def close(self) -> None:
+    def _stop_reading(self) -> None:
         self._reader.close()
 
     def _start_reading(self) -> None:

@@ -101,9 +101,8 @@ class _Feed:
         return pieces
 
     def close(self) -> None:
-        # This lets go of the maps and what they have made ahead. The reader will say that it is closed.
-        self._batches, self._left = self._reader[0], None
-        self._reader[0].close()
+        # This lets go of the maps and what they have made ahead.
+        self._batches, self._left = self._reader[0].closed(), None
 
     def _read(self) -> Piece:
         values, is_stacked, origin = next(self._batches)

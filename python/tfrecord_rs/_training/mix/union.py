@@ -9,16 +9,19 @@ from typing import Any, NamedTuple, Self, SupportsIndex
 
 from ... import _native
 from ..._errors import ConversionError
-from ..batch import Batch, batches_of
+from ..batch import batches_of
 from ..catalog import SHUFFLE_BYTES, Epoch, Gathering
 from ..decoding import Decoding
 from ..sampler import Sampler
 from .passes import Places, Shares
 from .turns import Counts, Turns
 
-# The samples are listed a stretch at a time. The first stretches are short, so that reading starts at once.
-_FIRST_BATCHES = 16
+# The samples are listed a stretch at a time, while the caller waits. A stretch grows until it has about so
+# many samples, or until it would have so many passes, each of which has its cost in Python.
+_LEAST_BATCHES = 4
+_GROWTH = 4
 _MOST_SAMPLES = 1 << 17
+_MOST_PASSES = 1024
 
 
 class PassPart(NamedTuple):
@@ -72,8 +75,6 @@ class UnionReader:
         return self._decoding.finish(batch).values
 
     def close(self) -> None:
-        # The reader will say that it is closed.
-        self._batches: Iterator[Batch] = self._reader
         self._reader.close()
 
     def _start_stretch(self) -> None:
@@ -106,12 +107,14 @@ def _stretches(
     union: Union, shares: Sequence[Shares], turns: Turns, counts: Counts, batch_size: int
 ) -> Iterator[_Stretch]:
     cursors = [_Cursor(sampler.seed, own) for sampler, own in zip(union.samplers, shares, strict=True)]
-    batches, most = _FIRST_BATCHES, max(_MOST_SAMPLES // batch_size, _FIRST_BATCHES)
+    batches, most = _LEAST_BATCHES, max(_MOST_SAMPLES // batch_size, _LEAST_BATCHES)
     while True:
         order, after = turns.take(counts, batches * batch_size)
         passes = [own.take(has - had) for own, had, has in zip(cursors, counts, after, strict=True)]
         yield _Stretch(union, union.native.select(order, passes))
-        counts, batches = after, min(4 * batches, most)
+        counts, new_passes = after, sum(len(own[1:]) for own in passes)
+        if _GROWTH * new_passes <= _MOST_PASSES:
+            batches = min(_GROWTH * batches, most)
 
 
 class _Cursor:
