@@ -197,6 +197,17 @@ def test_keys_in_any_order_and_any_number(parse):
         assert batch[key].tolist() == [index if key in order else -1 for order in orders]
 
 
+@pytest.mark.parametrize("length", [1, 4, 5, 12, 13, 20, 21, 27, 28, 40])
+def test_a_key_is_not_taken_for_an_earlier_one_that_differs_in_one_byte(parse, length):
+    key = "a" * length
+    others = [f"{key[:at]}b{key[at + 1 :]}" for at in range(length)]
+    order = [key, *others, key] * 3
+    records = [example({own: ints(row)}) for row, own in enumerate(order)]
+    batch = parse(records, {own: Fixed("int64", default=-1) for own in order})
+    for wanted, column in batch.items():
+        assert column.tolist() == [row if own == wanted else -1 for row, own in enumerate(order)]
+
+
 def test_what_is_handed_out_is_the_callers(tmp_path):
     with tfr.RecordWriter(tmp_path / "f") as writer:
         writer.write_batch({"t": np.arange(4000 * 512).reshape(4000, 512)})

@@ -14,6 +14,8 @@ const HEAD: usize = 32;
 /// The most entries that are expected, so that a record of millions takes no memory here.
 pub(super) const LONGEST_LAYOUT: usize = 1 << 15;
 
+type Head = [u64; HEAD / 8];
+
 /// One record's entries, and where to note their values' spots.
 pub(super) struct EntryWalk<'a> {
     /// The record, with whatever follows it in memory.
@@ -29,33 +31,39 @@ pub(super) struct EntryWalk<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Expected {
     /// Its first bytes, and which bits of them must recur: all but those of the lengths and the value.
-    bytes: [u8; HEAD],
-    mask: [u8; HEAD],
+    words: Head,
+    mask: Head,
     key_len: u8,
     slot: u32,
 }
 
 impl Expected {
     /// Stands for an entry that cannot be expected, and matches nothing.
-    pub(super) const NOTHING: Self = Self { bytes: [1; HEAD], mask: [0; HEAD], key_len: 0, slot: 0 };
+    pub(super) const NOTHING: Self = Self { words: [1; _], mask: [0; _], key_len: 0, slot: 0 };
 
     fn new(window: &[u8; WINDOW], slot: usize) -> Self {
         let (key_len, Ok(slot)) = (window[3], u32::try_from(slot)) else { return Self::NOTHING };
-        let mut mask = [0; HEAD];
+        let mut mask = [0_u8; HEAD];
         let Some(fixed) = mask.get_mut(..usize::from(key_len) + 5) else { return Self::NOTHING };
         fixed.fill(0xff);
         mask[1] = 0x80;
-        Self { bytes: std::array::from_fn(|at| window[at] & mask[at]), mask, key_len, slot }
+        let (head, mask): (_, Head) = (head_of(window), bytemuck::cast(mask));
+        Self { words: std::array::from_fn(|at| head[at] & mask[at]), mask, key_len, slot }
     }
 
     #[inline(always)]
     fn matches(&self, window: &[u8; WINDOW]) -> bool {
-        let mut masked = [0; HEAD];
-        for at in 0..HEAD {
-            masked[at] = window[at] & self.mask[at];
-        }
-        masked == self.bytes
+        let head = head_of(window);
+        let difference = |at: usize| (head[at] & self.mask[at]) ^ self.words[at];
+        (0..head.len()).fold(0, |bits, at| bits | difference(at)) == 0
     }
+}
+
+/// If these were compared as bytes, the compiler would take the entry's length out of the same vector
+/// register. The next entry waits for that length, so the walk would take 70% longer.
+#[inline(always)]
+fn head_of(window: &[u8; WINDOW]) -> Head {
+    std::array::from_fn(|at| u64::from_ne_bytes(*window[8 * at..].first_chunk().expect("a window is longer")))
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "a record's length was checked")]
@@ -66,16 +74,18 @@ impl EntryWalk<'_> {
     pub(super) fn follow(&mut self, layout: &[Expected]) -> usize {
         let (record, row, Range { start: mut at, end }) = (self.record, self.row % ROWS, self.left.clone());
         let spots = &mut *self.spots;
+        let Some(last) = record.len().checked_sub(WINDOW) else { return 0 };
         let mut taken = 0;
         for expected in layout {
-            let Some(window) = record.get(at..at + WINDOW).and_then(<[u8]>::first_chunk::<WINDOW>) else {
+            if at > last {
                 break;
-            };
+            }
+            let window = record[at..].first_chunk().expect("a window fits");
             // Each entry's place depends on the one before, so a wait for memory would hold up all the rest.
             [512, 576].into_iter().for_each(|ahead| cpu::prefetch_line(window.as_ptr().wrapping_add(ahead)));
             let key_len = usize::from(expected.key_len % 32);
             let (entry_len, value_len) = (usize::from(window[1]), usize::from(window[key_len + 5]));
-            let next = at + 2 + entry_len;
+            let (start, next) = (at + key_len + 6, at + 2 + entry_len);
             if !expected.matches(window)
                 || entry_len != key_len + value_len + 4
                 || value_len == 0
@@ -83,8 +93,7 @@ impl EntryWalk<'_> {
             {
                 break;
             }
-            spots[expected.slot as usize][row] =
-                Spot { start: (next - value_len) as u32, len: value_len as u32 };
+            spots[expected.slot as usize][row] = Spot { start: start as u32, len: value_len as u32 };
             (at, taken) = (next, taken + 1);
         }
         self.left.start = at;
