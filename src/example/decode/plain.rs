@@ -63,7 +63,7 @@ impl Expected {
 /// register. The next entry waits for that length, so the walk would take 70% longer.
 #[inline(always)]
 fn head_of(window: &[u8; WINDOW]) -> Head {
-    std::array::from_fn(|at| u64::from_ne_bytes(*window[8 * at..].first_chunk().expect("a window is longer")))
+    bytemuck::pod_read_unaligned(&window[..HEAD])
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "a record's length was checked")]
