@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::codec::Codec;
-use crate::example::decode::{Padded, Schema, Values};
+use crate::example::decode::{Padded, ROWS, Schema, Values};
 use crate::example::dtype::DType;
 use crate::example::spec::{Extent, Place, Spec, Storage};
 use crate::image::{Channels, Crop, Filter, ImageSpec, Size, render_alone};
@@ -18,6 +18,9 @@ use crate::shuffle::Stretches;
 /// Each value as its little-endian bytes, by Feature.
 pub type Cells = Vec<Vec<Vec<u8>>>;
 
+/// One record's cells in a column, and the shapes of its tensors.
+pub type Decoded = (Cells, Vec<Vec<usize>>);
+
 /// How a key is asked for.
 pub enum Form {
     Scalar,
@@ -28,8 +31,9 @@ pub enum Form {
 
 /// Decodes keys, each with its dtype, through a compiled schema. A null has no values.
 ///
-/// The record goes through twice, so the second time it meets the paths that learnt from the first.
-pub fn decode(record: &[u8], keys: &[(&str, &str, Form)]) -> crate::Result<Vec<(Cells, Vec<Vec<usize>>)>> {
+/// A second copy of the record meets the path that learnt from the first, and a whole tile of copies goes in
+/// lockstep. All must give the same.
+pub fn decode(record: &[u8], keys: &[(&str, &str, Form)]) -> crate::Result<Vec<Decoded>> {
     let spec = |(key, dtype, form): &(&str, &str, Form)| Spec {
         storage: if matches!(form, Form::Tensor) { Storage::Tensor } else { Storage::List },
         extent: match form {
@@ -48,9 +52,14 @@ pub fn decode(record: &[u8], keys: &[(&str, &str, Form)]) -> crate::Result<Vec<(
     let schema = Schema::new(keys.iter().map(spec).collect(), false, false);
     // What follows a record must not matter, even if it looks like more of the same.
     let bytes = [record, record.get(2..).unwrap_or_default(), &[0x0a; 200]].concat();
-    let columns = schema
-        .decode([Padded { bytes: &bytes, len: record.len() }; 2].into_iter(), 2)
-        .map_err(|(_, error)| error)?;
+    let record = Padded { bytes: &bytes, len: record.len() };
+    let [two, tile] = [2, ROWS].map(|copies| decode_copies(&schema, record, copies));
+    assert_eq!(two.as_ref().ok(), tile.as_ref().ok());
+    two
+}
+
+fn decode_copies(schema: &Schema, record: Padded<'_>, copies: usize) -> crate::Result<Vec<Decoded>> {
+    let columns = schema.decode(std::iter::repeat_n(record, copies), copies).map_err(|(_, error)| error)?;
     let plain = columns.into_iter().zip(&schema.specs).map(|(column, spec)| {
         let values: Vec<&[u8]> = match &column.values {
             Values::Numbers(numbers) => numbers.bytes().chunks(spec.dtype.size()).collect(),
@@ -67,12 +76,17 @@ pub fn decode(record: &[u8], keys: &[(&str, &str, Form)]) -> crate::Result<Vec<(
                 .map(|value| value.to_vec())
                 .collect()
         };
-        let mut cells: Cells = (0..column.cells).map(cell).collect();
-        let second = cells.split_off(column.cells / 2);
-        assert_eq!(cells, second);
-        (cells, column.shapes)
+        let cells: Cells = (0..column.cells).map(cell).collect();
+        (one_copy(&cells, copies), one_copy(&column.shapes, copies))
     });
     Ok(plain.collect())
+}
+
+/// The first of the equal stretches that make up `all`.
+fn one_copy<T: Clone + PartialEq>(all: &[T], copies: usize) -> Vec<T> {
+    let first = &all[..all.len() / copies];
+    assert!(all.iter().eq(first.iter().cycle().take(first.len() * copies)));
+    first.to_vec()
 }
 
 /// Opens an index file, expands it, and enters at every seek point that a record would use.

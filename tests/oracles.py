@@ -80,3 +80,14 @@ def floats(*values):
 
 def strings(*values):
     return "bytes", values
+
+
+def varint(value, padding=0):
+    value &= 2**64 - 1
+    groups = [value >> shift & 0x7F for shift in range(0, max(value.bit_length(), 1), 7)]
+    groups = (groups + [0] * padding)[:10]
+    return bytes([group | 0x80 for group in groups[:-1]] + groups[-1:])
+
+
+def nested(number, *parts, padding=0):
+    return varint(number << 3 | 2) + varint(len(b"".join(parts)), padding) + b"".join(parts)

@@ -9,7 +9,7 @@ import pytest
 from google.protobuf.message import DecodeError
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracles import by_protobuf, exact, example, rows_of
+from oracles import by_protobuf, exact, example, nested, rows_of, varint
 from reference import put
 
 import tfrecord_rs as tfr
@@ -65,7 +65,7 @@ def test_against_parse_example(tmp_path, data):
     )
     contexts = st.fixed_dictionaries(needed, optional=optional | {"unasked": features_for("bytes", None)})
     # Repeats take the batch past one tile, and through the paths that learn from earlier records.
-    records = [example(context) for context in data.draw(st.lists(contexts, min_size=1, max_size=4))] * 9
+    records = [example(context) for context in data.draw(st.lists(contexts, min_size=1, max_size=4))] * 18
 
     if results := agree(lambda: tf.io.parse_example(records, specs), lambda: tfr.parse_batch(records, specs)):
         want = {
@@ -110,17 +110,6 @@ def test_against_parse_sequence_example(data):
             else:
                 assert exact(batch[key]) == exact(want.to_list())
         assert exact([tfr.parse_example(record, ours) for record in records]) == rows_of([batch])
-
-
-def varint(value, padding=0):
-    value &= 2**64 - 1
-    groups = [value >> shift & 0x7F for shift in range(0, max(value.bit_length(), 1), 7)]
-    groups = (groups + [0] * padding)[:10]
-    return bytes([group | 0x80 for group in groups[:-1]] + groups[-1:])
-
-
-def nested(number, *parts, padding=0):
-    return varint(number << 3 | 2) + varint(len(b"".join(parts)), padding) + b"".join(parts)
 
 
 PADDING = st.sampled_from([0, 0, 0, 1, 2])
@@ -171,7 +160,7 @@ def test_unusual_wire_forms_against_protobuf(tmp_path, record):
         f"{key}!": tfr.Fixed(spec.dtype, key=key) for key, spec in specs.items() if len(want[key] or ()) == 1
     }
     row = {key: want[key[:-1]][0] if key.endswith("!") else want[key] or [] for key in specs}
-    assert rows_of(tfr.read_batches(put(tmp_path / "f", [record] * 20), specs)) == [row] * 20
+    assert rows_of(tfr.read_batches(put(tmp_path / "f", [record] * 70), specs)) == [row] * 70
 
 
 @settings(max_examples=600)

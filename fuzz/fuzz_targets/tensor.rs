@@ -79,7 +79,7 @@ libfuzzer_sys::fuzz_target!(|message: &[u8]| {
     let found = ours(dtype).ok().map(|mut columns| columns.remove(0));
     // Strings in the content have no second implementation here. They must only be safe to try.
     if *size > 0 || tensor.content.is_empty() {
-        let want = values(&tensor, shape.iter().product(), *size).map(|values| (vec![values], vec![shape; 2]));
+        let want = values(&tensor, shape.iter().product(), *size).map(|values| (vec![values], vec![shape]));
         // An earlier part of a merged shape may have said that the rank is unknown.
         assert!(found == want || (found.is_none() && ours(dtype).unwrap_err().to_string().contains("not fully known")));
     }

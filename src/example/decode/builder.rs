@@ -67,7 +67,7 @@ impl<'a> Builder<'a> {
         let width = self.width * (1 + usize::from(spec.dtype.is_complex()));
         let total = |len: usize| {
             // The scalar path appends a whole tile, however few rows it has.
-            let known = width.saturating_mul(rows).saturating_add(ROWS);
+            let known = width.saturating_mul(rows).saturating_add(if rows > 1 { ROWS } else { 0 });
             len.saturating_mul(rows + rows / 8).checked_div(done).unwrap_or(known)
         };
         match (spec.storage, spec.dtype) {
@@ -95,7 +95,8 @@ impl<'a> Builder<'a> {
         }
         let mut row = 0;
         while row < tile.records.len() {
-            if is_scalar {
+            // The fast path costs a whole tile's work, however few rows there are.
+            if is_scalar && tile.records.len() > 1 {
                 let count = self.append_plain_scalars(&tile.records[row..], &tile.spots(slot)[row..]);
                 row += count.map_err(|shortage| (row, shortage.into()))?;
             }

@@ -2,8 +2,10 @@
 
 mod builder;
 mod column;
+mod expected;
 mod join;
 mod keys;
+mod lockstep;
 mod plain;
 mod rows;
 mod scalars;
@@ -22,7 +24,7 @@ use crate::memory::{self, buffer::Spares};
 use builder::Builder;
 pub(crate) use column::{Column, Values, within};
 use keys::Keys;
-use spot::ROWS;
+pub(crate) use spot::ROWS;
 use tile::Tile;
 
 const INFERRED: &str = "the features were inferred from a sample, so pass features=, \
@@ -115,8 +117,7 @@ impl Schema {
             if first <= ROWS {
                 builders.iter_mut().for_each(|builder| builder.reserve(first, rows, &self.spares));
             }
-            tile.clear();
-            let mut failure = records.by_ref().take(ROWS).try_for_each(|record| tile.add(record)).err();
+            let mut failure = tile.fill(&mut records).err();
             for ((builder, spec), slots) in builders.iter_mut().zip(&self.specs).zip(&self.slots) {
                 if let Err((row, flaw)) = builder.append(&tile, slots[0], filling) {
                     // Only an earlier record can take this error's place.

@@ -3,18 +3,13 @@
 
 use std::ops::Range;
 
+use super::expected::{Expected, LONGEST_LAYOUT};
 use super::keys::{Fingerprint, Keys};
 use super::spot::{ROWS, Spot};
 use crate::cpu;
 
 /// The longest such entry, and room to load a word anywhere in it.
 const WINDOW: usize = 144;
-/// The bytes of an entry that an [`Expected`] covers.
-const HEAD: usize = 32;
-/// The most entries that are expected, so that a record of millions takes no memory here.
-pub(super) const LONGEST_LAYOUT: usize = 1 << 15;
-
-type Head = [u64; HEAD / 8];
 
 /// One record's entries, and where to note their values' spots.
 pub(super) struct EntryWalk<'a> {
@@ -25,45 +20,6 @@ pub(super) struct EntryWalk<'a> {
     /// By slot and row. The last slot takes the keys that nobody asked for.
     pub spots: &'a mut [[Spot; ROWS]],
     pub row: usize,
-}
-
-/// The entry that an earlier record had in some place.
-#[derive(Clone, Copy)]
-pub(super) struct Expected {
-    /// Its first bytes, and which bits of them must recur: all but those of the lengths and the value.
-    words: Head,
-    mask: Head,
-    key_len: u8,
-    slot: u32,
-}
-
-impl Expected {
-    /// Stands for an entry that cannot be expected, and matches nothing.
-    pub(super) const NOTHING: Self = Self { words: [1; _], mask: [0; _], key_len: 0, slot: 0 };
-
-    fn new(window: &[u8; WINDOW], slot: usize) -> Self {
-        let (key_len, Ok(slot)) = (window[3], u32::try_from(slot)) else { return Self::NOTHING };
-        let mut mask = [0_u8; HEAD];
-        let Some(fixed) = mask.get_mut(..usize::from(key_len) + 5) else { return Self::NOTHING };
-        fixed.fill(0xff);
-        mask[1] = 0x80;
-        let (head, mask): (_, Head) = (head_of(window), bytemuck::cast(mask));
-        Self { words: std::array::from_fn(|at| head[at] & mask[at]), mask, key_len, slot }
-    }
-
-    #[inline(always)]
-    fn matches(&self, window: &[u8; WINDOW]) -> bool {
-        let head = head_of(window);
-        let difference = |at: usize| (head[at] & self.mask[at]) ^ self.words[at];
-        (0..head.len()).fold(0, |bits, at| bits | difference(at)) == 0
-    }
-}
-
-/// If these were compared as bytes, the compiler would take the entry's length out of the same vector
-/// register. The next entry waits for that length, so the walk would take 70% longer.
-#[inline(always)]
-fn head_of(window: &[u8; WINDOW]) -> Head {
-    bytemuck::pod_read_unaligned(&window[..HEAD])
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "a record's length was checked")]
@@ -80,10 +36,10 @@ impl EntryWalk<'_> {
             if at > last {
                 break;
             }
-            let window = record[at..].first_chunk().expect("a window fits");
+            let window = record[at..].first_chunk::<WINDOW>().expect("a window fits");
             // Each entry's place depends on the one before, so a wait for memory would hold up all the rest.
             [512, 576].into_iter().for_each(|ahead| cpu::prefetch_line(window.as_ptr().wrapping_add(ahead)));
-            let key_len = usize::from(expected.key_len % 32);
+            let key_len = expected.key_len();
             let (entry_len, value_len) = (usize::from(window[1]), usize::from(window[key_len + 5]));
             let (start, next) = (at + key_len + 6, at + 2 + entry_len);
             if !expected.matches(window)

@@ -3,8 +3,10 @@
 //! The second half then works down one column of the tile, so its branches on the column's type are
 //! taken once and its branches on the data see like values.
 
+use super::expected::{Expected, LONGEST_LAYOUT};
 use super::keys::Fingerprint;
-use super::plain::{EntryWalk, Expected, LONGEST_LAYOUT};
+use super::lockstep::Lockstep;
+use super::plain::EntryWalk;
 use super::spot::{ROWS, Spot};
 use super::{Padded, Schema};
 use crate::cpu;
@@ -30,6 +32,8 @@ pub(super) struct Tile<'a> {
     layout: Vec<Expected>,
     place: usize,
     added: usize,
+    /// Where the current record's first map goes on, if its first entries were taken in lockstep.
+    head_start: Option<usize>,
 }
 
 impl<'a> Tile<'a> {
@@ -45,30 +49,55 @@ impl<'a> Tile<'a> {
             layout: Vec::new(),
             place: 0,
             added: 0,
+            head_start: None,
         })
     }
 
-    pub(super) fn clear(&mut self) {
-        self.records.clear();
-        self.spots.fill([Spot::ABSENT; ROWS]);
-        self.scattered.clear();
+    /// Replaces its records by the next ones, up to the first that gives an error.
+    pub(super) fn fill(&mut self, records: impl Iterator<Item = Padded<'a>>) -> Result<()> {
+        let (mut next, mut count) = ([Padded { bytes: &[], len: 0 }; ROWS], 0);
+        records.take(ROWS).for_each(|record| (next[count], count) = (record, count + 1));
+        if count == ROWS && self.added == 0 {
+            // This only learns the order of keys. An error comes again below.
+            drop(self.add(next[0], None));
+        }
+        if self.added > 0 {
+            self.records.clear();
+            self.spots.fill([Spot::ABSENT; ROWS]);
+            self.scattered.clear();
+        }
+        let lockstep = (count == ROWS).then(|| {
+            cpu::vectorized(
+                #[inline(always)]
+                || Lockstep::walk(&next, &self.layout, &mut self.spots),
+            )
+        });
+        let lockstep = lockstep.flatten();
+        next[..count].iter().try_for_each(|record| self.add(*record, lockstep.as_ref()))
     }
 
     /// Adds a record. After an error it is not part of the tile.
-    pub(super) fn add(&mut self, record: Padded<'a>) -> Result<()> {
+    #[inline]
+    fn add(&mut self, record: Padded<'a>, lockstep: Option<&Lockstep>) -> Result<()> {
+        self.head_start = lockstep.map(|lockstep| lockstep.next[self.records.len()] as usize);
+        (self.place, self.added) = (lockstep.map_or(0, |lockstep| lockstep.taken), self.added + 1);
+        self.records.push(record.bytes);
+        if self.head_start == Some(record.len) {
+            return Ok(());
+        }
+        self.walk(record).inspect_err(|_| self.records.truncate(self.records.len() - 1))
+    }
+
+    #[inline(never)]
+    fn walk(&mut self, record: Padded<'a>) -> Result<()> {
         if record.len >= Spot::SCATTERED as usize {
             return Err(message::not_an_example(&[], "it is larger than protobuf allows"));
         }
         // Another core has likely read these bytes, so ask early for those of the records to come.
         cpu::prefetch(record.bytes, 0..record.len);
-        self.records.push(record.bytes);
         self.misplaced.clear();
-        (self.place, self.added) = (0, self.added + 1);
-        let added = message::walk(&record.bytes[..record.len], self).and_then(|()| self.check_places());
-        if added.is_err() {
-            self.records.pop();
-        }
-        added
+        message::walk(&record.bytes[..record.len], self)?;
+        self.check_places()
     }
 
     #[inline]
@@ -128,7 +157,7 @@ impl<'a> Visitor<'a> for Tile<'a> {
         let (keys, minds_unknown) = (&self.schema.context, self.wants_lists());
         let mut entries = EntryWalk {
             record: self.records[row],
-            left: start..start + map.len(),
+            left: self.head_start.take().unwrap_or(start)..start + map.len(),
             spots: &mut self.spots,
             row,
         };
