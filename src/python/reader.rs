@@ -256,8 +256,8 @@ impl Reader {
     }
 
     fn __next__<'py>(slf: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        if let ReaderState { pipeline: Some(pipeline), delivery: None, away: None, .. } =
-            &mut *slf.get().0.lock(slf.py())?
+        if let Some(mut state) = slf.get().0.try_lock(slf.py())
+            && let ReaderState { pipeline: Some(pipeline), delivery: None, away: None, .. } = &mut *state
             && pipeline.damage.is_empty()
             && let Some(record) = pipeline.pop_record()
         {

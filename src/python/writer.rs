@@ -98,7 +98,9 @@ impl Writer {
     /// Writes one record, and returns whether that took more than a copy.
     #[inline]
     fn write_payload(slf: &Bound<'_, Self>, payload: &[u8]) -> PyResult<bool> {
-        if slf.get().engine.lock(slf.py())?.as_mut().is_some_and(|engine| engine.try_write(payload)) {
+        if let Some(mut state) = slf.get().engine.try_lock(slf.py())
+            && state.as_mut().is_some_and(|engine| engine.try_write(payload))
+        {
             return Ok(false);
         }
         Self::work(slf, |engine| engine.write(payload)).map(|()| true)
