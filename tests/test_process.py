@@ -157,6 +157,21 @@ def test_threads_share_readers_and_writers(numbers, tmp_path, as_object):
     np.testing.assert_array_equal(np.sort(found), np.arange(COUNT).repeat(2))
 
 
+def test_threads_that_take_single_records_share_them_with_calls_that_wait(numbers, tmp_path):
+    reader, records = tfr.read_records(numbers, buffer_size=4096), list(tfr.read_records(numbers))
+
+    def copy(period):
+        for count, record in enumerate(reader):
+            writer.write(record)
+            if count % period == 0:
+                reader.state_dict()
+                writer.flush()
+
+    with tfr.RecordWriter(tmp_path / "f") as writer, ThreadPoolExecutor(4) as pool:
+        list(pool.map(copy, [97, 1009, 10_007, COUNT]))
+    assert sorted(tfr.read_records(tmp_path / "f")) == sorted(records)
+
+
 @pytest.mark.parametrize("on_a_boundary", [False, True])
 def test_a_file_that_shrinks(tmp_path, on_a_boundary):
     record = frame(bytes(984))
