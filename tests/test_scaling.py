@@ -118,20 +118,21 @@ def test_a_batch_that_is_decoded_in_parts_is_the_same(tmp_path):
     assert transcript(parts) == transcript(whole)
 
 
-def test_large_values_that_threads_copy_are_the_same(tmp_path):
+@pytest.mark.parametrize(("threads", "longest"), [(4, 40_000), (2, 150_000)])
+def test_large_values_that_threads_copy_are_the_same(tmp_path, threads, longest):
     rng = np.random.default_rng(0)
-    values = [[rng.bytes(rng.integers(40_000)) for _ in range(number % 3)] for number in range(300)]
+    values = [[rng.bytes(rng.integers(longest)) for _ in range(number % 3)] for number in range(300)]
     records = [tfr.encode_example({"all": some, **({"first": some[0]} if some else {})}) for some in values]
     path, default = write(tmp_path / "a", records), bytes(20_000)
     features = {"all": tfr.VarLen("bytes"), "first": tfr.Fixed("bytes", default=default)}
-    reader = tfr.read_batches(path, features, batch_size=32, threads=4)
+    reader = tfr.read_batches(path, features, batch_size=32, threads=threads)
     batches = [next(reader), *reader.skip(5)]
     del values[32:37]
     assert [value for batch in batches for value in batch["all"].values] == list(itertools.chain(*values))
     assert [value for batch in batches for value in batch["first"]] == [
         [*some, default][0] for some in values
     ]
-    assert list(itertools.chain(*tfr.Loader(path, batch_size=32, shuffle=False, threads=4))) == records
+    assert list(itertools.chain(*tfr.Loader(path, batch_size=32, shuffle=False, threads=threads))) == records
 
 
 @needs.linux

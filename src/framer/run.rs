@@ -8,7 +8,7 @@ use crate::cpu;
 use crate::error::Error;
 use crate::frame::{self, FOOTER_LEN, HEADER_LEN};
 use crate::memory::buffer::{Buffer, Spares};
-use crate::memory::{self, Allocated, TryVec};
+use crate::memory::{self, Allocated, ThreadTag, TryVec};
 use crate::position::Position;
 
 /// Whole frames whose headers are valid, back to back in one buffer.
@@ -42,6 +42,13 @@ impl Block {
 
 /// Some bytes of a record, which keep their buffer alive.
 pub(crate) struct Excerpt(Arc<Block>, Range<usize>);
+
+impl Excerpt {
+    /// The thread in whose cache the bytes are likely to be.
+    pub(crate) fn filler(&self) -> ThreadTag {
+        self.0.bytes.filler
+    }
+}
 
 impl Deref for Excerpt {
     type Target = [u8];

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::{Allocated, budget};
+use super::{Allocated, ThreadTag, budget};
 use crate::sys::lock_briefly as lock;
 
 /// Shorter chunks come cheaply from the allocator, and must not pin a long buffer.
@@ -28,13 +28,15 @@ impl Reusable for Vec<u8> {
     }
 }
 
-/// A store of idle buffers. The last one returned is the first one lent, being the warmest.
+/// A store of idle buffers. It lends the warmest first: of those that the asking thread has filled, or else
+/// of all, the last one returned.
 #[derive(Clone, Default)]
 pub(crate) struct Spares<T = Vec<u8>>(Arc<Mutex<Idle<T>>>);
 
 #[derive(Default)]
 struct Idle<T> {
-    buffers: VecDeque<T>,
+    /// Each with the thread that has filled it.
+    buffers: VecDeque<(T, ThreadTag)>,
     capacity: usize,
     /// How much it keeps beyond [`budget::SPARES`].
     extra: usize,
@@ -43,15 +45,17 @@ struct Idle<T> {
 impl<T: Reusable> Idle<T> {
     fn shrink_to(&mut self, most: usize) {
         while self.buffers.len() > most / LEAST_SCRATCH || self.capacity > most {
-            self.capacity -= self.buffers.pop_front().map_or(0, |oldest| oldest.capacity());
+            self.capacity -= self.buffers.pop_front().map_or(0, |(oldest, _)| oldest.capacity());
         }
     }
 }
 
 impl<T: Reusable> Spares<T> {
     pub(crate) fn take(&self, fits: impl Fn(&T) -> bool) -> Option<T> {
-        let mut idle = lock(&self.0)?;
-        let spare = idle.buffers.iter().rposition(fits).and_then(|index| idle.buffers.remove(index))?;
+        let (own, mut idle) = (ThreadTag::current(), lock(&self.0)?);
+        let index = idle.buffers.iter().rposition(|(spare, filler)| *filler == own && fits(spare));
+        let index = index.or_else(|| idle.buffers.iter().rposition(|(spare, _)| fits(spare)))?;
+        let (spare, _) = idle.buffers.remove(index)?;
         idle.capacity -= spare.capacity();
         Some(spare)
     }
@@ -63,19 +67,19 @@ impl<T: Reusable> Spares<T> {
 
     /// A buffer that comes here when it is dropped, unless the store has gone by then.
     pub(crate) fn adopt(&self, contents: T) -> Buffer<T> {
-        Buffer { contents, home: Arc::downgrade(&self.0) }
+        Buffer { contents, home: Arc::downgrade(&self.0), filler: ThreadTag::current() }
     }
 }
 
 /// The chunks of the last reader to end. Faulting in new ones would take a short pass a tenth of its time.
-static BEQUEST: Mutex<VecDeque<Vec<u8>>> = Mutex::new(VecDeque::new());
+static BEQUEST: Mutex<VecDeque<(Vec<u8>, ThreadTag)>> = Mutex::new(VecDeque::new());
 
 impl Spares {
     /// A store that starts with what another has bequeathed.
     pub(crate) fn inherited() -> Self {
         let buffers = lock(&BEQUEST).map(|mut left| std::mem::take(&mut *left)).unwrap_or_default();
         Self(Arc::new(Mutex::new(Idle {
-            capacity: buffers.iter().map(Vec::capacity).sum(),
+            capacity: buffers.iter().map(|(spare, _)| spare.capacity()).sum(),
             buffers,
             extra: 0,
         })))
@@ -120,6 +124,8 @@ impl Spares {
 pub(crate) struct Buffer<T: Reusable = Vec<u8>> {
     contents: T,
     home: Weak<Mutex<Idle<T>>>,
+    /// The thread that has taken it to fill it.
+    pub filler: ThreadTag,
 }
 
 impl Buffer {
@@ -137,7 +143,7 @@ impl Buffer {
 
 impl<T: Reusable> From<T> for Buffer<T> {
     fn from(contents: T) -> Self {
-        Self { contents, home: Weak::new() }
+        Self { contents, home: Weak::new(), filler: ThreadTag::current() }
     }
 }
 
@@ -164,7 +170,7 @@ impl<T: Reusable> Drop for Buffer<T> {
             && let Some(mut idle) = lock(&home)
         {
             idle.capacity += self.capacity();
-            idle.buffers.push_back(std::mem::take(&mut self.contents));
+            idle.buffers.push_back((std::mem::take(&mut self.contents), self.filler));
             let most = budget::SPARES.saturating_add(idle.extra);
             idle.shrink_to(most);
         }
@@ -181,4 +187,17 @@ pub(crate) fn grow(buffer: &mut Vec<u8>, more: &[u8], most: usize) -> Allocated 
     }
     buffer.extend_from_slice(more);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_gets_its_own_buffer_back_before_a_later_one() {
+        let (spares, threads) = (Spares::<Vec<u8>>::default(), [(); 3].map(|()| ThreadTag::unused()));
+        (0..).zip(threads).for_each(|(mark, thread)| drop(thread.run(|| spares.adopt(vec![mark]))));
+        let marks = [(); 4].map(|()| threads[0].run(|| spares.take(|_| true)).map(|spare| spare[0]));
+        assert_eq!(marks, [Some(0), Some(2), Some(1), None]);
+    }
 }

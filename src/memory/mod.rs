@@ -6,11 +6,13 @@
 pub(crate) mod budget;
 pub(crate) mod buffer;
 pub(crate) mod reserve;
+mod thread_tag;
 
 use std::collections::TryReserveError;
 use std::hint::black_box;
 
 pub(crate) use reserve::{backed, check};
+pub(crate) use thread_tag::ThreadTag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct NoMemory;

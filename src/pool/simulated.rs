@@ -10,6 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Plan;
+use crate::memory::ThreadTag;
 
 /// What it takes for the lock, and the plan's hottest data, to move from one core to another.
 const HANDOVER: Duration = Duration::from_nanos(200);
@@ -98,9 +99,11 @@ pub(crate) struct Simulated<P: Plan>(Box<Mutex<Cores<P>>>);
 
 struct Cores<P: Plan> {
     plan: P,
-    workers: usize,
+    has_workers: bool,
+    /// The last to fall idle is the first to get a task.
+    idle: Vec<ThreadTag>,
     /// The workers' results, by the time at which they are due and then by the order in which they began.
-    running: BTreeMap<(Duration, u64), P::Done>,
+    running: BTreeMap<(Duration, u64), (ThreadTag, P::Done)>,
     started: u64,
     lock_is_free: Duration,
 }
@@ -108,7 +111,8 @@ struct Cores<P: Plan> {
 impl<P: Plan> Simulated<P> {
     pub(super) fn new(plan: P, threads: usize) -> Self {
         let (running, lock_is_free) = Default::default();
-        Self(Box::new(Mutex::new(Cores { plan, workers: threads - 1, running, started: 0, lock_is_free })))
+        let (has_workers, idle) = (threads > 1, (1..threads).map(|_| ThreadTag::unused()).collect());
+        Self(Box::new(Mutex::new(Cores { plan, has_workers, idle, running, started: 0, lock_is_free })))
     }
 
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut P) -> T) -> T {
@@ -154,23 +158,29 @@ impl<P: Plan> Cores<P> {
     /// Lets the workers catch up with the caller, who then takes the lock.
     fn visit<T>(&mut self, now: &mut Duration, action: impl FnOnce(&mut P) -> T) -> T {
         while let Some(first) = self.running.first_entry().filter(|first| first.key().0 <= *now) {
-            let ((mut due, _), done) = first.remove_entry();
-            let task = self.locked(&mut due, |plan| {
-                plan.finish(done);
-                plan.next_task()
-            });
-            if let Some(task) = task {
-                self.start(task, due);
-                self.offer(due);
-            }
+            let ((due, _), (worker, done)) = first.remove_entry();
+            self.idle.push(worker);
+            worker.run(|| self.go_on(done, due));
         }
         let value = self.locked(now, action);
         self.offer(*now);
         value
     }
 
+    /// Takes the result of the worker that has just fallen idle, and finds it another task.
+    fn go_on(&mut self, done: P::Done, mut now: Duration) {
+        let task = self.locked(&mut now, |plan| {
+            plan.finish(done);
+            plan.next_task()
+        });
+        if let Some(task) = task {
+            self.start(task, now);
+            self.offer(now);
+        }
+    }
+
     fn offer(&mut self, mut now: Duration) {
-        while self.running.len() < self.workers
+        while !self.idle.is_empty()
             && self.plan.is_worth_threads()
             && let Some(task) = self.locked(&mut now, P::next_task)
         {
@@ -179,15 +189,16 @@ impl<P: Plan> Cores<P> {
     }
 
     fn start(&mut self, task: P::Task, now: Duration) {
-        let (done, due) = run::<P>(task, now);
+        let worker = self.idle.pop().expect("a worker is idle");
+        let (done, due) = worker.run(|| run::<P>(task, now));
         self.started += 1;
-        self.running.insert((due, self.started), done);
+        self.running.insert((due, self.started), (worker, done));
     }
 
     fn locked<T>(&mut self, now: &mut Duration, action: impl FnOnce(&mut P) -> T) -> T {
         let start = Instant::now();
         let (value, took) = (action(&mut self.plan), start.elapsed());
-        let handover = if self.workers > 0 { HANDOVER } else { Duration::ZERO };
+        let handover = if self.has_workers { HANDOVER } else { Duration::ZERO };
         let took = with_clock(|clock| {
             let took = if clock.draw.is_some() { handover } else { took + handover };
             clock.times.lock += took;

@@ -76,7 +76,10 @@ impl<T: Send + 'static> Plan for ReadPlan<T> {
             Some(task) => OrderTask::Lane(task),
             None => match self.jobs.next_task() {
                 Some(task) => return Some(ReadTask::Step(task)),
-                None => self.order.next_task()?,
+                None => match self.order.next_task() {
+                    Some(task) => task,
+                    None => return self.jobs.steps.spare_task().map(ReadTask::Step),
+                },
             },
         };
         self.effort = match &task {

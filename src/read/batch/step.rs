@@ -89,7 +89,7 @@ pub(super) enum Work<T> {
     Join(Vec<T>, usize),
     Chore(usize, Arc<dyn Chores>),
     AfterChores(T),
-    Copy(usize, CopyTask),
+    Copy(CopyTask),
 }
 
 pub(crate) struct StepDone<T>(pub(super) Ticket, pub(super) Outcome<T>);
@@ -101,7 +101,7 @@ pub(super) enum Outcome<T> {
     Begun(T, usize, Arc<dyn Chores>),
     Part(usize, Stepped<T>),
     Chore(usize, Stepped<()>),
-    Copied(usize, Vec<Copied>),
+    Copied(Vec<Copied>),
 }
 
 impl<T> StepTask<T> {
@@ -121,7 +121,7 @@ impl<T> StepTask<T> {
                 return StepDone(ticket, Outcome::Chore(number, chores.run(number)));
             }
             Work::AfterChores(output) => step.after_chores(output),
-            Work::Copy(number, task) => return StepDone(ticket, Outcome::Copied(number, task.run())),
+            Work::Copy(task) => return StepDone(ticket, Outcome::Copied(task.run())),
         };
         let weight = output.as_ref().map_or(0, |output| step.weight(output));
         let output = match output.map(|output| (step.chores(&output), output)) {

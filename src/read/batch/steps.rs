@@ -3,28 +3,27 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::copies::{self, Blank, Copied};
+use super::copies::{self, Blank, Copied, CopyQueue};
 use super::step::{Chores, Outcome, Step, StepDone, StepTask, Stepped, Work};
 use crate::error::Error;
 use crate::framer::Excerpt;
 use crate::pool::{InOrder, Ticket};
 use crate::read::records::Records;
 
-/// With fewer threads, the caller's own copy costs less than another trip through memory.
-const COPYING_THREADS: usize = 3;
-
 /// A job whose output is not ready.
 struct Unfinished<T> {
     rows: usize,
+    /// What its records take in their streams.
+    bytes: usize,
     /// The memory that is counted for the output. It is `None` until the step starts.
     weight: Option<usize>,
-    /// How many parts, chores or copy tasks it waits for.
+    /// How many parts, chores or copies it waits for.
     awaited: usize,
     parts: BTreeMap<usize, Stepped<T>>,
     /// The first of its chores that has failed so far, with that one's number.
     failed_chore: Option<(usize, (usize, Error))>,
     output: Option<T>,
-    copies: BTreeMap<usize, Vec<Copied>>,
+    copies: Vec<Copied>,
 }
 
 pub(crate) struct Steps<T> {
@@ -42,6 +41,7 @@ pub(crate) struct Steps<T> {
     pub has_shared_chores: bool,
     /// The large values for which the caller has yet to make room.
     homeless: VecDeque<(Ticket, Vec<Excerpt>)>,
+    copies: CopyQueue,
     /// The memory of the outputs, and what is expected of those under way.
     weight: usize,
     /// The weight of the latest output.
@@ -64,6 +64,7 @@ impl<T> Steps<T> {
             chores: BTreeMap::new(),
             has_shared_chores: false,
             homeless: VecDeque::new(),
+            copies: CopyQueue::default(),
             weight: 0,
             latest: None,
             credit,
@@ -89,6 +90,7 @@ impl<T> Steps<T> {
             return self.outputs.put(ticket, (None, 0));
         };
         let (mut records, queued) = (records.cloned().collect::<VecDeque<_>>(), self.starts.len());
+        let bytes = records.iter().map(Records::framed_len).sum();
         if parts > 1 && step.can_join() {
             let part_len = rows.div_ceil(parts);
             let firsts = (0..rows).step_by(part_len);
@@ -97,14 +99,23 @@ impl<T> Steps<T> {
         } else {
             self.starts.push_back((ticket, Work::Whole(records.into())));
         }
-        let (awaited, parts, copies) = (self.starts.len() - queued, BTreeMap::new(), BTreeMap::new());
-        let job = Unfinished { rows, weight: None, awaited, parts, failed_chore: None, output: None, copies };
+        let (awaited, parts, copies) = (self.starts.len() - queued, BTreeMap::new(), Vec::new());
+        let job = Unfinished {
+            rows,
+            bytes,
+            weight: None,
+            awaited,
+            parts,
+            failed_chore: None,
+            output: None,
+            copies,
+        };
         self.unfinished.insert(ticket, job);
     }
 
     /// Jobs begin in order, so none that is held back here comes before an output that is waiting.
     pub(super) fn next_task(&mut self, most_weight: usize) -> Option<StepTask<T>> {
-        let (ticket, work) = self.sequels.pop_front().or_else(|| self.next_chore()).or_else(|| {
+        let (ticket, work) = self.next_sequel().or_else(|| self.next_chore()).or_else(|| {
             let (ticket, _) = self.starts.front()?;
             let job = self.unfinished.get_mut(ticket).expect("the job has not finished");
             if job.weight.is_none() {
@@ -117,8 +128,12 @@ impl<T> Steps<T> {
             }
             self.starts.pop_front()
         })?;
-        let step = Arc::clone(self.step.as_ref().expect("there is a step"));
-        Some(StepTask { step, ticket, work, finds_large_values: self.threads >= COPYING_THREADS })
+        Some(self.task(ticket, work))
+    }
+
+    /// A task that another thread would do faster, for a thread that has no other.
+    pub(crate) fn spare_task(&mut self) -> Option<StepTask<T>> {
+        self.copies.take_oldest().map(|(ticket, task)| self.task(ticket, Work::Copy(task)))
     }
 
     pub(crate) fn finish(&mut self, StepDone(ticket, outcome): StepDone<T>) {
@@ -171,10 +186,11 @@ impl<T> Steps<T> {
                     }
                 }
             }
-            Outcome::Copied(number, copied) => {
-                job.copies.insert(number, copied);
+            Outcome::Copied(copied) => {
+                job.copies.extend(copied);
                 if job.copies.len() == job.awaited {
-                    let copies = std::mem::take(&mut job.copies).into_values().flatten().collect();
+                    let mut copies = std::mem::take(&mut job.copies);
+                    copies.sort_by_key(|copy| copy.place);
                     let (step, output) = self.step.as_ref().zip(job.output.take()).expect("the step has run");
                     self.complete(ticket, Ok(step.with_copies(output, copies)));
                 }
@@ -190,10 +206,8 @@ impl<T> Steps<T> {
     /// With no blanks, the output goes without copies.
     pub(crate) fn copy(&mut self, ticket: Ticket, blanks: Vec<(Excerpt, Box<dyn Blank>)>) {
         let Some(job) = self.unfinished.get_mut(&ticket) else { return };
-        let tasks = copies::tasks(blanks);
-        job.awaited = tasks.len();
-        self.sequels
-            .extend(tasks.into_iter().enumerate().map(|(number, task)| (ticket, Work::Copy(number, task))));
+        job.awaited = blanks.len();
+        self.copies.add(ticket, blanks);
         if let Some(output) = job.output.take_if(|_| job.awaited == 0) {
             self.complete(ticket, Ok(output));
         }
@@ -204,6 +218,17 @@ impl<T> Steps<T> {
         let (output, weight) = self.outputs.pop()?;
         self.weight -= weight;
         Some(output)
+    }
+
+    fn task(&self, ticket: Ticket, work: Work<T>) -> StepTask<T> {
+        let step = Arc::clone(self.step.as_ref().expect("there is a step"));
+        let finds_large_values = copies::is_left_to_threads(self.unfinished[&ticket].bytes, self.threads);
+        StepTask { step, ticket, work, finds_large_values }
+    }
+
+    fn next_sequel(&mut self) -> Option<(Ticket, Work<T>)> {
+        let sequel = self.sequels.pop_front();
+        sequel.or_else(|| self.copies.take_own().map(|(ticket, task)| (ticket, Work::Copy(task))))
     }
 
     fn next_chore(&mut self) -> Option<(Ticket, Work<T>)> {

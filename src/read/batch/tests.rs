@@ -1,8 +1,17 @@
-use super::{Cut, JobSpec, Jobs};
+use super::copies::CopyQueue;
+use super::{Blank, Cut, JobSpec, Jobs};
 use crate::error::Error;
 use crate::framer::{Origin, Run};
+use crate::memory::ThreadTag;
+use crate::pool::InOrder;
 use crate::read::piece::{Next, Piece};
 use crate::read::records::Records;
+
+impl Blank for Vec<u8> {
+    fn fill(&mut self, value: &[u8]) {
+        self.copy_from_slice(value);
+    }
+}
 
 /// A run of frames of 100 bytes each.
 fn records(count: usize) -> Piece {
@@ -39,4 +48,20 @@ fn batches_run_across_files() {
 fn a_marked_batch_that_an_error_cuts_short_is_dropped() {
     let pieces = [records(2), records(3), Piece::BatchEnd, records(1), Piece::Aborted(Error::invalid(""))];
     assert_eq!(sizes(Cut::Marked, None, pieces), [5]);
+}
+
+#[test]
+fn a_thread_gets_the_copies_of_what_it_has_read_and_any_may_take_the_rest() {
+    let [first, second, third] = [(); 3].map(|()| ThreadTag::unused());
+    let value = |reader: ThreadTag| {
+        let run = reader.run(|| Run::new(vec![0; 100].into(), vec![0, 100], Origin::default()));
+        (run.excerpt(run.frame(0)).unwrap(), Box::new(vec![0_u8; 100]) as Box<dyn Blank>)
+    };
+    let mut queue = CopyQueue::default();
+    queue.add(InOrder::<()>::default().ticket(), [first, second, first, second, second].map(value).into());
+    assert!(third.run(|| queue.take_own()).is_none());
+    let tasks = [second.run(|| queue.take_own()), third.run(|| queue.take_oldest())];
+    let places = tasks.map(|task| task.unwrap().1.run().iter().map(|copy| copy.place).collect::<Vec<_>>());
+    assert_eq!(places, [vec![1, 3, 4], vec![0, 2]]);
+    assert!(queue.take_oldest().is_none());
 }

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::batch::{Blank, Copied, Cut, JobSpec, LARGE_VALUE, Step, Stepped};
+use super::batch::{Copied, Cut, JobSpec, LARGE_VALUE, Step, Stepped};
 use super::shard::Slim;
 use super::{Catalog, Gathering, Keep, Pipeline, Poll, ReadOptions, Scan, Shard, sweep};
 use crate::error::Error;
@@ -194,12 +194,6 @@ impl Slim for Numbers {
     fn slim(&self, payload: &[u8], _: usize, out: &mut Vec<u8>) -> bool {
         out.extend(&payload[..8]);
         true
-    }
-}
-
-impl Blank for Vec<u8> {
-    fn fill(&mut self, value: &[u8]) {
-        self.copy_from_slice(value);
     }
 }
 

@@ -105,6 +105,23 @@ fn a_batch_that_fills_the_budget_is_run_in_parts() {
     assert!(shuffled(0, || read(&paths, &threads(8), 10_000, true)) == plain);
 }
 
+#[test]
+fn copies_come_in_order_whichever_threads_have_read_their_values() {
+    let folder = tempfile::tempdir().unwrap();
+    let shard = |shard: u64| {
+        let payloads = (0..150).map(|record| payload((shard << 32) + record, 40_000));
+        write(&folder.path().join(shard.to_string()), Codec::None, payloads)
+    };
+    let paths = [0, 1, 2].map(shard);
+    for seed in 0..12 {
+        let (count, width) = ([2, 3, 16][seed as usize % 3], [1, 3][seed as usize % 2]);
+        let with = |count| read(&paths, &threads(count).interleave(width.try_into().unwrap()), 64, true);
+        let plain = with(1);
+        assert_eq!(plain.batches.concat().len(), 450);
+        assert!(shuffled(seed, || with(count)) == plain, "seed {seed}");
+    }
+}
+
 /// A stream of about 1.5 MB in each of several members, from another library.
 fn foreign_members(path: &Path, codec: Codec, level: u32) {
     use std::io::Write;
