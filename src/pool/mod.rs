@@ -110,9 +110,15 @@ impl<T> InOrder<T> {
 
     /// Fills a place, unless the ticket is from before [`InOrder::clear`].
     pub(crate) fn put(&mut self, ticket: Ticket, value: T) {
-        if let Some(index) = ticket.0.checked_sub(self.first) {
-            self.slots[usize::try_from(index).expect("bounded by the queue")] = Some(value);
+        if ticket.0 >= self.first {
+            let place = self.place_of(ticket);
+            self.slots[place] = Some(value);
         }
+    }
+
+    /// How many places come before one that is still reserved.
+    pub(crate) fn place_of(&self, ticket: Ticket) -> usize {
+        usize::try_from(ticket.0 - self.first).expect("bounded by the queue")
     }
 
     /// The oldest result, if it has arrived.

@@ -13,11 +13,18 @@ use crate::pool::Ticket;
 
 /// A value below this size costs less to copy than to hand to another thread.
 pub(crate) const LARGE_VALUE: usize = 16 << 10;
+/// A task ends with the value that reaches this many bytes.
+const TASK_BYTES: usize = 2 * budget::CHUNK;
 
 /// Whether the threads copy the large values of a job whose records take so many bytes.
 pub(super) fn is_left_to_threads(bytes: usize, threads: usize) -> bool {
     // With only one other thread, the caller is faster at a job that stays in its cache.
     threads > 2 || (threads == 2 && Copying::for_batch(bytes) == Copying::PastCache)
+}
+
+/// How many such jobs may have their copies before they are delivered. More would only take memory.
+pub(super) fn most_jobs(bytes: usize, threads: usize) -> usize {
+    threads * TASK_BYTES.div_ceil(bytes)
 }
 
 /// Room for one value.
@@ -51,7 +58,7 @@ impl CopyTask {
 pub(super) struct CopyQueue(VecDeque<(ThreadTag, Ticket, CopyTask)>);
 
 impl CopyQueue {
-    /// Adds a job's values, in tasks that copy at most a little more than two chunks.
+    /// Adds the tasks for a job's values.
     pub(super) fn add(&mut self, ticket: Ticket, blanks: Vec<(Excerpt, Box<dyn Blank>)>) {
         let mut values: Vec<_> = blanks.into_iter().enumerate().collect();
         values.sort_by_key(|(_, (value, _))| value.filler());
@@ -59,7 +66,7 @@ impl CopyQueue {
         for (place, (value, blank)) in values {
             if room == 0 || self.0.back().is_some_and(|(filler, ..)| *filler != value.filler()) {
                 self.0.push_back((value.filler(), ticket, CopyTask(Vec::new())));
-                room = 2 * budget::CHUNK;
+                room = TASK_BYTES;
             }
             room = room.saturating_sub(value.len());
             let (.., CopyTask(open)) = self.0.back_mut().expect("a task is open");

@@ -40,7 +40,7 @@ pub(crate) struct Steps<T> {
     /// Whether a job has had several chores. Those take long, however few bytes were read for them.
     pub has_shared_chores: bool,
     /// The large values for which the caller has yet to make room.
-    homeless: VecDeque<(Ticket, Vec<Excerpt>)>,
+    homeless: BTreeMap<Ticket, Vec<Excerpt>>,
     copies: CopyQueue,
     /// The memory of the outputs, and what is expected of those under way.
     weight: usize,
@@ -63,7 +63,7 @@ impl<T> Steps<T> {
             sequels: VecDeque::new(),
             chores: BTreeMap::new(),
             has_shared_chores: false,
-            homeless: VecDeque::new(),
+            homeless: BTreeMap::new(),
             copies: CopyQueue::default(),
             weight: 0,
             latest: None,
@@ -147,7 +147,7 @@ impl<T> Steps<T> {
                 match output {
                     Ok(output) if !large.is_empty() => {
                         job.output = Some(output);
-                        self.homeless.push_back((ticket, large));
+                        self.homeless.insert(ticket, large);
                     }
                     output => self.complete(ticket, output),
                 }
@@ -200,7 +200,9 @@ impl<T> Steps<T> {
 
     /// Large values for which the caller must make room, and then call [`Steps::copy`].
     pub(crate) fn take_homeless(&mut self) -> Option<(Ticket, Vec<Excerpt>)> {
-        self.homeless.pop_front()
+        let first = self.homeless.first_entry()?;
+        let most = copies::most_jobs(self.unfinished[first.key()].bytes, self.threads);
+        (self.outputs.place_of(*first.key()) < most).then(|| first.remove_entry())
     }
 
     /// With no blanks, the output goes without copies.
