@@ -80,8 +80,11 @@ impl CopyQueue {
         self.take(self.0.iter().position(|(filler, ..)| *filler == own)?)
     }
 
-    pub(super) fn take_oldest(&mut self) -> Option<(Ticket, CopyTask)> {
-        self.take(0)
+    pub(super) fn take_oldest_if(
+        &mut self,
+        is_due: impl FnOnce(Ticket) -> bool,
+    ) -> Option<(Ticket, CopyTask)> {
+        is_due(self.0.front()?.1).then(|| self.take(0))?
     }
 
     fn take(&mut self, index: usize) -> Option<(Ticket, CopyTask)> {

@@ -133,7 +133,7 @@ impl<T> Steps<T> {
 
     /// A task that another thread would do faster, for a thread that has no other.
     pub(crate) fn spare_task(&mut self) -> Option<StepTask<T>> {
-        self.copies.take_oldest().map(|(ticket, task)| self.task(ticket, Work::Copy(task)))
+        self.copies.take_oldest_if(|_| true).map(|(ticket, task)| self.task(ticket, Work::Copy(task)))
     }
 
     pub(crate) fn finish(&mut self, StepDone(ticket, outcome): StepDone<T>) {
@@ -230,7 +230,14 @@ impl<T> Steps<T> {
 
     fn next_sequel(&mut self) -> Option<(Ticket, Work<T>)> {
         let sequel = self.sequels.pop_front();
-        sequel.or_else(|| self.copies.take_own().map(|(ticket, task)| (ticket, Work::Copy(task))))
+        sequel.or_else(|| {
+            // Once reading has got well ahead, to go on with it would only fill the memory.
+            let is_overdue = |ticket| self.outputs.len() - self.outputs.place_of(ticket) >= self.threads;
+            self.copies
+                .take_own()
+                .or_else(|| self.copies.take_oldest_if(is_overdue))
+                .map(|(ticket, task)| (ticket, Work::Copy(task)))
+        })
     }
 
     fn next_chore(&mut self) -> Option<(Ticket, Work<T>)> {

@@ -60,8 +60,9 @@ fn a_thread_gets_the_copies_of_what_it_has_read_and_any_may_take_the_rest() {
     let mut queue = CopyQueue::default();
     queue.add(InOrder::<()>::default().ticket(), [first, second, first, second, second].map(value).into());
     assert!(third.run(|| queue.take_own()).is_none());
-    let tasks = [second.run(|| queue.take_own()), third.run(|| queue.take_oldest())];
+    assert!(queue.take_oldest_if(|_| false).is_none());
+    let tasks = [second.run(|| queue.take_own()), third.run(|| queue.take_oldest_if(|_| true))];
     let places = tasks.map(|task| task.unwrap().1.run().iter().map(|copy| copy.place).collect::<Vec<_>>());
     assert_eq!(places, [vec![1, 3, 4], vec![0, 2]]);
-    assert!(queue.take_oldest().is_none());
+    assert!(queue.take_oldest_if(|_| true).is_none());
 }
