@@ -89,6 +89,9 @@ impl Gatherer {
             None => cutter.as_ref().map_or(record_len, |cutter| cutter.typical_len()),
         };
         let batch_bytes = record_len.saturating_mul(assignment.batch_size() as u64);
+        // With no lane to use them, the chunks' buffers serve for records, and so pass from one epoch to the next.
+        let spares =
+            if needs_windows || cutter.is_some() { Spares::default() } else { context.chunks.clone() };
         Self {
             batch_end: BatchEnd::new(assignment.is_padded.then(|| assignment.batch_size())),
             windows,
@@ -111,7 +114,7 @@ impl Gatherer {
                 cutter,
                 draw_seed,
                 copying: Copying::for_batch(usize::try_from(batch_bytes).unwrap_or(usize::MAX)),
-                spares: Spares::default(),
+                spares,
             }),
         }
     }

@@ -90,7 +90,7 @@ impl Context {
 
     /// Whether long records may get chunks of twice the length. Many threads already fill the memory.
     pub(super) fn may_double(&self) -> bool {
-        self.chunk_len == budget::CHUNK && self.threads <= 8
+        self.chunk_len == budget::CHUNK && self.threads <= 4
     }
 
     /// From now on, slims the records of which a batch would take all the memory for jobs.
