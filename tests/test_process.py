@@ -76,6 +76,56 @@ def test_exit_with_readers_half_read(numbers):
     assert python(code, numbers).stderr == ""
 
 
+# The daemon thread's function must not keep the globals alive, or they would never be finalized.
+AT_EXIT = """
+import collections, itertools, threading, time
+def at_exit(shared, calls, use):
+    def finalizer(write=os.write):
+        try:
+            yield
+        finally:
+            for call in calls:
+                try:
+                    call()
+                except RuntimeError as error:
+                    write(1, b"stranded " if "daemon thread" in str(error) else b"other ")
+                else:
+                    write(1, b"done ")
+    threading.Thread(target=use, args=(shared,), daemon=True).start()
+    next(held := finalizer())
+    time.sleep(0.3)
+    return held
+"""
+
+
+@needs.posix
+@pytest.mark.parametrize(
+    "source",
+    ["[sys.argv[1]] * 50_000, threads=1", "open(os.pipe()[0], 'rb', buffering=0)"],
+    ids=["files", "pipe"],
+)
+def test_a_finalizer_closes_a_reader_that_a_daemon_thread_is_inside(numbers, source):
+    code = f"""
+reader = tfr.read_batches({source}, features={{"n": tfr.Fixed("int64")}}, batch_size=100_000)
+held = at_exit(reader, [reader.__next__, reader.close], collections.deque(maxlen=0).extend)"""
+    assert python(AT_EXIT + code, numbers).stdout == "stranded done "
+
+
+@needs.posix
+@pytest.mark.parametrize("target", ["file", "pipe"])
+def test_a_finalizer_gives_up_on_a_writer_that_a_daemon_thread_is_inside(tmp_path, target):
+    code = f"""
+target = sys.argv[1] if {target == "file"} else open(os.pipe()[1], "wb", buffering=0)
+writer = tfr.RecordWriter(target, threads=1)
+writer.write(b"first")
+writer.flush()
+calls = [lambda: writer.__exit__(OSError, OSError(), None), writer.close]
+held = at_exit(itertools.repeat(os.urandom(1 << 20)), calls, writer.write_many)"""
+    assert python(AT_EXIT + code, tmp_path / "f.gz").stdout == "done stranded "
+    firsts = [next(tfr.read_records(path, compression="gzip")) for path in tmp_path.iterdir()]
+    assert firsts == [b"first"] * (target == "file")
+
+
 @needs.linux
 @pytest.mark.parametrize("source", ["path", "pipe"])
 @pytest.mark.parametrize("read", ["read_records", "read_examples", "read_batches"])

@@ -28,8 +28,8 @@ impl Reusable for Vec<u8> {
     }
 }
 
-/// A store of idle buffers. It lends the warmest first: of those that the asking thread has filled, or else
-/// of all, the last one returned.
+/// A store of idle buffers. The last one returned is the first one lent, being the warmest, but a thread
+/// gets those that it has filled before any others.
 #[derive(Clone, Default)]
 pub(crate) struct Spares<T = Vec<u8>>(Arc<Mutex<Idle<T>>>);
 

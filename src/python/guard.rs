@@ -28,6 +28,19 @@ pub(super) fn note_fork() {
     GENERATION.fetch_add(1, Ordering::Relaxed);
 }
 
+/// Whether Python has stopped its daemon threads, so that a wait for one of them would never end.
+pub(super) fn is_exiting() -> bool {
+    // SAFETY: this may be called at any time. It gives zero from the moment when those threads stop.
+    unsafe { pyo3::ffi::Py_IsInitialized() == 0 }
+}
+
+pub(super) fn stranded() -> PyErr {
+    PyRuntimeError::new_err(
+        "Python is exiting, and has stopped a daemon thread that was using this reader or writer; \
+         join that thread before the program ends",
+    )
+}
+
 /// No Python code may run while the state is held, so that a signal handler can use the same object.
 pub(super) struct Guarded<T> {
     generation: u64,
@@ -44,7 +57,9 @@ unsafe impl<T: Send> Sync for Guarded<T> {}
 pub(super) struct Held<'a, T> {
     state: &'a UnsafeCell<T>,
     flag: &'a AtomicU8,
-    /// It is let go after the flag.
+    /// A panic that began before the state was taken has done it no harm.
+    was_panicking: bool,
+    /// `None` after `try_lock`. It is let go after the flag, so the next in turn finds the state free.
     turn: Option<MutexGuard<'a, ()>>,
 }
 
@@ -63,6 +78,11 @@ impl<T> Guarded<T> {
         self.generation != GENERATION.load(Ordering::Relaxed)
     }
 
+    /// Whether the exit has stopped a daemon thread that holds the state.
+    pub(super) fn is_stranded(&self) -> bool {
+        is_exiting() && self.flag.load(Ordering::Relaxed) == HELD
+    }
+
     /// Waits for the state. Its holder may let go of the GIL, and take long.
     pub(super) fn lock(&self, py: Python<'_>) -> PyResult<Held<'_, T>> {
         if self.is_inherited() {
@@ -70,6 +90,9 @@ impl<T> Guarded<T> {
                 "this reader or writer was opened before a fork and belongs to the parent process; \
                  open a new one in the child",
             ));
+        }
+        if is_exiting() {
+            return self.try_lock(py).ok_or_else(stranded);
         }
         let turn = self.turn.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner);
         while self.flag.load(Ordering::Relaxed) != POISONED {
@@ -95,7 +118,7 @@ impl<T> Guarded<T> {
         } else {
             return None;
         }
-        Some(Held { state, flag, turn: None })
+        Some(Held { state, flag, was_panicking: thread::panicking(), turn: None })
     }
 }
 
@@ -129,6 +152,7 @@ impl<T> DerefMut for Held<'_, T> {
 impl<T> Drop for Held<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.flag.store(if thread::panicking() { POISONED } else { FREE }, Ordering::Release);
+        let is_harmed = thread::panicking() && !self.was_panicking;
+        self.flag.store(if is_harmed { POISONED } else { FREE }, Ordering::Release);
     }
 }

@@ -11,7 +11,7 @@ use pyo3::types::{PyDict, PyTuple};
 use super::catalog::{Catalog, Schedule, Selection};
 use super::delivery::Delivery;
 use super::errors::damage_fields;
-use super::guard::Guarded;
+use super::guard::{Guarded, is_exiting, stranded};
 use super::inputs::with_indexes;
 use super::polling::{PATIENCE, fetch};
 use super::values::{blank, bytes};
@@ -82,6 +82,7 @@ impl ReaderState {
                     "the reader was advanced from inside its own call",
                 )));
             }
+            Some(_) if is_exiting() => return Action::Raise(Err(stranded())),
             Some(_) => return Action::Yield,
             None => {}
         }
@@ -284,9 +285,9 @@ impl Reader {
         }))
     }
 
-    /// Stops the threads. Returns `False`, having done nothing, in a forked child.
+    /// Stops the threads. Returns `False`, having done nothing, in a forked child or if the exit has left it stranded.
     fn _close(&self, py: Python<'_>) -> PyResult<bool> {
-        if self.0.is_inherited() {
+        if self.0.is_inherited() || self.0.is_stranded() {
             return Ok(false);
         }
         let mut state = self.0.lock(py)?;

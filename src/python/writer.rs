@@ -12,7 +12,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use super::encoding::{Columns, one_row};
 use super::errors::warn_of_rounding;
-use super::guard::Guarded;
+use super::guard::{Guarded, is_exiting, stranded};
 use super::schema::Schema;
 use super::values::{as_bytes, bytes};
 use crate::codec::{Codec, Container, Encoding};
@@ -21,7 +21,7 @@ use crate::pool::thread_count;
 use crate::write::sinks::{AnySink, FileSink, Outbox, reopen};
 use crate::write::{Encode, Engine, Sharding};
 
-/// The package's subclass names the files, and provides `_deliver` to empty the outbox.
+/// The package's subclass names the files, and provides `_deliver` to empty the outbox and a `_lock` for that.
 #[pyclass(frozen, subclass, module = "tfrecord_rs._native")]
 pub(super) struct Writer {
     /// `None` before the start and after the end.
@@ -245,6 +245,18 @@ impl Writer {
     fn _next_parcel<'py>(&self, py: Python<'py>) -> PyResult<Option<(usize, Option<Bound<'py, PyAny>>)>> {
         let Some((shard, data)) = self.outbox.parcels().pop_front() else { return Ok(None) };
         Ok(Some((shard, data.map(|data| bytes(py, &data)).transpose()?)))
+    }
+
+    /// Returns the package's lock, or raises if the exit has stopped a thread that holds it or the engine.
+    fn _live_lock<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        let lock = slf.getattr("_lock")?;
+        // No other thread runs during the exit, so the lock need not be released.
+        if is_exiting()
+            && (slf.get().engine.is_stranded() || !lock.call_method1("acquire", (false,))?.is_truthy()?)
+        {
+            return Err(stranded());
+        }
+        Ok(lock)
     }
 
     fn _is_inherited(&self) -> bool {

@@ -131,7 +131,7 @@ class _Writer(_native.Writer):
         """
         if self._is_inherited():
             self._flush()  # Raises, as every other call does in a forked child.
-        with self._lock:
+        with self._live_lock():
             if self._close_failure is not None:
                 raise self._close_failure
             try:
@@ -194,7 +194,7 @@ class _Writer(_native.Writer):
 
     def _deliver(self) -> None:
         """Pass the bytes that are ready to a file object. After a failure there is a gap, so it is final."""
-        with self._lock:
+        with self._live_lock():
             if self._failure is not None:
                 raise self._failure
             try:
@@ -214,9 +214,13 @@ class _Writer(_native.Writer):
         if self._is_inherited():
             self._output.forget()
             return None
+        try:
+            lock = self._live_lock()
+        except RuntimeError:
+            return self._whereabouts()
         keeps = self._output.keeps_partial_files
         # The caller is already dealing with a failure, most likely this same one.
-        with self._lock, contextlib.suppress(Exception):
+        with lock, contextlib.suppress(Exception):
             self._end_streams()
             if keeps:
                 self._deliver()

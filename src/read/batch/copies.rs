@@ -22,7 +22,7 @@ pub(super) fn is_left_to_threads(bytes: usize, threads: usize) -> bool {
     threads > 2 || (threads == 2 && Copying::for_batch(bytes) == Copying::PastCache)
 }
 
-/// How many such jobs may have their copies before they are delivered. More would only take memory.
+/// How many jobs of this size, from the next to be delivered, get room for copies. More would only take memory.
 pub(super) fn most_jobs(bytes: usize, threads: usize) -> usize {
     threads * TASK_BYTES.div_ceil(bytes)
 }

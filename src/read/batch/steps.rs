@@ -231,7 +231,7 @@ impl<T> Steps<T> {
     fn next_sequel(&mut self) -> Option<(Ticket, Work<T>)> {
         let sequel = self.sequels.pop_front();
         sequel.or_else(|| {
-            // Once reading has got well ahead, to go on with it would only fill the memory.
+            // Once each thread has a job from this one on, reading further would only fill the memory.
             let is_overdue = |ticket| self.outputs.len() - self.outputs.place_of(ticket) >= self.threads;
             self.copies
                 .take_own()

@@ -89,7 +89,7 @@ impl Gatherer {
             None => cutter.as_ref().map_or(record_len, |cutter| cutter.typical_len()),
         };
         let batch_bytes = record_len.saturating_mul(assignment.batch_size() as u64);
-        // With no lane to use them, the chunks' buffers serve for records, and so pass from one epoch to the next.
+        // If no lane reads chunks, the records use the chunks' buffers, which the next epoch inherits.
         let spares =
             if needs_windows || cutter.is_some() { Spares::default() } else { context.chunks.clone() };
         Self {
