@@ -1,6 +1,6 @@
 //! Makes a reader's or writer's state safe to share between threads, and harmless after a fork.
 //!
-//! A mutex would take a third of the time of reading a small record. So the state has a flag, which the
+//! A mutex would slow the reading of small records by an eighth. So the state has a flag, which the
 //! GIL lets a thread set without an atomic exchange, and the mutex only makes threads wait their turn.
 #![allow(unsafe_code)]
 
