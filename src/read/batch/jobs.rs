@@ -232,7 +232,7 @@ impl<T> Jobs<T> {
             Cut::Loose | Cut::Bytes(_) => false,
         };
         let rows = if job.is_dropped { 0 } else { job.records };
-        self.steps.add(job.pieces.iter().filter_map(Piece::records), rows, self.parts_of(&job));
+        self.steps.add(job.pieces.iter().filter_map(Piece::records), rows, job.bytes, self.parts_of(&job));
         if job.records > 0 {
             self.most_records = self.spec.most_records();
         }

@@ -84,13 +84,18 @@ impl<T> Steps<T> {
     }
 
     /// Takes the next job, to be run in about so many parts if the step allows it.
-    pub(super) fn add<'a>(&mut self, records: impl Iterator<Item = &'a Records>, rows: usize, parts: usize) {
+    pub(super) fn add<'a>(
+        &mut self,
+        records: impl Iterator<Item = &'a Records>,
+        rows: usize,
+        bytes: usize,
+        parts: usize,
+    ) {
         let ticket = self.outputs.ticket();
         let Some(step) = self.step.as_ref().filter(|_| rows > 0) else {
             return self.outputs.put(ticket, (None, 0));
         };
         let (mut records, queued) = (records.cloned().collect::<VecDeque<_>>(), self.starts.len());
-        let bytes = records.iter().map(Records::framed_len).sum();
         if parts > 1 && step.can_join() {
             let part_len = rows.div_ceil(parts);
             let firsts = (0..rows).step_by(part_len);
