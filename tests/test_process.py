@@ -112,6 +112,17 @@ held = at_exit(reader, [reader.__next__, reader.close], collections.deque(maxlen
 
 
 @needs.posix
+@pytest.mark.parametrize("source", ["dataset", "tfr.Mix([dataset, dataset])"])
+def test_a_finalizer_closes_a_loaders_iterator_that_a_daemon_thread_is_inside(numbers, source):
+    code = f"""
+import queue
+dataset = tfr.Dataset(sys.argv[1]).map(queue.SimpleQueue().get)
+batches = iter(tfr.Loader({source}, batch_size=4))
+held = at_exit(batches, [batches.__next__, batches.close], next)"""
+    assert python(AT_EXIT + code, numbers).stdout == "stranded done "
+
+
+@needs.posix
 @pytest.mark.parametrize("target", ["file", "pipe"])
 def test_a_finalizer_gives_up_on_a_writer_that_a_daemon_thread_is_inside(tmp_path, target):
     code = f"""

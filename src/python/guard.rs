@@ -36,9 +36,19 @@ pub(super) fn is_exiting() -> bool {
 
 pub(super) fn stranded() -> PyErr {
     PyRuntimeError::new_err(
-        "Python is exiting, and has stopped a daemon thread that was using this reader or writer; \
+        "Python is exiting, and has stopped a daemon thread that was using this reader, writer or loader; \
          join that thread before the program ends",
     )
+}
+
+/// Returns one of the package's `RLock`s, or raises if the exit has stopped the thread that holds it.
+#[pyfunction]
+pub(super) fn live_lock(lock: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyAny>> {
+    // No other thread runs during the exit, so the lock need not be released.
+    if is_exiting() && !lock.call_method1("acquire", (false,))?.is_truthy()? {
+        return Err(stranded());
+    }
+    Ok(lock)
 }
 
 /// No Python code may run while the state is held, so that a signal handler can use the same object.

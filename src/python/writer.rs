@@ -12,7 +12,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use super::encoding::{Columns, one_row};
 use super::errors::warn_of_rounding;
-use super::guard::{Guarded, is_exiting, stranded};
+use super::guard::{Guarded, live_lock, stranded};
 use super::schema::Schema;
 use super::values::{as_bytes, bytes};
 use crate::codec::{Codec, Container, Encoding};
@@ -249,14 +249,7 @@ impl Writer {
 
     /// Returns the package's lock, or raises if the exit has stopped a thread that holds it or the engine.
     fn _live_lock<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        let lock = slf.getattr("_lock")?;
-        // No other thread runs during the exit, so the lock need not be released.
-        if is_exiting()
-            && (slf.get().engine.is_stranded() || !lock.call_method1("acquire", (false,))?.is_truthy()?)
-        {
-            return Err(stranded());
-        }
-        Ok(lock)
+        if slf.get().engine.is_stranded() { Err(stranded()) } else { live_lock(slf.getattr("_lock")?) }
     }
 
     fn _is_inherited(&self) -> bool {

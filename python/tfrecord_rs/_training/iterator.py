@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from .._native import live_lock
+
 
 @dataclass
 class Progress(abc.ABC):
@@ -48,7 +50,7 @@ class BatchIterator(abc.ABC):
     def __next__(self) -> Any:
         counted = None
         try:
-            with self._locks.setdefault(os.getpid(), threading.RLock()):
+            with live_lock(self._locks.setdefault(os.getpid(), threading.RLock())):
                 batch = self._make_batch()
                 counted = self.progress.steps = self.progress.steps + 1
         except BaseException:
