@@ -198,6 +198,7 @@ impl Numbers {
 
     /// Appends the low bits of each integer.
     #[allow(clippy::cast_possible_truncation, clippy::unnecessary_cast, reason = "callers check the range")]
+    #[inline(always)]
     pub(crate) fn extend_ints(&mut self, ints: impl ExactSizeIterator<Item = u64>) -> Allocated {
         match self {
             Self::Of8(vector) => vector.try_extend(ints.map(|int| int as u8)),

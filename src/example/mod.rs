@@ -23,6 +23,7 @@ pub(crate) mod flaw;
 pub(crate) mod json;
 #[cfg(feature = "python")]
 pub(crate) mod key_choice;
+pub(crate) mod marks;
 mod message;
 mod owned;
 pub(crate) mod partition;

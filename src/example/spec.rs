@@ -2,6 +2,7 @@
 
 use super::Kind;
 use super::dtype::DType;
+use super::marks::Mark;
 use super::partition::Partition;
 use crate::error::{Counted, Problem};
 
@@ -44,6 +45,8 @@ pub(crate) enum Storage {
     Raw,
     /// As a TensorProto, in its one bytes value.
     Tensor,
+    /// As the lengths of a packed row's segments, in its one bytes value. No file holds this form.
+    Marks(Mark),
 }
 
 /// How many items a Feature holds.

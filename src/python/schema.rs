@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use crate::example::decode;
+use crate::example::marks::Mark;
 use crate::example::partition::Partition;
 use crate::example::spec::{Extent, Place, Spec, Storage};
 use crate::image::{ImageSpec, Pictures};
@@ -57,6 +58,8 @@ impl SpecArg {
             storage: match &*self.storage {
                 "raw" => Storage::Raw,
                 "tensor" => Storage::Tensor,
+                "segment_ids" => Storage::Marks(Mark::Segment),
+                "positions" => Storage::Marks(Mark::Position),
                 _ => Storage::List,
             },
             extent: match &*self.extent {

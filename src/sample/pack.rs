@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::fitting::{Segment, ShardRows, segments};
 use super::{Bundle, Feature, Piece, Recipe};
-use crate::cpu::Copying;
+use crate::cpu::{self, Copying};
 use crate::example::Kind;
+use crate::example::marks::LENGTHS_KEY;
 use crate::example::units::{Form, Units, put_head};
 use crate::index::SharedTable;
 use crate::memory::{Allocated, NoMemory, TryVec};
@@ -65,31 +66,13 @@ impl Pack {
         (ends, numbers[..3 * bundles].as_chunks().0, &bytes[8 * (2 + rows + 3 * bundles)..])
     }
 
-    fn segments(&self, row: u64) -> impl Iterator<Item = Segment> {
+    fn stored_row(&self, row: u64) -> &[u8] {
         let ((ends, _, bytes), row) = (self.parts(), usize::try_from(row).expect("it is in memory"));
-        segments(&bytes[row.checked_sub(1).map_or(0, |before| place(ends[before]))..place(ends[row])])
+        &bytes[row.checked_sub(1).map_or(0, |before| place(ends[before]))..place(ends[row])]
     }
 
-    /// Appends an int32 for each place of a row, as `value` gives it for a segment's number and a position.
-    fn put_marks(
-        &self,
-        out: &mut Vec<u8>,
-        name: &str,
-        row: u64,
-        value: impl Fn(u32, u32) -> u32,
-    ) -> Allocated {
-        let len = self.length.checked_mul(4).ok_or(NoMemory)?;
-        put_head(out, name.as_bytes(), Form::Bytes, len)?;
-        let start = out.len();
-        out.resize(start + len, 0);
-        let mut rest = out[start..].as_chunks_mut().0;
-        for (number, segment) in (1..).zip(self.segments(row)) {
-            let places = rest.split_off_mut(..segment.len as usize).expect("the segments fit the row");
-            (0..segment.len)
-                .zip(places)
-                .for_each(|(position, place)| *place = value(number, position).to_le_bytes());
-        }
-        Ok(())
+    fn segments(&self, row: u64) -> impl Iterator<Item = Segment> {
+        segments(self.stored_row(row))
     }
 }
 
@@ -104,6 +87,11 @@ impl Recipe for Pack {
 
     fn first_record(&self, row: u64) -> u64 {
         self.segments(row).next().expect("no row is empty").record
+    }
+
+    fn foresee(&self, rows: &[u64], record: &dyn Fn(u64)) {
+        rows.iter().for_each(|row| cpu::prefetch_line(self.stored_row(*row).as_ptr()));
+        rows.iter().flat_map(|row| self.segments(*row)).for_each(|segment| record(segment.record));
     }
 
     fn pieces(&self, row: u64, out: &mut Vec<Piece>) -> Allocated {
@@ -125,7 +113,8 @@ impl Recipe for Pack {
         _: Copying,
         out: &mut Vec<u8>,
     ) -> Allocated {
-        let padding = self.length - self.segments(row).map(|segment| segment.len as usize).sum::<usize>();
+        let lengths = || self.segments(row).map(|segment| segment.len);
+        let padding = self.length - lengths().sum::<u32>() as usize;
         for (number, (feature, fill)) in self.features.iter().zip(&self.fills).enumerate() {
             let own = || taken[number..].iter().step_by(self.features.len()).flatten();
             let len = own().map(|units| units.bytes.len()).sum::<usize>()
@@ -139,8 +128,9 @@ impl Recipe for Pack {
             own().for_each(|units| out.extend_from_slice(&units.bytes));
             (0..padding).for_each(|_| out.extend_from_slice(fill));
         }
-        self.put_marks(out, "_segment_ids", row, |number, _| number)?;
-        self.put_marks(out, "_positions", row, |_, position| position)
+        put_head(out, LENGTHS_KEY.as_bytes(), Form::Bytes, 4 * lengths().count())?;
+        lengths().for_each(|len| out.extend_from_slice(&len.to_le_bytes()));
+        Ok(())
     }
 
     fn bundles(&self) -> Option<Box<dyn Iterator<Item = Bundle> + '_>> {
@@ -156,7 +146,7 @@ impl Recipe for Pack {
 
     fn typical_len(&self, _: &[u64]) -> u64 {
         let widths = self.features.iter().filter_map(|feature| feature.axis).map(|axis| axis.width);
-        (self.length as u64).saturating_mul(8 + 3 * widths.sum::<u64>())
+        (self.length as u64).saturating_mul(3 * widths.sum::<u64>())
     }
 }
 

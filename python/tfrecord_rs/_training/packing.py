@@ -23,7 +23,8 @@ from .samples import Samples
 
 Fill: TypeAlias = float | Mapping[str, float]
 
-_MARKS = ("_segment_ids", "_positions")
+_MARKS = {"_segment_ids": "segment_ids", "_positions": "positions"}
+"""The native storage of each. Both are decoded from the segments' lengths, which are under the first name."""
 _LONGEST = 2**31 - 1
 
 
@@ -39,7 +40,7 @@ def rows_of(records: Samples, uncut: Uncut, packing: Packing, fill: Fill) -> tup
     if length > _LONGEST:
         raise InvalidArgumentsError(f"length must be at most {_LONGEST}, since positions are int32")
     stored = uncut.outputs
-    check_names_are_free(stored, _MARKS, "pack")
+    check_names_are_free(stored, list(_MARKS), "pack")
     specs = list(map(_packable_spec, stored))
     if not specs:
         raise InvalidArgumentsError("pack needs at least one feature")
@@ -50,7 +51,11 @@ def rows_of(records: Samples, uncut: Uncut, packing: Packing, fill: Fill) -> tup
         Output(output.path, [native_spec(spec.name, Fixed(spec.dtype, (length, *spec.shape)), spec.origin)])
         for output, spec in zip(stored, specs, strict=True)
     ]
-    outputs += (Output((name,), [native_spec(name, Raw("int32", length))]) for name in _MARKS)
+    marks = Raw("int32", length, key="_segment_ids")
+    outputs += (
+        Output((name,), [native_spec(name, marks)._replace(storage=storage)])
+        for name, storage in _MARKS.items()
+    )
     filled, decoding = list(zip(features, _fills(fill, specs), strict=True)), uncut.decoding_for(outputs)
     checked = Packing(length, bool(packing.split), bool(packing.truncate))
     rows = CutSamples(_Rows(records, uncut.columns, filled, checked))

@@ -20,10 +20,13 @@ use crate::example::untyped::NOT_UTF8;
 use crate::memory::buffer::{Reusable, Spares};
 use crate::memory::{self, Allocated, TryVec};
 
+/// Long lists are narrowed while they are still in the fastest cache.
+const MOST_UNNARROWED: usize = 1024;
+
 pub(super) struct Builder<'a> {
     spec: &'a Spec,
     width: usize,
-    /// Values in the wire's types. If the dtype is another, they move to `numbers` after each tile.
+    /// Values in the wire's types. If the dtype is another, they move to `numbers` by the end of each tile.
     wire: WireValues<'a>,
     numbers: Numbers,
     cells: usize,
@@ -102,17 +105,27 @@ impl<'a> Builder<'a> {
             }
             if row < tile.records.len() {
                 self.append_any(tile, slot, row, filling).map_err(|flaw| (row, flaw))?;
+                if self.wire.ints.len() + self.wire.floats.len() >= MOST_UNNARROWED {
+                    self.narrow().map_err(|shortage| (row, shortage.into()))?;
+                }
                 row += 1;
             }
         }
-        let narrowed = match (spec.dtype, spec.dtype.kind()) {
+        self.narrow().map_err(|shortage| (0, shortage.into()))
+    }
+
+    /// Moves the wire values to `numbers`, if the dtype is another than theirs.
+    fn narrow(&mut self) -> Allocated {
+        match (self.spec.dtype, self.spec.dtype.kind()) {
             (DType::I64 | DType::U64 | DType::F32, _) | (_, Kind::Bytes) => Ok(()),
-            (_, Kind::Int64) => self.numbers.extend_ints(self.wire.ints.drain(..)),
+            (_, Kind::Int64) => cpu::vectorized(
+                #[inline(always)]
+                || self.numbers.extend_ints(self.wire.ints.drain(..)),
+            ),
             (_, Kind::Float) => {
                 self.numbers.extend_floats(self.wire.floats.drain(..).map(|bits| f32::from_bits(bits).into()))
             }
-        };
-        narrowed.map_err(|shortage| (0, shortage.into()))
+        }
     }
 
     pub(super) fn finish(mut self) -> Column<'a> {
@@ -275,7 +288,11 @@ impl<'a> Builder<'a> {
                 let (least, most) = dtype.int_range();
                 let ints = self.wire.ints[start..].iter().map(|int| int.cast_signed());
                 // Each range is a power of two, so one pass without branches clears the usual case.
-                if ints.clone().fold(0, |bits, int| bits | int.wrapping_sub(least)) & !(most - least) == 0 {
+                let bits = cpu::vectorized(
+                    #[inline(always)]
+                    || ints.clone().fold(0, |bits, int| bits | int.wrapping_sub(least)),
+                );
+                if bits & !(most - least) == 0 {
                     return Ok(());
                 }
                 ints.into_iter().find(|int| !(least..=most).contains(int)).map_or(Ok(()), |int| unfit(&int))
@@ -294,6 +311,10 @@ impl<'a> Builder<'a> {
             .into());
         };
         self.wire.strings.truncate(start);
+        if let Storage::Marks(mark) = spec.storage {
+            mark.append(bytes, self.width, &mut self.numbers)?;
+            return Ok(self.width);
+        }
         if spec.storage == Storage::Raw {
             if !bytes.len().is_multiple_of(dtype.size()) {
                 return Err(

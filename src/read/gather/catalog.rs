@@ -89,6 +89,12 @@ impl Catalog {
         (Origin { shard, position: Position { record, offset: extent.start } }, extent.end - extent.start)
     }
 
+    /// Starts to load what [`Catalog::extent`] will need.
+    pub(super) fn prefetch(&self, record: u64) {
+        let (shard, record) = self.locate(record);
+        self.offsets(shard).into_iter().for_each(|offsets| offsets.prefetch(record));
+    }
+
     /// Cuts records at the ends of shards, and numbers them within those.
     pub(super) fn split(&self, mut records: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
         std::iter::from_fn(move || {

@@ -25,6 +25,8 @@ impl Cutter {
         rules: Rules,
         located: &mut Vec<Parts>,
     ) -> Result<()> {
+        // A loop of its own lets the processor wait for many of the index's rows at once.
+        self.recipe.foresee(samples, &|record| self.catalog.prefetch(record));
         let mut bytes = 0;
         for sample in samples {
             let parts = Parts::locate(self, *sample, rules)?;
