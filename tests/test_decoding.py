@@ -92,7 +92,9 @@ def test_narrowing_is_checked(parse, dtype, spec):
 
 @pytest.mark.parametrize(("dtype", "stored"), [("int32", ints), ("uint8", ints), ("float64", floats)])
 def test_long_and_short_lists_are_narrowed_in_order(parse, dtype, stored):
-    rows = [[(row + at) % 251 for at in range(size)] for row, size in enumerate([3, 1500, 0, 700, 700, 1] * 7)]
+    rows = [
+        [(row + at) % 251 for at in range(size)] for row, size in enumerate([3, 1500, 0, 700, 700, 1] * 7)
+    ]
     column = parse([example({"k": stored(*row)}) for row in rows], {"k": VarLen(dtype)})["k"]
     assert (column.values.dtype, [row.tolist() for row in column]) == (dtype, rows)
 

@@ -1,7 +1,8 @@
 //! Packed lists of varints, such as token ids.
 //!
 //! A byte-at-a-time loop mispredicts at nearly every value. Instead, the ends of all the varints in
-//! 64 bytes are found at once, and their bits are then gathered several values to an instruction.
+//! 64 bytes are found at once. A word from the start of each is lined up, and their bits are then
+//! gathered several values to an instruction.
 //! This avoids `pext`, which is very slow on AMD before Zen 3 and which ARM lacks.
 #![allow(unsafe_code)]
 
@@ -64,11 +65,14 @@ fn one(bytes: &mut &[u8]) -> Parsed<u64> {
 /// Decodes most of `bytes` and returns the rest, which holds any error.
 fn by_blocks<'a>(bytes: &'a [u8], out: &mut Vec<u64>) -> &'a [u8] {
     #[cfg(target_arch = "x86_64")]
-    if cpu::has_avx2() {
+    if x86::has_byte_shuffles() {
         // SAFETY: the features have just been detected.
-        return unsafe { x86::by_blocks(bytes, out) };
+        return unsafe { x86::with_avx512(bytes, out) };
+    } else if cpu::has_avx2() {
+        // SAFETY: the features have just been detected.
+        return unsafe { x86::with_avx2(bytes, out) };
     }
-    blocks(bytes, out, portable_continuations)
+    blocks(bytes, out, portable_continuations, line_up)
 }
 
 /// One bit for each byte that is not the last of its varint.
@@ -79,17 +83,33 @@ fn portable_continuations(block: &[u8; BLOCK]) -> u64 {
     })
 }
 
+/// Copies the word at the start of each varint that ends in a block. It may overwrite later `words` too.
+#[inline(always)]
+fn line_up<const N: usize>(window: &[u8; WINDOW], ends: u64, words: &mut [[u8; N]; BLOCK]) {
+    let mut starts = ends << 1 | 1;
+    // Whole groups of eight make the loop's length predictable.
+    for group in &mut words.as_chunks_mut::<8>().0[..(ends.count_ones() as usize).div_ceil(8)] {
+        for word in group {
+            *word = *window[starts.trailing_zeros() as usize..].first_chunk().expect("within the window");
+            starts &= starts.wrapping_sub(1);
+        }
+    }
+}
+
 #[inline(always)]
 fn blocks<'a>(
     mut bytes: &'a [u8],
     out: &mut Vec<u64>,
     continuations: impl Fn(&[u8; BLOCK]) -> u64 + Copy,
+    line_up_short: impl Fn(&[u8; WINDOW], u64, &mut [[u8; 4]; BLOCK]),
 ) -> &'a [u8] {
     // Token ids fit four bytes, and twice as many of those fit an instruction.
-    bytes =
-        short_blocks(bytes, out, continuations, |word| gather_short_varint(u32::from_le_bytes(word)).into());
+    bytes = short_blocks(bytes, out, continuations, line_up_short, |word| {
+        gather_short_varint(u32::from_le_bytes(word)).into()
+    });
     loop {
-        bytes = short_blocks(bytes, out, continuations, |word| gather_varint(u64::from_le_bytes(word)));
+        bytes =
+            short_blocks(bytes, out, continuations, line_up, |word| gather_varint(u64::from_le_bytes(word)));
         while let Some(window) = bytes.first_chunk::<WINDOW>() {
             let stop = bytes.len() - BLOCK;
             if !has_longer::<8>(continuations(window.first_chunk().expect("a window holds a block"))) {
@@ -118,6 +138,7 @@ fn short_blocks<'a, const N: usize>(
     mut bytes: &'a [u8],
     out: &mut Vec<u64>,
     continuations: impl Fn(&[u8; BLOCK]) -> u64,
+    line_up: impl Fn(&[u8; WINDOW], u64, &mut [[u8; N]; BLOCK]),
     gather: impl Fn([u8; N]) -> u64,
 ) -> &'a [u8] {
     let mut stage = [[0; N]; STAGE + BLOCK];
@@ -132,16 +153,8 @@ fn short_blocks<'a, const N: usize>(
             staged = 0;
         }
         let ends = !more;
-        let count = ends.count_ones() as usize;
-        let mut starts = ends << 1 | 1;
-        // Whole groups of eight make the loop's length predictable. Surplus words are overwritten.
-        for group in &mut stage[staged..staged + BLOCK].as_chunks_mut::<8>().0[..count.div_ceil(8)] {
-            for word in group {
-                *word = *window[starts.trailing_zeros() as usize..].first_chunk().expect("within the window");
-                starts &= starts.wrapping_sub(1);
-            }
-        }
-        staged += count;
+        line_up(window, ends, stage[staged..].first_chunk_mut().expect("the stage has room for a block"));
+        staged += ends.count_ones() as usize;
         bytes = &bytes[BLOCK - ends.leading_zeros() as usize..];
     }
     out.extend(stage[..staged].iter().map(|word| gather(*word)));
@@ -159,15 +172,49 @@ fn gather_short_varint(word: u32) -> u32 {
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::_mm256_movemask_epi8;
+    use std::arch::x86_64::{
+        __m512i, _mm256_movemask_epi8, _mm512_add_epi8, _mm512_maskz_compress_epi8, _mm512_movepi8_mask,
+        _mm512_permutexvar_epi8,
+    };
+    use std::array;
+
+    use super::{BLOCK, WINDOW, blocks, line_up};
+
+    pub(super) fn has_byte_shuffles() -> bool {
+        use std::arch::is_x86_feature_detected as has;
+        has!("avx512vbmi2") && has!("avx512vbmi") && has!("avx512bw") && crate::cpu::has_avx2()
+    }
 
     #[target_feature(enable = "avx2,bmi1,lzcnt,popcnt")]
-    pub(super) fn by_blocks<'a>(bytes: &'a [u8], out: &mut Vec<u64>) -> &'a [u8] {
-        super::blocks(bytes, out, |block| {
+    pub(super) fn with_avx2<'a>(bytes: &'a [u8], out: &mut Vec<u64>) -> &'a [u8] {
+        let continuations = |block: &[u8; BLOCK]| {
             let halves: [[u8; 32]; 2] = bytemuck::cast(*block);
             let mask = |half| u64::from(_mm256_movemask_epi8(bytemuck::cast(half)).cast_unsigned());
             mask(halves[0]) | mask(halves[1]) << 32
-        })
+        };
+        blocks(bytes, out, continuations, line_up)
+    }
+
+    /// Lines up sixteen words to a shuffle, where the other paths take them one by one.
+    #[target_feature(enable = "avx512vbmi2,avx512vbmi,avx512bw,bmi1,lzcnt,popcnt")]
+    pub(super) fn with_avx512<'a>(bytes: &'a [u8], out: &mut Vec<u64>) -> &'a [u8] {
+        let line_up = |window: &[u8; WINDOW], ends: u64, words: &mut [[u8; 4]; BLOCK]| {
+            let block = bytemuck::pod_read_unaligned(&window[..BLOCK]);
+            let starts = _mm512_maskz_compress_epi8(ends << 1 | 1, lanes(|lane| lane));
+            for (first, words) in (0..).step_by(16).zip(words.as_chunks_mut::<16>().0) {
+                let starts = _mm512_permutexvar_epi8(lanes(|lane| first + lane / 4), starts);
+                // A place beyond the block wraps around, but it also lies beyond its varint's end.
+                let places = _mm512_add_epi8(starts, lanes(|lane| lane % 4));
+                *words = bytemuck::cast(_mm512_permutexvar_epi8(places, block));
+            }
+        };
+        blocks(bytes, out, |block| _mm512_movepi8_mask(bytemuck::cast(*block)), line_up)
+    }
+
+    #[inline(always)]
+    #[expect(clippy::cast_possible_truncation, reason = "there are 64 lanes")]
+    fn lanes(value: impl Fn(u8) -> u8) -> __m512i {
+        bytemuck::cast::<[u8; 64], _>(array::from_fn(|lane| value(lane as u8)))
     }
 }
 
@@ -229,9 +276,17 @@ mod tests {
     fn assert_all_paths_agree(bytes: &[u8]) {
         let mut out = Vec::new();
         assert_eq!(varints(bytes, &mut out).map(|()| out), plain(bytes));
-        let mut out = Vec::new();
-        let rest = blocks(bytes, &mut out, portable_continuations);
-        assert_eq!(plain(rest).map(|rest| [out, rest].concat()), plain(bytes));
+        let agrees = |path: for<'a> fn(&'a [u8], &mut Vec<u64>) -> &'a [u8]| {
+            let mut out = Vec::new();
+            let rest = path(bytes, &mut out);
+            assert_eq!(plain(rest).map(|rest| [out, rest].concat()), plain(bytes));
+        };
+        agrees(|bytes, out| blocks(bytes, out, portable_continuations, line_up));
+        #[cfg(target_arch = "x86_64")]
+        if cpu::has_avx2() {
+            // SAFETY: the features have just been detected.
+            agrees(|bytes, out| unsafe { x86::with_avx2(bytes, out) });
+        }
     }
 
     #[test]
