@@ -122,6 +122,36 @@ held = at_exit(batches, [batches.__next__, batches.close], next)"""
     assert python(AT_EXIT + code, numbers).stdout == "stranded done "
 
 
+@pytest.mark.parametrize(
+    "source", ["dataset", "mapped", "tfr.Mix([dataset, dataset])", "tfr.Mix([dataset, mapped])"]
+)
+def test_a_finalizer_saves_a_state_that_counts_just_the_delivered_batches(numbers, source):
+    code = f"""
+dataset = tfr.Dataset(sys.argv[1], {{"n": tfr.Fixed("int64")}})
+mapped = dataset.map(dict, parallel=True)
+make = lambda: tfr.Loader({source}, batch_size=2)
+twin, states, expected = make(), [], []
+for _, batch in zip(range(40), twin):
+    states.append(twin.state_dict())
+    expected.append(batch["n"].tolist())
+loader = make()
+batches = iter(loader)
+delivered = [next(batches)["n"].tolist()]
+def finalizer():
+    try:
+        yield
+    finally:
+        try:
+            while len(delivered) < len(expected):
+                delivered.append(next(batches)["n"].tolist())
+        except RuntimeError:
+            pass
+        count = len(delivered)
+        os.write(1, b"%r %r" % (delivered == expected[:count], loader.state_dict() == states[count - 1]))
+next(held := finalizer())"""
+    assert python(code, numbers).stdout == "True True"
+
+
 @needs.posix
 @pytest.mark.parametrize("target", ["file", "pipe"])
 def test_a_finalizer_gives_up_on_a_writer_that_a_daemon_thread_is_inside(tmp_path, target):

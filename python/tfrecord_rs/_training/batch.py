@@ -1,6 +1,7 @@
 """A batch on its way from the native module through a dataset's maps."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, SupportsIndex
 
@@ -82,14 +83,16 @@ def batches_of(
     history: StackingHistory | None = None,
 ) -> Iterator[Batch]:
     """What a gathering of `samples` delivers, with the origin of each batch."""
-    schedule = gathering.schedule
-    try:
-        for number, values in enumerate(gathering):
-            rows, indexes = schedule.count_rows(number), functools.partial(schedule.indexes, number)
-            yield Batch(values, is_stacked, Origin(samples, rows, indexes, epoch_seed, history))
-    except GeneratorExit:
-        # At exit the module's names may be gone, so the next clause must not be reached.
-        raise
-    except ConversionError as error:
-        samples.trace(error)
-        raise
+    schedule, numbers = gathering.schedule, itertools.count()
+
+    def read() -> Batch:
+        try:
+            values, number = next(gathering), next(numbers)
+        except ConversionError as error:
+            samples.trace(error)
+            raise
+        rows, indexes = schedule.count_rows(number), functools.partial(schedule.indexes, number)
+        return Batch(values, is_stacked, Origin(samples, rows, indexes, epoch_seed, history))
+
+    # A generator would seem to have ended if the garbage collector closed it before a user's finalizer ran.
+    return iter(read, None)

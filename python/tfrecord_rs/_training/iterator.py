@@ -88,6 +88,11 @@ class BatchIterator(abc.ABC):
             self._stop_reading()
             self._start_reading()
         if (read := self._read_batch()) is None:
+            if step != self.progress.total:
+                raise RuntimeError(
+                    "the garbage collector has stopped this iterator, as it may when Python exits; "
+                    "a saved state still counts just the batches that were delivered"
+                )
             if self.on_end is not None:
                 self.on_end(self.progress)
             self._has_ended = True

@@ -260,5 +260,8 @@ class _MixIterator(BatchIterator):
     def _start_reading(self) -> None:
         self._reader = self._course.open(self.progress.position, self._consumer, self._threads)
 
-    def _read_batch(self) -> tuple[Any]:
-        return (self._reader.read(),)
+    def _read_batch(self) -> tuple[Any] | None:
+        try:
+            return (self._reader.read(),)
+        except StopIteration:
+            return None
