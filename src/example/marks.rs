@@ -1,13 +1,15 @@
 //! The numbers that say which segment each place of a packed row belongs to.
 //!
-//! They are several times the size of the row's tokens. So a row carries only the lengths of its segments,
-//! and the decoder writes the marks straight into the batch.
+//! They would take several times the bytes of the row's encoded tokens. So an encoded row has the lengths
+//! of its segments instead, from which the decoder writes the marks straight into the batch.
 
 use super::dtype::Numbers;
 use crate::cpu;
 use crate::memory::{Allocated, TryVec};
 
 /// The key of a row's bytes value that has the length of each segment, as a little-endian `u32`.
+///
+/// It borrows the name of a mark, since no feature may have that name.
 pub(crate) const LENGTHS_KEY: &str = "_segment_ids";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -65,7 +65,7 @@ fn one(bytes: &mut &[u8]) -> Parsed<u64> {
 /// Decodes most of `bytes` and returns the rest, which holds any error.
 fn by_blocks<'a>(bytes: &'a [u8], out: &mut Vec<u64>) -> &'a [u8] {
     #[cfg(target_arch = "x86_64")]
-    if x86::has_byte_shuffles() {
+    if x86::has_avx512() {
         // SAFETY: the features have just been detected.
         return unsafe { x86::with_avx512(bytes, out) };
     } else if cpu::has_avx2() {
@@ -138,7 +138,7 @@ fn short_blocks<'a, const N: usize>(
     mut bytes: &'a [u8],
     out: &mut Vec<u64>,
     continuations: impl Fn(&[u8; BLOCK]) -> u64,
-    line_up: impl Fn(&[u8; WINDOW], u64, &mut [[u8; N]; BLOCK]),
+    stage_block: impl Fn(&[u8; WINDOW], u64, &mut [[u8; N]; BLOCK]),
     gather: impl Fn([u8; N]) -> u64,
 ) -> &'a [u8] {
     let mut stage = [[0; N]; STAGE + BLOCK];
@@ -153,7 +153,7 @@ fn short_blocks<'a, const N: usize>(
             staged = 0;
         }
         let ends = !more;
-        line_up(window, ends, stage[staged..].first_chunk_mut().expect("the stage has room for a block"));
+        stage_block(window, ends, stage[staged..].first_chunk_mut().expect("the stage has room for a block"));
         staged += ends.count_ones() as usize;
         bytes = &bytes[BLOCK - ends.leading_zeros() as usize..];
     }
@@ -180,7 +180,7 @@ mod x86 {
 
     use super::{BLOCK, WINDOW, blocks, line_up};
 
-    pub(super) fn has_byte_shuffles() -> bool {
+    pub(super) fn has_avx512() -> bool {
         use std::arch::is_x86_feature_detected as has;
         has!("avx512vbmi2") && has!("avx512vbmi") && has!("avx512bw") && crate::cpu::has_avx2()
     }
@@ -195,10 +195,10 @@ mod x86 {
         blocks(bytes, out, continuations, line_up)
     }
 
-    /// Lines up sixteen words to a shuffle, where the other paths take them one by one.
+    /// Lines up sixteen words with each shuffle, where the other paths take them one by one.
     #[target_feature(enable = "avx512vbmi2,avx512vbmi,avx512bw,bmi1,lzcnt,popcnt")]
     pub(super) fn with_avx512<'a>(bytes: &'a [u8], out: &mut Vec<u64>) -> &'a [u8] {
-        let line_up = |window: &[u8; WINDOW], ends: u64, words: &mut [[u8; 4]; BLOCK]| {
+        let by_shuffles = |window: &[u8; WINDOW], ends: u64, words: &mut [[u8; 4]; BLOCK]| {
             let block = bytemuck::pod_read_unaligned(&window[..BLOCK]);
             let starts = _mm512_maskz_compress_epi8(ends << 1 | 1, lanes(|lane| lane));
             for (first, words) in (0..).step_by(16).zip(words.as_chunks_mut::<16>().0) {
@@ -208,7 +208,7 @@ mod x86 {
                 *words = bytemuck::cast(_mm512_permutexvar_epi8(places, block));
             }
         };
-        blocks(bytes, out, |block| _mm512_movepi8_mask(bytemuck::cast(*block)), line_up)
+        blocks(bytes, out, |block| _mm512_movepi8_mask(bytemuck::cast(*block)), by_shuffles)
     }
 
     #[inline(always)]

@@ -39,6 +39,12 @@ impl Recipe for Joined {
         member.first_record + member.recipe.first_record(sample)
     }
 
+    fn foresee(&self, samples: &[u64], prefetch: &dyn Fn(u64)) {
+        for (member, sample) in samples.iter().map(|sample| self.locate(*sample)) {
+            member.recipe.foresee(&[sample], &|record| prefetch(member.first_record + record));
+        }
+    }
+
     fn pieces(&self, sample: u64, out: &mut Vec<Piece>) -> Allocated {
         let ((member, sample), start) = (self.locate(sample), out.len());
         member.recipe.pieces(sample, out)?;

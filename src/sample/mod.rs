@@ -49,8 +49,8 @@ pub(crate) trait Recipe: Send + Sync {
     /// The record that a sample starts in.
     fn first_record(&self, sample: u64) -> u64;
 
-    /// Names the records of some samples ahead of their turn, if they are many and scattered.
-    fn foresee(&self, _samples: &[u64], _record: &dyn Fn(u64)) {}
+    /// Passes the records of these samples to `prefetch`. That pays only if a sample has many scattered ones.
+    fn foresee(&self, _samples: &[u64], _prefetch: &dyn Fn(u64)) {}
 
     /// Appends a sample's pieces. Those of one record follow each other.
     fn pieces(&self, sample: u64, out: &mut Vec<Piece>) -> Allocated;

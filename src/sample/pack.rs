@@ -89,9 +89,9 @@ impl Recipe for Pack {
         self.segments(row).next().expect("no row is empty").record
     }
 
-    fn foresee(&self, rows: &[u64], record: &dyn Fn(u64)) {
+    fn foresee(&self, rows: &[u64], prefetch: &dyn Fn(u64)) {
         rows.iter().for_each(|row| cpu::prefetch_line(self.stored_row(*row).as_ptr()));
-        rows.iter().flat_map(|row| self.segments(*row)).for_each(|segment| record(segment.record));
+        rows.iter().flat_map(|row| self.segments(*row)).for_each(|segment| prefetch(segment.record));
     }
 
     fn pieces(&self, row: u64, out: &mut Vec<Piece>) -> Allocated {
@@ -146,6 +146,7 @@ impl Recipe for Pack {
 
     fn typical_len(&self, _: &[u64]) -> u64 {
         let widths = self.features.iter().filter_map(|feature| feature.axis).map(|axis| axis.width);
+        // A token id takes about three bytes.
         (self.length as u64).saturating_mul(3 * widths.sum::<u64>())
     }
 }

@@ -24,7 +24,9 @@ from .samples import Samples
 Fill: TypeAlias = float | Mapping[str, float]
 
 _MARKS = {"_segment_ids": "segment_ids", "_positions": "positions"}
-"""The native storage of each. Both are decoded from the segments' lengths, which are under the first name."""
+"""The keys that a row gains, each with the name of the native storage that decodes it."""
+_LENGTHS_KEY = "_segment_ids"
+"""Where a row has its segments' lengths before it is decoded. It is `LENGTHS_KEY` in `example/marks.rs`."""
 _LONGEST = 2**31 - 1
 
 
@@ -51,7 +53,7 @@ def rows_of(records: Samples, uncut: Uncut, packing: Packing, fill: Fill) -> tup
         Output(output.path, [native_spec(spec.name, Fixed(spec.dtype, (length, *spec.shape)), spec.origin)])
         for output, spec in zip(stored, specs, strict=True)
     ]
-    marks = Raw("int32", length, key="_segment_ids")
+    marks = Raw("int32", length, key=_LENGTHS_KEY)
     outputs += (
         Output((name,), [native_spec(name, marks)._replace(storage=storage)])
         for name, storage in _MARKS.items()

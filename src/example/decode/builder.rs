@@ -20,8 +20,8 @@ use crate::example::untyped::NOT_UTF8;
 use crate::memory::buffer::{Reusable, Spares};
 use crate::memory::{self, Allocated, TryVec};
 
-/// Long lists are narrowed while they are still in the fastest cache.
-const MOST_UNNARROWED: usize = 1024;
+/// Once a record brings the wire values to this many, they are narrowed, before they leave the cache.
+const NARROWED_AT: usize = 1024;
 
 pub(super) struct Builder<'a> {
     spec: &'a Spec,
@@ -105,7 +105,7 @@ impl<'a> Builder<'a> {
             }
             if row < tile.records.len() {
                 self.append_any(tile, slot, row, filling).map_err(|flaw| (row, flaw))?;
-                if self.wire.ints.len() + self.wire.floats.len() >= MOST_UNNARROWED {
+                if self.wire.ints.len() + self.wire.floats.len() >= NARROWED_AT {
                     self.narrow().map_err(|shortage| (row, shortage.into()))?;
                 }
                 row += 1;
