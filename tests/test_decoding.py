@@ -404,3 +404,14 @@ def test_a_context_key_is_not_taken_for_an_absent_feature_list():
     assert tfr.parse_batch(records[:1] * 20, spec)["k"].tolist() == [[[2]]] * 20
     with pytest.raises(tfr.ConversionError, match=r"record 20.*not a feature list"):
         tfr.parse_batch(records[:1] * 20 + records[1:], spec)
+
+
+def test_keys_without_a_spec_may_differ_from_those_of_the_first_record(tmp_path):
+    keys = [["ab", "cd"], ["cd", "ab"], [], ["ab"], ["ab", "ce", "é"], ["a", "cd"]]
+    records = [example({key: ints(row) for key in own}) for row, own in enumerate(keys)]
+    path = put(tmp_path / "f", [*records, records[0].replace(b"cd", b"c\xff")])
+    rows, error = until_error(tfr.read_examples(path))
+    assert [{key: value.tolist() for key, value in row.items()} for row in rows] == [
+        {key: [row] for key in own} for row, own in enumerate(keys)
+    ]
+    assert (error.record, "a key is not UTF-8" in str(error)) == (6, True)

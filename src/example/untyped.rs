@@ -93,6 +93,13 @@ impl<'a> Untyped<'a> {
         &self.cells[entry.cells.clone()]
     }
 
+    /// The key that the first record has at the place of the next entry.
+    #[inline]
+    fn usual_key(&self) -> Option<&'a str> {
+        let (first_end, start) = self.ends.first().zip(self.ends.last())?;
+        Some(self.entries[..*first_end].get(self.entries.len() - start)?.key)
+    }
+
     #[inline]
     fn push_cell(&mut self, feature: &Parts<'a>) -> Parsed<()> {
         let before = [Kind::Bytes, Kind::Float, Kind::Int64].map(|kind| self.values.len(kind));
@@ -110,7 +117,11 @@ impl<'a> Visitor<'a> for Untyped<'a> {
 
     #[inline]
     fn entry(&mut self, key: &'a [u8], is_list: bool, value: Parts<'a>) -> Result<()> {
-        let key = str::from_utf8(key).map_err(|_| message::not_an_example(&[], "a key is not UTF-8"))?;
+        let key = match self.usual_key() {
+            // This saves the check, and whoever reads the entries then finds their keys in its cache.
+            Some(usual) if usual.as_bytes() == key => usual,
+            _ => str::from_utf8(key).map_err(|_| message::not_an_example(&[], "a key is not UTF-8"))?,
+        };
         let start = self.cells.len();
         let pushed = if is_list { value.steps(|step| self.push_cell(&step)) } else { self.push_cell(&value) };
         pushed.map_err(|cause| message::unparsed_feature(key, cause))?;
