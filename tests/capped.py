@@ -216,6 +216,9 @@ if __name__ == "__main__":
         _table_files.require_pyarrow()
         for module in ("_from_csv", "_from_parquet", "_to_tables"):
             importlib.import_module(f"tfrecord_rs.cli.{module}")
+    if name == "report":
+        # Python 3.11 raises SystemError if it has no room for a frame, as happens deep inside imports.
+        importlib.import_module("tfrecord_rs.cli._page")
     rng = random.Random(f"{name} {seed}")
     for run in range(int(runs)):
         kind = list(SPECS)[run % len(SPECS)]
