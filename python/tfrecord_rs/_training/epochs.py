@@ -78,14 +78,12 @@ class EpochIterator(BatchIterator):
         gathered = batches_of(self._reader, is_stacked, sampler.samples, seed, self._epochs.history)
         self._batches = decoding.finish_all(gathered, self._threads or self._epochs.threads)
 
-    def _read_batch(self) -> tuple[Any] | None:
-        if (batch := next(self._batches, None)) is None:
-            return None
-        columns = batch.columns()
+    def _read_batch(self) -> Any:
+        columns = next(self._batches).columns()
         if self._epochs.sampler.pads:
             real = self._reader.schedule.count_real(self.progress.steps - self._first_step)
             columns = _with_mask(columns, np.arange(self.progress.start.parts[-1].batch_size) < real)
-        return (columns,)
+        return columns
 
 
 def _with_mask(batch: Any, mask: Any) -> dict[str, Any]:

@@ -74,8 +74,8 @@ class BatchIterator(abc.ABC):
         """Starts afresh at the position that `progress` has."""
 
     @abc.abstractmethod
-    def _read_batch(self) -> tuple[Any] | None:
-        """The next batch, or `None` at the end."""
+    def _read_batch(self) -> Any:
+        """The next batch. It raises `StopIteration` at the end."""
 
     def _make_batch(self) -> Any:
         if self._has_ended:
@@ -87,15 +87,17 @@ class BatchIterator(abc.ABC):
         if not is_in_step:
             self._stop_reading()
             self._start_reading()
-        if (read := self._read_batch()) is None:
+        try:
+            batch = self._read_batch()
+        except StopIteration:
             if step != self.progress.total:
                 raise RuntimeError(
                     "the garbage collector has stopped this iterator, as it may when Python exits; "
                     "a saved state still counts just the batches that were delivered"
-                )
+                ) from None
             if self.on_end is not None:
                 self.on_end(self.progress)
             self._has_ended = True
-            raise StopIteration
+            raise
         self._reader_step = step + 1
-        return read[0] if self.prepare is None else self.prepare(read[0], self.progress)
+        return batch if self.prepare is None else self.prepare(batch, self.progress)

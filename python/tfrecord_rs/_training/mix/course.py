@@ -260,8 +260,5 @@ class _MixIterator(BatchIterator):
     def _start_reading(self) -> None:
         self._reader = self._course.open(self.progress.position, self._consumer, self._threads)
 
-    def _read_batch(self) -> tuple[Any] | None:
-        try:
-            return (self._reader.read(),)
-        except StopIteration:
-            return None
+    def _read_batch(self) -> Any:
+        return self._reader.read()
