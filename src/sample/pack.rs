@@ -107,13 +107,16 @@ impl Recipe for Pack {
 
     fn assemble(
         &self,
-        row: u64,
-        _: &[Piece],
+        _: u64,
+        pieces: &[Piece],
         taken: &[Option<Units<'_>>],
         _: Copying,
         out: &mut Vec<u8>,
     ) -> Allocated {
-        let lengths = || self.segments(row).map(|segment| segment.len);
+        let lengths = || {
+            let spans = pieces.iter().step_by(self.features.len()).filter_map(|piece| piece.steps.as_ref());
+            spans.map(|steps| u32::try_from(steps.end - steps.start).expect("it fits into a row"))
+        };
         let padding = self.length - lengths().sum::<u32>() as usize;
         for (number, (feature, fill)) in self.features.iter().zip(&self.fills).enumerate() {
             let own = || taken[number..].iter().step_by(self.features.len()).flatten();
