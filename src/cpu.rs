@@ -15,6 +15,17 @@ pub(crate) fn has_avx2() -> bool {
     *HAS
 }
 
+/// Whether it also has the AVX-512 instructions that rearrange single bytes.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+pub(crate) fn has_avx512() -> bool {
+    use std::arch::is_x86_feature_detected as has;
+    static HAS: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        has_avx2() && has!("avx512bw") && has!("avx512vbmi") && has!("avx512vbmi2")
+    });
+    *HAS
+}
+
 /// Runs portable code compiled a second time for those instructions, where they exist. That takes
 /// effect only for what is inlined, so `work` should be marked `#[inline(always)]`.
 #[inline(always)]

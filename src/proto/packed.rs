@@ -65,7 +65,7 @@ fn one(bytes: &mut &[u8]) -> Parsed<u64> {
 /// Decodes most of `bytes` and returns the rest, which holds any error.
 fn by_blocks<'a>(bytes: &'a [u8], out: &mut Vec<u64>) -> &'a [u8] {
     #[cfg(target_arch = "x86_64")]
-    if x86::has_avx512() {
+    if cpu::has_avx512() {
         // SAFETY: the features have just been detected.
         return unsafe { x86::with_avx512(bytes, out) };
     } else if cpu::has_avx2() {
@@ -179,11 +179,6 @@ mod x86 {
     use std::array;
 
     use super::{BLOCK, WINDOW, blocks, line_up};
-
-    pub(super) fn has_avx512() -> bool {
-        use std::arch::is_x86_feature_detected as has;
-        has!("avx512vbmi2") && has!("avx512vbmi") && has!("avx512bw") && crate::cpu::has_avx2()
-    }
 
     #[target_feature(enable = "avx2,bmi1,lzcnt,popcnt")]
     pub(super) fn with_avx2<'a>(bytes: &'a [u8], out: &mut Vec<u64>) -> &'a [u8] {
