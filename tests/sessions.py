@@ -1,6 +1,7 @@
 """Real Spark sessions on loopback."""
 
 import contextlib
+import signal
 
 import needs
 from pyspark.sql import SparkSession
@@ -19,12 +20,15 @@ def spark_session(master, folder):
         "spark.sql.warehouse.dir": str(folder),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "100",
     }
+    on_interrupt = signal.getsignal(signal.SIGINT)
     session = SparkSession.builder.master(master).config(map=settings).getOrCreate()
     register(session)
     try:
         yield session
     finally:
         session.stop()
+        # PySpark leaves its own handler behind, which fails once the session has stopped.
+        signal.signal(signal.SIGINT, on_interrupt)
 
 
 def load(spark, source, schema=None, **options):
