@@ -12,6 +12,7 @@ import json
 import os
 import pickle
 import re
+import statistics
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -23,6 +24,8 @@ import numpy as np
 
 # A slow side is stopped early, and a fast one repeats.
 PASS_SECONDS, TOTAL_SECONDS = 1.5, 2.0
+# One stall of a shared disk can halve the rate of a single pass.
+COLD_PASSES = 3
 WRITING = ("write", "encode")
 
 
@@ -83,6 +86,13 @@ def read_once(way: Callable[[Task], Iterable[Any]], task: Task, rows: Callable[[
     return done / (time.perf_counter() - start)
 
 
+def read_cold(way: Callable[[Task], Iterable[Any]], task: Task, rows: Callable[[Any], int] | None) -> float:
+    for path in task.paths:
+        with open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return read_once(way, task, rows)
+
+
 def reading(side: Any, ways: list[Any], task: Task, is_cold_too: bool) -> dict[str, Any]:
     rows = {"verify": int, "scalars": int}.get(task.job)
     if task.job in ("decode", "shuffle"):
@@ -95,10 +105,7 @@ def reading(side: Any, ways: list[Any], task: Task, is_cold_too: bool) -> dict[s
     rate, way = max(rates, key=lambda pair: pair[0])
     result = {"rate": rate, "peak": peak_memory()}
     if is_cold_too:
-        for path in task.paths:
-            with open(path, "rb") as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        result["cold"] = read_once(way, task, rows)
+        result["cold"] = statistics.median(read_cold(way, task, rows) for _ in range(COLD_PASSES))
     if rows is not int:
         result["digest"] = digest(way(replace(task, paths=[task.sample_path])), task)
     return result
