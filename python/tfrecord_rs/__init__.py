@@ -146,7 +146,7 @@ _pickling.pickle_by_public_name(__name__, __all__, globals())
 _register_with_jax()
 
 if hasattr(_os, "register_at_fork"):
-    _os.register_at_fork(after_in_child=_native.note_fork)
+    _os.register_at_fork(before=_native.prepare_fork, after_in_child=_native.note_fork)
 
 if _native.IS_DEBUG_BUILD:
     _warnings.warn("this is a debug build of tfrecord_rs, many times slower", TFRecordWarning, 2)

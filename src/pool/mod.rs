@@ -13,6 +13,7 @@ use std::num::NonZeroUsize;
 use std::thread;
 use std::time::Duration;
 
+pub(crate) use spawning::dismiss_lingerers;
 use threaded::Threaded;
 
 /// A state machine that hands out tasks and takes back their results, all under one lock.

@@ -13,11 +13,12 @@ const LINGERING: Duration = Duration::from_millis(500);
 /// The address space that must be free: a stack, and what other threads may take while this one starts.
 const ROOM_TO_START: usize = 16 << 20;
 
-type Work = Box<dyn FnOnce() + Send>;
+/// It gives back its thread's place in the crew.
+type Work = Box<dyn FnOnce() -> Presence + Send>;
 
-/// The way to each lingering thread, with its process. Nobody waits for this lock for long, because a
-/// thread that held it at a fork holds it for good in the child.
-static LINGERERS: Mutex<Vec<(u32, Arc<Mailbox>)>> = Mutex::new(Vec::new());
+/// The threads that wait for work. Nobody waits for this lock for long, because a thread that held it at
+/// a fork holds it for good in the child.
+static LINGERERS: Mutex<Vec<Arc<Lingerer>>> = Mutex::new(Vec::new());
 
 /// The threads that work for one pool.
 #[derive(Default)]
@@ -43,7 +44,7 @@ impl Drop for Presence {
 }
 
 impl Crew {
-    /// Runs `work` on another thread. One that `lingers` waits a moment for more, so it is never joined.
+    /// Runs `work` on another thread. One that `lingers` waits a moment for more, so the crew does not join it.
     pub(super) fn start(
         self: &Arc<Self>,
         work: impl FnOnce() + Send + 'static,
@@ -53,12 +54,12 @@ impl Crew {
         let presence = Presence(Arc::clone(self));
         let work: Work = Box::new(move || {
             work();
-            drop(presence);
+            presence
         });
         if !lingers {
-            return spawn(work).map(|handle| lock(&self.members).handles.push(handle));
+            return spawn(|| drop(work())).map(|handle| lock(&self.members).handles.push(handle));
         }
-        hand_to_lingerer(work).map_or(Ok(()), |work| spawn(|| linger_after(work)).map(drop))
+        hand_to_lingerer(work).map_or(Ok(()), Lingerer::start)
     }
 
     /// Waits until all the work has ended and been dropped, or until `patience` has run out.
@@ -77,8 +78,9 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     thread::Builder::new().name("tfrecord".to_owned()).spawn(work)
 }
 
-#[derive(Default)]
-struct Mailbox {
+/// The way to a thread that outlives its pool.
+struct Lingerer {
+    process: u32,
     mail: Mutex<Mail>,
     has_arrived: Condvar,
 }
@@ -86,41 +88,69 @@ struct Mailbox {
 #[derive(Default)]
 struct Mail {
     work: Option<Work>,
-    is_closed: bool,
+    /// Whoever takes it tells the thread to end.
+    handle: Option<JoinHandle<()>>,
+}
+
+impl Lingerer {
+    fn start(first: Work) -> io::Result<()> {
+        let (mail, has_arrived) = Default::default();
+        let lingerer = Arc::new(Self { process: std::process::id(), mail, has_arrived });
+        // The lock keeps the thread from looking for its handle before that is there.
+        let (own, mut mail) = (Arc::clone(&lingerer), lock(&lingerer.mail));
+        mail.handle = Some(spawn(move || own.serve(first))?);
+        Ok(())
+    }
+
+    fn serve(self: Arc<Self>, first: Work) {
+        let mut next = Some(first);
+        while let Some(work) = next {
+            let presence = work();
+            // It is listed before it leaves the crew, so that the next pool or fork finds it.
+            let is_listed = with_lingerers(|all| all.push(Arc::clone(&self))).is_some();
+            drop(presence);
+            let is_idle = |mail: &mut Mail| is_listed && mail.work.is_none() && mail.handle.is_some();
+            let waited = self.has_arrived.wait_timeout_while(lock(&self.mail), LINGERING, is_idle);
+            let (mut mail, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            next = mail.work.take();
+            if next.is_none() {
+                mail.handle = None;
+            }
+        }
+    }
+
+    /// It is `None` if the thread has ended.
+    fn mail(&self) -> Option<MutexGuard<'_, Mail>> {
+        // After a fork the thread is in the parent, and may have held the lock.
+        (self.process == std::process::id()).then(|| lock(&self.mail)).filter(|mail| mail.handle.is_some())
+    }
 }
 
 /// Gives the work back if no thread lingers.
 fn hand_to_lingerer(work: Work) -> Option<Work> {
-    while let Some((process, mailbox)) = with_lingerers(Vec::pop).flatten() {
-        // After a fork its thread is in the parent, and may have held the mailbox's lock.
-        if process == std::process::id()
-            && let mut mail = lock(&mailbox.mail)
-            && !mail.is_closed
-        {
+    while let Some(lingerer) = with_lingerers(Vec::pop).flatten() {
+        if let Some(mut mail) = lingerer.mail() {
             mail.work = Some(work);
             drop(mail);
-            mailbox.has_arrived.notify_one();
+            lingerer.has_arrived.notify_one();
             return None;
         }
     }
     Some(work)
 }
 
-fn linger_after(first: Work) {
-    let mut next = Some(first);
-    while let Some(work) = next {
-        work();
-        let mailbox = Arc::new(Mailbox::default());
-        with_lingerers(|all| all.push((std::process::id(), Arc::clone(&mailbox))));
-        let waited = mailbox
-            .has_arrived
-            .wait_timeout_while(lock(&mailbox.mail), LINGERING, |mail| mail.work.is_none());
-        let (mut mail, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        (next, mail.is_closed) = (mail.work.take(), true);
+/// Ends the threads that wait for work, and waits until they are gone.
+pub(crate) fn dismiss_lingerers() {
+    for lingerer in with_lingerers(std::mem::take).unwrap_or_default() {
+        let handle = lingerer.mail().and_then(|mut mail| mail.handle.take());
+        if let Some(handle) = handle {
+            lingerer.has_arrived.notify_one();
+            drop(handle.join());
+        }
     }
 }
 
-fn with_lingerers<T>(action: impl FnOnce(&mut Vec<(u32, Arc<Mailbox>)>) -> T) -> Option<T> {
+fn with_lingerers<T>(action: impl FnOnce(&mut Vec<Arc<Lingerer>>) -> T) -> Option<T> {
     crate::sys::lock_briefly(&LINGERERS).map(|mut all| action(&mut all))
 }
 

@@ -22,6 +22,12 @@ const HELD: u8 = 1;
 /// A thread has panicked while it held the state.
 const POISONED: u8 = 2;
 
+/// Called before each fork. From 3.12 on, Python warns about a fork in a process that has other threads.
+#[pyfunction]
+pub(super) fn prepare_fork() {
+    crate::pool::dismiss_lingerers();
+}
+
 /// Called in the child after each fork. Asking for the process id would cost a system call a record.
 #[pyfunction]
 pub(super) fn note_fork() {

@@ -45,7 +45,7 @@ mod _native {
         encoding::{Columns, encode_example},
         events::{decode_event, encode_event, encode_png, read_scalars, start_event_file},
         framing::{codec_name, decode_records, detect_codec, encode_record, masked_crc32c, printable},
-        guard::{live_lock, note_fork},
+        guard::{live_lock, note_fork, prepare_fork},
         images::decode_image,
         index::{FileLock, Index, ValueIndex},
         inspect::{image_info, message_fields, survey_records},
