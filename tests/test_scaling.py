@@ -183,25 +183,29 @@ def test_repeats_do_not_read_a_zstd_shard_again(tmp_path):
 
 
 @needs.linux
-def test_single_batches_share_their_threads_even_after_a_fork(tmp_path):
-    code = """
-        import time
+@pytest.mark.parametrize("call", ["len(dataset.get_batch(range(4000)))", "tfr.scan(path, threads=2).records"])
+def test_short_calls_share_their_threads_but_leave_none_at_a_fork(tmp_path, call):
+    code = f"""
+        import contextlib, time
         def workers():
-            tasks = os.listdir("/proc/self/task")
-            return {task for task in tasks if open(f"/proc/self/task/{task}/comm").read() == "tfrecord\\n"}
-        dataset, seen = tfr.Dataset(sys.argv[1], threads=2), set()
+            found = set()
+            for task in os.listdir("/proc/self/task"):
+                with contextlib.suppress(OSError), open(f"/proc/self/task/{{task}}/comm") as name:
+                    found |= {{task}} if name.read() == "tfrecord\\n" else set()
+            return found
+        dataset, seen = tfr.Dataset(path := sys.argv[1], threads=2), set()
         for _ in range(20):
-            dataset.get_batch(range(0, 4000, 2))
+            {call}
             time.sleep(0.01)
             seen |= workers()
         if (child := os.fork()) == 0:
-            os._exit(len(dataset.get_batch(range(0, 4000, 2))) != 2000)
-        print(len(seen), os.waitpid(child, 0)[1])
+            os._exit({call} != 4000)
+        print(len(seen), os.waitpid(child, 0)[1], len(workers()), {call})
         time.sleep(1.5)
         print(len(workers()))"""
-    started, status, left = map(int, python(code, write(tmp_path / "a", [bytes(500)] * 4000)).stdout.split())
+    started, *rest = map(int, python(code, write(tmp_path / "a", [bytes(500)] * 4000)).stdout.split())
     assert 1 <= started < 5
-    assert (status, left) == (0, 0)
+    assert rest == [0, 0, 4000, 0]
 
 
 @needs.linux

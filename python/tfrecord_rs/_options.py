@@ -157,7 +157,8 @@ def codec_name(compression: object) -> str | None:
 
 def integer(name: str, value: object, least: int) -> int:
     """`value` as an integer of at least `least`. One too large to matter is capped."""
-    if isinstance(value, SupportsIndex) and operator.index(value) >= least:
+    # Python 3.11 is slow to check a protocol, so plain integers skip that.
+    if isinstance(value, (int, SupportsIndex)) and operator.index(value) >= least:
         return min(operator.index(value), _LARGEST)
     raise InvalidArgumentsError(f"{name} must be an integer of at least {least}, not {value!r}")
 

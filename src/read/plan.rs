@@ -112,6 +112,9 @@ impl<T: Send + 'static> Plan for ReadPlan<T> {
     }
 
     fn is_one_of_many(&self) -> bool {
-        matches!(&self.order, Order::Gathered(gatherer) if gatherer.is_one_batch())
+        match &self.order {
+            Order::Streamed(sequencer) => sequencer.is_scan_of_one_file(),
+            Order::Gathered(gatherer) => gatherer.is_one_batch(),
+        }
     }
 }

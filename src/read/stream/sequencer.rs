@@ -9,7 +9,7 @@ use crate::position::Position;
 use crate::read::options::ReadOptions;
 use crate::read::piece::{Next, Piece};
 use crate::read::records::Records;
-use crate::read::shard::{Access, Caller, Context, Lanes, Request, Shard, Source, Unit};
+use crate::read::shard::{Access, Caller, Context, Keep, Lanes, Request, Shard, Source, Unit};
 
 /// A small file is all read at once, so it takes this many to keep a thread busy on slow storage.
 const FILES_AHEAD_A_WORKER: usize = 2;
@@ -58,6 +58,11 @@ impl Sequencer {
         slots.into_iter().for_each(|(shard, start)| sequencer.open(shard, start));
         sequencer.open_ahead();
         sequencer
+    }
+
+    /// Programs often check their files in a loop.
+    pub(crate) fn is_scan_of_one_file(&self) -> bool {
+        self.context.keep == Keep::Counts && self.shards.len() == 1
     }
 
     /// The piece has no more than `most` records, if there is such a limit.
