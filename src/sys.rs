@@ -57,6 +57,19 @@ pub(crate) fn close(file: File) -> io::Result<()> {
     Ok(())
 }
 
+/// The cores that this thread may run on, as bits. They are all zero where the system does not tell.
+pub(crate) fn allowed_cores() -> [u64; 16] {
+    #[cfg(target_os = "linux")]
+    {
+        let mut cores = [0; 16];
+        // SAFETY: the call writes no more than the size that it is given.
+        unsafe { libc::sched_getaffinity(0, size_of_val(&cores), cores.as_mut_ptr().cast()) };
+        cores
+    }
+    #[cfg(not(target_os = "linux"))]
+    [0; 16]
+}
+
 /// How often this thread has had to wait for something. It stays zero where the system does not tell.
 pub(crate) fn times_asleep() -> std::ffi::c_long {
     #[cfg(target_os = "linux")]

@@ -209,6 +209,18 @@ def test_short_calls_share_their_threads_but_leave_none_at_a_fork(tmp_path, call
 
 
 @needs.linux
+def test_kept_threads_do_not_escape_a_later_pinning(tmp_path):
+    code = """
+        tfr.scan(sys.argv[1], threads=2)
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        tfr.scan(sys.argv[1], threads=2)
+        for task in os.listdir("/proc/self/task"):
+            if os.path.exists(name := f"/proc/self/task/{task}/comm") and open(name).read() == "tfrecord\\n":
+                print(len(os.sched_getaffinity(int(task))))"""
+    assert python(code, write(tmp_path / "a", [bytes(500)] * 4000)).stdout.split() == ["1"]
+
+
+@needs.linux
 @pytest.mark.timeout(20)
 def test_closing_does_not_wait_for_a_stalled_read(tmp_path):
     files = [write(tmp_path / name, [bytes(1000)] * 2000) for name in "ab"]

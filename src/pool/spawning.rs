@@ -8,6 +8,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use crate::sys;
+
 /// Long enough to last from one training step to the next. Beside a longer step, new threads cost nothing.
 const LINGERING: Duration = Duration::from_millis(500);
 /// The address space that must be free: a stack, and what other threads may take while this one starts.
@@ -81,6 +83,8 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
 /// The way to a thread that outlives its pool.
 struct Lingerer {
     process: u32,
+    /// It has inherited these, and must not serve a caller that has been pinned to others.
+    cores: [u64; 16],
     mail: Mutex<Mail>,
     has_arrived: Condvar,
 }
@@ -95,7 +99,8 @@ struct Mail {
 impl Lingerer {
     fn start(first: Work) -> io::Result<()> {
         let (mail, has_arrived) = Default::default();
-        let lingerer = Arc::new(Self { process: std::process::id(), mail, has_arrived });
+        let lingerer =
+            Arc::new(Self { process: std::process::id(), cores: sys::allowed_cores(), mail, has_arrived });
         // The lock keeps the thread from looking for its handle before that is there.
         let (own, mut mail) = (Arc::clone(&lingerer), lock(&lingerer.mail));
         mail.handle = Some(spawn(move || own.serve(first))?);
@@ -119,6 +124,14 @@ impl Lingerer {
         }
     }
 
+    fn dismiss(&self) {
+        let handle = self.mail().and_then(|mut mail| mail.handle.take());
+        if let Some(handle) = handle {
+            self.has_arrived.notify_one();
+            drop(handle.join());
+        }
+    }
+
     /// It is `None` if the thread has ended.
     fn mail(&self) -> Option<MutexGuard<'_, Mail>> {
         // After a fork the thread is in the parent, and may have held the lock.
@@ -129,7 +142,9 @@ impl Lingerer {
 /// Gives the work back if no thread lingers.
 fn hand_to_lingerer(work: Work) -> Option<Work> {
     while let Some(lingerer) = with_lingerers(Vec::pop).flatten() {
-        if let Some(mut mail) = lingerer.mail() {
+        if lingerer.cores != sys::allowed_cores() {
+            lingerer.dismiss();
+        } else if let Some(mut mail) = lingerer.mail() {
             mail.work = Some(work);
             drop(mail);
             lingerer.has_arrived.notify_one();
@@ -141,17 +156,11 @@ fn hand_to_lingerer(work: Work) -> Option<Work> {
 
 /// Ends the threads that wait for work, and waits until they are gone.
 pub(crate) fn dismiss_lingerers() {
-    for lingerer in with_lingerers(std::mem::take).unwrap_or_default() {
-        let handle = lingerer.mail().and_then(|mut mail| mail.handle.take());
-        if let Some(handle) = handle {
-            lingerer.has_arrived.notify_one();
-            drop(handle.join());
-        }
-    }
+    with_lingerers(std::mem::take).iter().flatten().for_each(|lingerer| lingerer.dismiss());
 }
 
 fn with_lingerers<T>(action: impl FnOnce(&mut Vec<Arc<Lingerer>>) -> T) -> Option<T> {
-    crate::sys::lock_briefly(&LINGERERS).map(|mut all| action(&mut all))
+    sys::lock_briefly(&LINGERERS).map(|mut all| action(&mut all))
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
