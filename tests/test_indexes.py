@@ -371,7 +371,8 @@ def test_workers_share_an_index_of_six_bytes_a_record(tmp_path, method):
     (tmp_path / "data").write_bytes(frame(b"x") * count)
     assert os.path.getsize(tfr.build_index(tmp_path / "data")[0]) < 3.01 * count
     (tmp_path / "job.py").write_text("""
-import multiprocessing, re, sys, tfrecord_rs as tfr
+import multiprocessing, re, sys
+from tfrecord_rs import Dataset
 def memory(*names):
     text = open("/proc/self/smaps_rollup").read()
     return sum(int(re.search(name + r":\\s+(\\d+)", text)[1]) for name in names) * 1024
@@ -383,7 +384,7 @@ def work(dataset):
     print(memory("Private_Dirty") - before)
 if __name__ == "__main__":
     before = memory("Rss")
-    touch(dataset := tfr.Dataset("data"))
+    touch(dataset := Dataset("data"))
     print(memory("Rss") - before, flush=True)
     worker = multiprocessing.get_context(sys.argv[1]).Process(target=work, args=(dataset,))
     worker.start()
