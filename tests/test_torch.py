@@ -211,9 +211,10 @@ def fit(start=None, **options):
     trainer = lightning.Trainer(max_epochs=3, reload_dataloaders_every_n_epochs=1, logger=False, **options)
     trainer.fit(Watched(), ckpt_path=start)
     return list(seen)
-saver = lightning.pytorch.callbacks.ModelCheckpoint("saved", every_n_train_steps=20, save_top_k=-1)
+saver = lightning.pytorch.callbacks.ModelCheckpoint("saved", every_n_train_steps=4, save_top_k=-1)
 unbroken = fit(callbacks=[saver])
 assert len({str(batch) for batch in unbroken}) == 48
+assert fit("saved/epoch=0-step=16.ckpt", enable_checkpointing=False) == unbroken[16:]
 assert fit("saved/epoch=1-step=20.ckpt", enable_checkpointing=False) == unbroken[20:]
 assert fit("checkpoints/epoch=1-step=32.ckpt", enable_checkpointing=False) == unbroken[32:]
 """

@@ -234,8 +234,9 @@ class BatchDataset(EpochLoop, IterableDataset[Any]):
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the last batch that this process made.
 
-        With DataLoader workers, use the `StatefulDataLoader`'s state instead. This one counts an epoch as
-        over once the workers have made its last batch, which is before you have had it.
+        With DataLoader workers, use the `StatefulDataLoader`'s state instead. While the workers are reading,
+        this method raises `InvalidArgumentsError`. Once they have made their last batch it counts the epoch
+        as over, even if you have not had that batch yet.
         """
         if self._shared[_HAS_WORKERS] and get_worker_info() is None:
             raise InvalidArgumentsError(
