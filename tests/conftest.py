@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import sys
 import uuid
 from pathlib import Path
@@ -17,6 +18,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # Its idle threads would take a third of the time of each short child process.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.update(NO_METADATA, SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests' child processes would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Seeded and quick by default. HYPOTHESIS_PROFILE=thorough searches afresh, for much longer.
 settings.register_profile(
