@@ -216,6 +216,22 @@ def test_ctrl_c_ends_long_calls(numbers, call):
 
 
 @needs.linux
+@pytest.mark.parametrize("buffering", [-1, 0])
+def test_a_quiet_pipe_notices_a_signal_that_went_to_another_thread(buffering):
+    code = f"""
+        import signal, threading
+        source, sink = os.pipe()
+        with tfr.RecordWriter(open(sink, "wb", closefd=False)) as writer:
+            writer.write(b"first")
+        reader = tfr.read_records(open(source, "rb", {buffering}))
+        print(next(reader))
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+        next(reader)"""
+    done = python(code, check=False)
+    assert (done.stdout, done.stderr.split()[-1]) == ("b'first'\n", "KeyboardInterrupt")
+
+
+@needs.linux
 def test_a_signal_handler_can_save_the_state(numbers):
     def batches():
         return tfr.read_batches([numbers] * 20, {"n": tfr.Fixed("int64")}, batch_size=COUNT)

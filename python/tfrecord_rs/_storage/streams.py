@@ -5,12 +5,15 @@ import errno
 import io
 import os
 import select
+import stat
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from .._errors import InvalidArgumentsError
 
 _READ_SIZE = 1 << 20
+_POLL_MILLISECONDS = 25
 
 
 class Stream:
@@ -28,6 +31,7 @@ class Stream:
         self._held: list[Any] = []
         self._offset = 0 if self._start is None else -1
         self._size: int | None = None
+        self._has_empty_buffer = False
 
     @property
     def is_seekable(self) -> bool:
@@ -56,10 +60,13 @@ class Stream:
                 data = self._bytes_held()
                 if self._offset <= offset and (not data or offset < self._offset + len(data)):
                     return data[offset - self._offset :]
+                self._has_empty_buffer = len(data) < _READ_SIZE
                 self._offset, self._held = self._offset + len(data), []
             if self._start is not None and offset != self._offset:
                 self._file.seek(self._start + offset)
                 self._offset = offset
+            if self._has_empty_buffer and _is_pipe(self._file):
+                _await_bytes(self._file)
             # Ctrl-C strikes right after a call returns. This stores the bytes before it can.
             self._held.extend(map(self._read, [_READ_SIZE]))
 
@@ -84,6 +91,22 @@ class Stream:
             return not os.get_blocking(self._file.fileno())
         except (AttributeError, OSError, ValueError):
             return False
+
+
+def _is_pipe(file: Any) -> bool:
+    """Whether the object reads straight from a pipe that can be polled."""
+    raw = file.raw if type(file) is io.BufferedReader else file
+    return (
+        sys.platform == "linux" and type(raw) is io.FileIO and stat.S_ISFIFO(os.fstat(raw.fileno()).st_mode)
+    )
+
+
+def _await_bytes(pipe: Any) -> None:
+    """A blocking read would miss a signal that came just before it, or that went to another thread."""
+    poller = select.poll()
+    poller.register(pipe, select.POLLIN)
+    while not poller.poll(_POLL_MILLISECONDS):
+        pass
 
 
 class OpenedStream:
