@@ -17,8 +17,9 @@ const LONGEST: usize = MOST_WORDS / 2;
 /// `None` if the processor cannot do it.
 #[inline]
 pub(super) fn checksum(instruction: Instruction, data: &[u8]) -> Option<u32> {
+    let (state, words) = instruction.start(data);
     // SAFETY: the feature has just been detected.
-    std::arch::is_x86_feature_detected!("pclmulqdq").then(|| unsafe { braid(instruction, data) })
+    std::arch::is_x86_feature_detected!("pclmulqdq").then(|| unsafe { braid(instruction, state, words) })
 }
 
 /// Whether `crc-fast` can fold 512 bits at a time here, which beats the instruction on long inputs.
@@ -26,13 +27,18 @@ pub(super) fn has_wide_folding() -> bool {
     std::arch::is_x86_feature_detected!("avx512vl") && std::arch::is_x86_feature_detected!("vpclmulqdq")
 }
 
+/// A word that gives, from a state of zero, what `state` becomes after so many words of zeros.
 #[target_feature(enable = "pclmulqdq")]
-fn braid(instruction: Instruction, data: &[u8]) -> u32 {
-    let moved = |state: u64, words: usize| {
-        let factors = [state, past_words(words)].map(|factor| _mm_cvtsi64_si128(factor.cast_signed()));
-        _mm_cvtsi128_si64(_mm_clmulepi64_si128(factors[0], factors[1], 0)).cast_unsigned()
-    };
-    let (mut state, mut words) = instruction.start(data);
+#[inline]
+pub(super) fn moved(state: u64, words: usize) -> u64 {
+    let factors = [state, past_words(words)].map(|factor| _mm_cvtsi64_si128(factor.cast_signed()));
+    _mm_cvtsi128_si64(_mm_clmulepi64_si128(factors[0], factors[1], 0)).cast_unsigned()
+}
+
+/// The checksum of an input that has reached `state` and ends with `words`.
+#[target_feature(enable = "pclmulqdq")]
+#[inline]
+pub(super) fn braid(instruction: Instruction, mut state: u64, mut words: &[[u8; 8]]) -> u32 {
     while words.len() >= 12 {
         let pairs = (words.len() / 6).min(LONGEST / 2);
         let (now, later) = words.split_at(6 * pairs);

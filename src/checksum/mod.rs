@@ -4,6 +4,8 @@
 mod braid;
 #[cfg(target_arch = "x86_64")]
 mod fold;
+#[cfg(target_arch = "x86_64")]
+mod hybrid;
 mod instruction;
 #[cfg(target_arch = "x86_64")]
 mod multipliers;
@@ -17,6 +19,8 @@ const POLYNOMIAL: u32 = 0x82f6_3b78;
 
 // Where each way to compute it takes over. `benches/checksum.rs` measures both sides of each line.
 const LONG_FROM: usize = 192;
+#[cfg(target_arch = "x86_64")]
+const HYBRID_FROM: usize = 384;
 #[cfg(target_arch = "x86_64")]
 const WIDE_FOLDING_FROM: usize = 4096;
 
@@ -77,13 +81,25 @@ pub(crate) fn all_match([a, b, c]: [(&[u8], MaskedCrc); 3]) -> bool {
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 fn long_checksum(instruction: Option<Instruction>, data: &[u8]) -> u32 {
     #[cfg(target_arch = "x86_64")]
-    if (data.len() < WIDE_FOLDING_FROM || !braid::has_wide_folding())
-        && let checksum = if fold::is_fastest() { fold::checksum } else { braid::checksum }
-        && let Some(crc) = instruction.and_then(|instruction| checksum(instruction, data))
-    {
+    if let Some(crc) = instruction.and_then(|instruction| by_own_code(instruction, data)) {
         return crc;
     }
     crc_fast::crc32_iscsi(data)
+}
+
+/// `None` where `crc-fast` is faster.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn by_own_code(instruction: Instruction, data: &[u8]) -> Option<u32> {
+    if braid::has_wide_folding() {
+        (data.len() < WIDE_FOLDING_FROM).then(|| braid::checksum(instruction, data))?
+    } else if fold::is_fastest() {
+        fold::checksum(instruction, data)
+    } else if data.len() < HYBRID_FROM {
+        braid::checksum(instruction, data)
+    } else {
+        hybrid::checksum(instruction, data).or_else(|| braid::checksum(instruction, data))
+    }
 }
 
 impl fmt::Display for MaskedCrc {
@@ -116,7 +132,9 @@ mod tests {
     #[test]
     fn every_path_equals_the_reference_at_every_length_and_alignment() {
         let data: Vec<u8> = (0..70_000u32).map(|i| i.wrapping_mul(2_654_435_761).to_be_bytes()[0]).collect();
-        for length in (0..1100).chain(6130..6300).chain([4095, 4096, 65_537]) {
+        // Around the end of the longest block of `braid`, and that of `hybrid`.
+        let block_ends = (24_560..24_700).chain(32_620..32_860);
+        for length in (0..1100).chain(block_ends).chain([4095, 4096, 65_537]) {
             for start in 0..8 {
                 let piece = &data[start..start + length];
                 let want = crc32c::crc32c(piece);
@@ -125,7 +143,7 @@ mod tests {
                 if let Some(instruction) = Instruction::detect() {
                     assert_eq!(instruction.checksum(piece), want);
                     #[cfg(target_arch = "x86_64")]
-                    for checksum in [braid::checksum, fold::checksum] {
+                    for checksum in [braid::checksum, fold::checksum, hybrid::checksum] {
                         assert!(checksum(instruction, piece).is_none_or(|crc| crc == want));
                     }
                 }

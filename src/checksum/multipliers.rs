@@ -2,7 +2,7 @@
 
 use super::POLYNOMIAL;
 
-pub(super) const MOST_WORDS: usize = 512;
+pub(super) const MOST_WORDS: usize = 2048;
 
 /// At `n - 1`, x^(64n - 33), bit-reflected.
 const MULTIPLIERS: [u32; MOST_WORDS] = {
