@@ -282,6 +282,36 @@ def test_an_interrupt_leaves_nothing(tmp_path, number, output):
     assert not os.listdir(tmp_path)
 
 
+@needs.linux
+@pytest.mark.parametrize("flags", [[], ["--from=tfrecord"], ["--from=jsonl"]])
+def test_quiet_input_notices_a_signal_that_went_to_another_thread(tmp_path, flags):
+    code = """
+        import signal, threading
+        from tfrecord_rs.cli import main
+        threading.Timer(1, signal.raise_signal, [signal.SIGTERM]).start()
+        main()"""
+    source, sink = os.pipe()
+    with open(source) as quiet, open(sink, "wb"):
+        done = python(code, "convert", "-", *flags, "-o", tmp_path / "x", stdin=quiet, check=False)
+    assert (done.returncode, os.listdir(tmp_path)) == (128 + signal.SIGTERM, [])
+
+
+@needs.linux
+@pytest.mark.parametrize(("first", "ids"), [(b"", [1]), (b'{"id": 0}\n', [0, 1])])
+def test_a_pause_in_non_blocking_input_is_not_its_end(tmp_path, first, ids):
+    source, sink = os.pipe()
+    os.set_blocking(source, False)
+    os.write(sink, first)
+    with subprocess.Popen([*COMMAND, "convert", "-", "-o", tmp_path / "x"], stdin=source) as process:
+        os.close(source)
+        with open(sink, "wb") as rest:
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(2)
+            rest.write(b'{"id": 1}\n')
+        assert process.wait() == 0
+    assert [row["id"].item() for row in tfr.read_examples(tmp_path / "x")] == ids
+
+
 def test_a_missing_extra_is_named_and_others_need_none(tmp_path):
     code = "sys.modules['pyarrow'] = sys.modules['PIL'] = None; from tfrecord_rs.cli import main; main()"
     (path,) = write_ids(tmp_path, [3])

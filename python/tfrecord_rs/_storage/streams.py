@@ -4,16 +4,13 @@ import contextlib
 import errno
 import io
 import os
-import select
-import stat
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from .._errors import InvalidArgumentsError
+from .pipes import await_bytes, is_non_blocking, is_pipe
 
 _READ_SIZE = 1 << 20
-_POLL_MILLISECONDS = 25
 
 
 class Stream:
@@ -31,7 +28,9 @@ class Stream:
         self._held: list[Any] = []
         self._offset = 0 if self._start is None else -1
         self._size: int | None = None
-        self._has_empty_buffer = False
+        self._is_pipe = self._start is None and is_pipe(file)
+        # Waiting on the pipe would overlook bytes that are already in the file object's buffer.
+        self._has_empty_buffer = not is_buffered
 
     @property
     def is_seekable(self) -> bool:
@@ -65,16 +64,16 @@ class Stream:
             if self._start is not None and offset != self._offset:
                 self._file.seek(self._start + offset)
                 self._offset = offset
-            if self._has_empty_buffer and _is_pipe(self._file):
-                _await_bytes(self._file)
+            if self._is_pipe and self._has_empty_buffer:
+                await_bytes(self._file)
             # Ctrl-C strikes right after a call returns. This stores the bytes before it can.
             self._held.extend(map(self._read, [_READ_SIZE]))
 
     def _bytes_held(self) -> bytes:
-        if not self._held[0] and self._is_non_blocking():
+        if not self._held[0] and is_non_blocking(self._file):
             # No bytes mean the end only once there is something to read.
             self._held.clear()
-            select.select([self._file], [], [])
+            await_bytes(self._file)
             self._held.extend(map(self._read, [_READ_SIZE]))
         data = self._held[0]
         if isinstance(data, bytes | bytearray | memoryview):
@@ -85,28 +84,6 @@ class Stream:
         raise InvalidArgumentsError(
             f"the file object gives {type(data).__name__}", hint="open it in binary mode"
         )
-
-    def _is_non_blocking(self) -> bool:
-        try:
-            return not os.get_blocking(self._file.fileno())
-        except (AttributeError, OSError, ValueError):
-            return False
-
-
-def _is_pipe(file: Any) -> bool:
-    """Whether the object reads straight from a pipe that can be polled."""
-    raw = file.raw if type(file) is io.BufferedReader else file
-    return (
-        sys.platform == "linux" and type(raw) is io.FileIO and stat.S_ISFIFO(os.fstat(raw.fileno()).st_mode)
-    )
-
-
-def _await_bytes(pipe: Any) -> None:
-    """A blocking read would miss a signal that came just before it, or that went to another thread."""
-    poller = select.poll()
-    poller.register(pipe, select.POLLIN)
-    while not poller.poll(_POLL_MILLISECONDS):
-        pass
 
 
 class OpenedStream:

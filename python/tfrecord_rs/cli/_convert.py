@@ -194,7 +194,7 @@ def _format_of(given: Input, output_format: str) -> str:
         if holds_only_logs(given.sources, given.storage_options):
             return "tensorboard"
     if given.shards[0].stream is not None:
-        head = sys.stdin.buffer.peek(12)[:512]  # type: ignore[union-attr]
+        head = given.stdin.peek(12)[:512]
         if detect_codec(head):
             return "tfrecord"
         if head.lstrip(b"\xef\xbb\xbf \r\n").startswith((b'{"', b"{}", b"{ ")):

@@ -18,6 +18,7 @@ from .._native import bytes_fetched
 from .._options import AccessOptions
 from .._progress import counting_bar
 from .._read.reader import Reader
+from .._storage.pipes import awaited
 from .._storage.sources import Listing, Readable, Resolved, Shard, Source, base_name, resolve, total_size
 from .._storage.streams import Stream
 from .._storage.urls import label
@@ -55,9 +56,12 @@ class Input:
         return self.source_of(self.shards)
 
     def source_of(self, shards: list[Shard]) -> Source:
-        return Resolved(
-            [shard._replace(stream=shard.stream and Stream(sys.stdin.buffer)) for shard in shards]
-        )
+        return Resolved([shard._replace(stream=shard.stream and Stream(self.stdin)) for shard in shards])
+
+    @property
+    def stdin(self) -> Any:
+        """Standard input, which must be one of the sources."""
+        return next(source for source in self.sources if not isinstance(source, str))
 
     @property
     def title(self) -> str:
@@ -79,7 +83,8 @@ class Input:
             return
         with scratch_folder() as folder:
             names = [
-                _saved(shard, os.path.join(folder, str(number))) for number, shard in enumerate(self.shards)
+                self._saved(shard, os.path.join(folder, str(number)))
+                for number, shard in enumerate(self.shards)
             ]
             originals = {
                 name: shard.label
@@ -92,6 +97,19 @@ class Input:
                 if error.path in originals:
                     restated(error, path=originals[error.path])
                 raise
+
+    def _saved(self, shard: Shard, folder: str) -> str:
+        if shard.size is not None:
+            return shard.name
+        os.mkdir(folder)
+        path = os.path.join(folder, "stdin" if shard.stream else base_name(shard.label))
+        with open(path, "wb") as copy:
+            if shard.stream:
+                shutil.copyfileobj(self.stdin, copy)
+            else:
+                with shard.open() as pipe:
+                    shutil.copyfileobj(awaited(pipe), copy)
+        return path
 
     def watched(self, reader: Reader[Any], items: Iterable[T], label: str) -> Iterator[T]:
         """Items that come from `reader`, with a progress bar."""
@@ -153,9 +171,8 @@ def takes_input(*, names_codec: bool = True) -> Callable[[Callable[..., None]], 
             )
             if names_codec:
                 options["compression"] = rest.pop("compression")
-            command(
-                Input([sys.stdin.buffer if source == "-" else source for source in sources], options), **rest
-            )
+            opened = [awaited(sys.stdin.buffer) if source == "-" else source for source in sources]
+            command(Input(opened, options), **rest)
 
         codec = click.option(
             "--compression", metavar="CODEC", default="auto", help="The codec that every file must have."
@@ -170,17 +187,3 @@ def _as_dict(context: click.Context, parameter: click.Parameter, text: str) -> d
         if isinstance(value := json.loads(text), dict):
             return value
     raise click.BadParameter('it must be a JSON object, such as {"anon": true}')
-
-
-def _saved(shard: Shard, folder: str) -> str:
-    if shard.size is not None:
-        return shard.name
-    os.mkdir(folder)
-    path = os.path.join(folder, "stdin" if shard.stream else base_name(shard.label))
-    with open(path, "wb") as copy:
-        if shard.stream:
-            shutil.copyfileobj(sys.stdin.buffer, copy)
-        else:
-            with shard.open() as pipe:
-                shutil.copyfileobj(pipe, copy)
-    return path
