@@ -85,9 +85,22 @@ def until_error(reader):
     return items, None
 
 
-def python(code, *arguments, check=True, **options):
+# A prelude for `python`. Its function gives the ids of our native threads, any of which may be ending.
+WORKERS = """
+import contextlib
+def workers():
+    found = set()
+    for task in os.listdir("/proc/self/task"):
+        with contextlib.suppress(OSError), open(f"/proc/self/task/{task}/comm") as name:
+            if name.read().strip() == "tfrecord":
+                found.add(int(task))
+    return found
+"""
+
+
+def python(code, *arguments, prelude="", check=True, **options):
     """Runs code in a fresh interpreter, with `tfr`, `os` and `sys` imported."""
-    code = "import os, sys, tfrecord_rs as tfr\n" + textwrap.dedent(code)
+    code = "import os, sys, tfrecord_rs as tfr\n" + prelude + textwrap.dedent(code)
     # From 3.12 on, Python warns of any fork beside a thread.
     command = [sys.executable, "-Wignore:This process:DeprecationWarning", "-c", code, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)

@@ -5,7 +5,7 @@ import struct
 
 import needs
 import pytest
-from reference import frame, header, put, python
+from reference import WORKERS, frame, header, put, python
 
 import tfrecord_rs as tfr
 
@@ -85,19 +85,17 @@ def test_threads_start_lazily_and_stop(tmp_path):
     write_zero_records(tmp_path / "large", [100_000] * 1000)
     code = """
         import time
-        def workers():
+        def running():
             time.sleep(0.05)
-            names = [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
-            return names.count("tfrecord\\n")
+            return len(workers())
         small = tfr.read_records(sys.argv[1], threads=4).skip(1)
         large = tfr.read_records(sys.argv[2], threads=2)
-        print(workers(), large.skip(100) and workers(), large.close() or workers())
+        print(running(), large.skip(100) and running(), large.close() or running())
         large = tfr.read_records(sys.argv[2], threads=2).skip(100)
         del large
-        print(workers())"""
-    assert python(code, put(tmp_path / "small", [b"a", b"b"]), tmp_path / "large").stdout.split() == list(
-        "0100"
-    )
+        print(running())"""
+    done = python(code, put(tmp_path / "small", [b"a", b"b"]), tmp_path / "large", prelude=WORKERS)
+    assert done.stdout.split() == ["0", "1", "0", "0"]
 
 
 @needs.linux

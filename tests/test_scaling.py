@@ -9,7 +9,7 @@ import zlib
 import needs
 import numpy as np
 import pytest
-from reference import frame, python
+from reference import WORKERS, frame, python
 
 import tfrecord_rs as tfr
 
@@ -186,13 +186,7 @@ def test_repeats_do_not_read_a_zstd_shard_again(tmp_path):
 @pytest.mark.parametrize("call", ["len(dataset.get_batch(range(4000)))", "tfr.scan(path, threads=2).records"])
 def test_short_calls_share_their_threads_but_leave_none_at_a_fork(tmp_path, call):
     code = f"""
-        import contextlib, time
-        def workers():
-            found = set()
-            for task in os.listdir("/proc/self/task"):
-                with contextlib.suppress(OSError), open(f"/proc/self/task/{{task}}/comm") as name:
-                    found |= {{task}} if name.read() == "tfrecord\\n" else set()
-            return found
+        import time
         dataset, seen = tfr.Dataset(path := sys.argv[1], threads=2), set()
         for _ in range(20):
             {call}
@@ -203,7 +197,8 @@ def test_short_calls_share_their_threads_but_leave_none_at_a_fork(tmp_path, call
         print(len(seen), os.waitpid(child, 0)[1], len(workers()), {call})
         time.sleep(1.5)
         print(len(workers()))"""
-    started, *rest = map(int, python(code, write(tmp_path / "a", [bytes(500)] * 4000)).stdout.split())
+    path = write(tmp_path / "a", [bytes(500)] * 4000)
+    started, *rest = map(int, python(code, path, prelude=WORKERS).stdout.split())
     assert 1 <= started < 5
     assert rest == [0, 0, 4000, 0]
 
@@ -214,10 +209,8 @@ def test_kept_threads_do_not_escape_a_later_pinning(tmp_path):
         tfr.scan(sys.argv[1], threads=2)
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
         tfr.scan(sys.argv[1], threads=2)
-        for task in os.listdir("/proc/self/task"):
-            if os.path.exists(name := f"/proc/self/task/{task}/comm") and open(name).read() == "tfrecord\\n":
-                print(len(os.sched_getaffinity(int(task))))"""
-    assert python(code, write(tmp_path / "a", [bytes(500)] * 4000)).stdout.split() == ["1"]
+        print([len(os.sched_getaffinity(task)) for task in workers()])"""
+    assert python(code, write(tmp_path / "a", [bytes(500)] * 4000), prelude=WORKERS).stdout == "[1]\n"
 
 
 @needs.linux
