@@ -113,6 +113,7 @@ impl Recipe for Pack {
         _: Copying,
         out: &mut Vec<u8>,
     ) -> Allocated {
+        // Each segment has one piece for each feature, and they all cover the same steps.
         let lengths = || {
             let spans = pieces.iter().step_by(self.features.len()).filter_map(|piece| piece.steps.as_ref());
             spans.map(|steps| u32::try_from(steps.end - steps.start).expect("it fits into a row"))

@@ -92,7 +92,8 @@ class Ragged:
             start, stop, _ = index.indices(len(self))
             offsets = self._offsets[start : max(start, stop) + 1]
             return self._like(self._values[offsets[0] : offsets[-1]], offsets - offsets[0])
-        if isinstance(index, SupportsIndex) and not getattr(index, "ndim", 0):
+        # Python 3.11 is slow to check a protocol, so plain integers skip that.
+        if isinstance(index, (int, SupportsIndex)) and not getattr(index, "ndim", 0):
             row = range(len(self))[operator.index(index)]
             return self._values[self._offsets[row] : self._offsets[row + 1]]
         rows: Any = index
