@@ -2,7 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
+use std::num::NonZeroUsize;
 use std::ops::Range;
+
+use once_cell::race::OnceNonZeroUsize;
+
+use crate::sys;
 
 /// Whether this x86-64 processor has the vector and bit instructions of 2013.
 #[cfg(target_arch = "x86_64")]
@@ -78,6 +83,17 @@ impl Copying {
     /// Several batches are under way at once. With 8 MiB of cache, going past it gains 12% at this size.
     pub(crate) fn for_batch(bytes: usize) -> Self {
         if bytes < 2 << 20 { Self::Plain } else { Self::PastCache }
+    }
+
+    /// The same for samples that we will soon copy again. With 32 MiB of cache, batches of 3 MB gain 7% by
+    /// staying in it. A larger cache does not count for more, since many cores share it.
+    pub(crate) fn for_samples(batch_bytes: usize) -> Self {
+        static SCALE: OnceNonZeroUsize = OnceNonZeroUsize::new();
+        let times_8_mib = || {
+            let times = sys::cache_size().map_or(1, |size| (size >> 23).min(4));
+            NonZeroUsize::new(times).unwrap_or(NonZeroUsize::MIN)
+        };
+        Self::for_batch(batch_bytes / SCALE.get_or_init(times_8_mib))
     }
 
     /// How one of the batch's values is copied. For a short one, the fence costs more than is saved.

@@ -70,6 +70,13 @@ pub(crate) fn allowed_cores() -> [u64; 16] {
     [0; 16]
 }
 
+/// The size of the third-level cache that one core can use, if the system tells.
+pub(crate) fn cache_size() -> Option<usize> {
+    // glibc's `sysconf` can give the sum of all of a processor's caches instead.
+    let size = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size").ok()?;
+    size.trim().strip_suffix('K')?.parse::<usize>().ok()?.checked_mul(1 << 10)
+}
+
 /// How often this thread has had to wait for something. It stays zero where the system does not tell.
 pub(crate) fn times_asleep() -> std::ffi::c_long {
     #[cfg(target_os = "linux")]

@@ -113,7 +113,7 @@ impl Gatherer {
                 assignment,
                 cutter,
                 draw_seed,
-                copying: Copying::for_batch(usize::try_from(batch_bytes).unwrap_or(usize::MAX)),
+                copying: Copying::for_samples(usize::try_from(batch_bytes).unwrap_or(usize::MAX)),
                 spares,
             }),
         }
