@@ -379,8 +379,10 @@ def test_ragged():
     assert Ragged(rows, [0, 1, 3]).to_dense().tolist() == [[[1, 2, 3], [0, 0, 0]], [[0, 0, 0], [4, 0, 0]]]
     assert Ragged([b"a\0"], [0, 0, 1]).to_dense().tolist() == [[b""], [b"a\0"]]
     assert exact(list(pickle.loads(pickle.dumps(rows)))) == rows.tolist()
-    with pytest.raises(IndexError):
-        rows[3]
+    assert rows[-3].tolist() == [1, 2, 3]
+    for outside in (3, -4):
+        with pytest.raises(IndexError, match=f"no row {outside} in a Ragged of 3"):
+            rows[outside]
     for offsets in ([1, 4], [0, 3], [0, 5, 4], [], [0.0, 4.0]):
         with pytest.raises(tfr.InvalidArgumentsError):
             Ragged([1, 2, 3, 4], offsets)

@@ -94,7 +94,10 @@ class Ragged:
             return self._like(self._values[offsets[0] : offsets[-1]], offsets - offsets[0])
         # Python 3.11 is slow to check a protocol, so plain integers skip that.
         if isinstance(index, (int, SupportsIndex)) and not getattr(index, "ndim", 0):
-            row = range(len(self))[operator.index(index)]
+            row, count = operator.index(index), len(self)
+            if not -count <= row < count:
+                raise IndexError(f"there is no row {row} in a Ragged of {count}")
+            row %= count
             return self._values[self._offsets[row] : self._offsets[row + 1]]
         rows: Any = index
         starts, lengths = self._offsets[:-1][rows], self.lengths[rows]
