@@ -63,6 +63,7 @@ class Cloud(Server):
         verdict = self.rule(kind, name)
         if verdict == "stall":
             self.closing.wait()
+            verdict = 503
         is_unseen = kind == "list" or (kind != "write" and not self.may_list and name not in self.names())
         if verdict := verdict or (not self.may_list and is_unseen and 403):
             status, headers = verdict if isinstance(verdict, tuple) else (verdict, {})
