@@ -1,5 +1,6 @@
 """The command, as a process. test_convert.py and test_report.py have those two subcommands."""
 
+import gzip
 import html
 import io
 import json
@@ -226,6 +227,20 @@ def test_nothing_is_overwritten_unasked(tmp_path, subcommand):
         assert "also an input" in run(subcommand, path, "-o", tmp_path / "link", "--force", code=2).stderr
 
 
+@needs.posix
+@pytest.mark.parametrize("subcommand", ["convert", "repair", "report"])
+def test_the_file_behind_standard_input_is_never_overwritten(tmp_path, subcommand):
+    (path := tmp_path / "x").write_bytes(data := frame(tfr.encode_example({"id": 1})))
+    with open(path) as file:
+        assert "also an input" in run(subcommand, "-", "-o", path, "--force", stdin=file, code=2).stderr
+    assert path.read_bytes() == data
+
+
+@needs.posix
+def test_closed_standard_input_is_named():
+    assert "standard input is closed" in run("count", "-", preexec_fn=lambda: os.close(0), code=2).stderr
+
+
 def test_index(tmp_path, cache):
     paths = write_ids(tmp_path, [2, 3])
     assert run("index", tmp_path, code=0).stdout.split() == [f"{path}.tfrindex" for path in paths]
@@ -297,19 +312,28 @@ def test_quiet_input_notices_a_signal_that_went_to_another_thread(tmp_path, flag
 
 
 @needs.linux
-@pytest.mark.parametrize(("first", "ids"), [(b"", [1]), (b'{"id": 0}\n', [0, 1])])
-def test_a_pause_in_non_blocking_input_is_not_its_end(tmp_path, first, ids):
+@pytest.mark.parametrize(("pause_at", "is_blocking"), [(0, False), (2, False), (2, True), (14, False)])
+def test_a_pause_in_the_input_changes_nothing(tmp_path, pause_at, is_blocking):
+    text = b'\n{"id": 1000}\n{"id": 1}\n'
     source, sink = os.pipe()
-    os.set_blocking(source, False)
-    os.write(sink, first)
+    os.set_blocking(source, is_blocking)
+    os.write(sink, text[:pause_at])
     with subprocess.Popen([*COMMAND, "convert", "-", "-o", tmp_path / "x"], stdin=source) as process:
         os.close(source)
         with open(sink, "wb") as rest:
             with pytest.raises(subprocess.TimeoutExpired):
                 process.wait(2)
-            rest.write(b'{"id": 1}\n')
+            rest.write(text[pause_at:])
         assert process.wait() == 0
-    assert [row["id"].item() for row in tfr.read_examples(tmp_path / "x")] == ids
+    assert [row["id"].item() for row in tfr.read_examples(tmp_path / "x")] == [1000, 1]
+
+
+@pytest.mark.parametrize(("kind", "text"), [("jsonl", b'{"id": 7}\n'), ("csv", b"id\n7\n")])
+def test_a_gzipped_table_on_standard_input(tmp_path, kind, text):
+    (path := tmp_path / "table").write_bytes(gzip.compress(text))
+    with open(path) as file:
+        run("convert", "-", "--from", kind, "-o", tmp_path / "x", stdin=file, code=0)
+    assert [row["id"].item() for row in tfr.read_examples(tmp_path / "x")] == [7]
 
 
 def test_a_missing_extra_is_named_and_others_need_none(tmp_path):

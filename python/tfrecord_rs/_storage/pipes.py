@@ -8,8 +8,9 @@ import sys
 from typing import Any
 
 _POLL_SECONDS = 0.025
-# `select` refuses large descriptors, but Windows has nothing else.
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+# `select` refuses large descriptors, but Windows has nothing else and macOS cannot poll a terminal.
+_Selector = selectors.PollSelector if sys.platform == "linux" else selectors.SelectSelector
+_BYTES_THAT_TELL_A_FORMAT = 12
 
 
 def is_pipe(file: Any) -> bool:
@@ -36,16 +37,21 @@ def await_bytes(file: Any) -> None:
 
 
 class _AwaitedFile(io.FileIO):
+    # `peek` makes only one read, so the first one waits for more than a byte.
+    _least = _BYTES_THAT_TELL_A_FORMAT
+
     def readinto(self, buffer: Any, /) -> int:
-        count = None
-        while count is None:
+        view, filled, count = memoryview(buffer), 0, None
+        while count != 0 and filled < min(self._least, len(view)):
             await_bytes(self)
-            count = super().readinto(buffer)
-        return count
+            count = super().readinto(view[filled:])
+            filled += count or 0
+        self._least = 1
+        return filled
 
 
 def awaited(file: Any) -> Any:
-    """A file whose reads all go through `await_bytes`, if they may have to wait. `file` must be unread."""
+    """A file whose sized reads go through `await_bytes`, if they may have to wait. `file` must be unread."""
     if not (is_pipe(file) or is_non_blocking(file)):
         return file
     raw = _AwaitedFile(file.fileno(), closefd=False)

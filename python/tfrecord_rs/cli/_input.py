@@ -166,6 +166,8 @@ def takes_input(*, names_codec: bool = True) -> Callable[[Callable[..., None]], 
         ) -> None:
             if sources.count("-") > 1:
                 raise click.UsageError("standard input can be read only once")
+            if "-" in sources and sys.stdin is None:
+                raise click.UsageError("standard input is closed")
             options = AccessOptions(
                 threads=threads, max_record_size=max_record_size, storage_options=storage_options
             )

@@ -17,7 +17,7 @@ import tfrecord_rs as tfr
 from .._storage.atomic import open_replacing
 from .._storage.opening import is_remote, store_of
 from .._storage.shard_names import ShardSet, shard_sets
-from .._storage.sources import as_name, base_name
+from .._storage.sources import Shard, as_name, base_name
 from .._storage.stores import Store
 from .._storage.urls import is_url, label
 from .._write.writers import all_or_nothing
@@ -71,9 +71,8 @@ class Destination:
         if entry.is_folder:
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), label(name))
         place = _location(self._store(), name)
-        for shard in self.given.shards:
-            if shard.stream is None and _is_same(_location(shard.store, shard.name), place):
-                raise click.UsageError(f"{label(name)} is also an input, which is never overwritten")
+        if any(self._is_at(shard, place) for shard in self.given.shards):
+            raise click.UsageError(f"{label(name)} is also an input, which is never overwritten")
         if not self.force and (entry.size is not None or is_url(name)):
             raise FileExistsError(errno.EEXIST, "it exists; pass --force to overwrite it", label(name))
 
@@ -140,6 +139,13 @@ class Destination:
             for found in shard_sets([base_name(entry.name)]):
                 if (found.prefix, found.suffix) == (os.path.basename(prefix), suffix):
                     Destination(entry.name, self.given, self.force).check()
+
+    def _is_at(self, shard: Shard, place: tuple[str, str]) -> bool:
+        if shard.stream is None:
+            return _is_same(_location(shard.store, shard.name), place)
+        # The shell may have redirected standard input from that very file.
+        is_file = place[0] == "file" and os.path.isfile(place[1])
+        return is_file and os.path.samestat(os.fstat(self.given.stdin.fileno()), os.stat(place[1]))
 
     def _store(self) -> Store:
         return store_of(as_name(self.name), self.given.storage_options)

@@ -135,11 +135,11 @@ def write_batches(batches: Iterator[Any], table: Table, writer: Writer) -> None:
 @contextlib.contextmanager
 def open_table(shard: Shard) -> Iterator[tuple[Any, IO[bytes]]]:
     """Its content, and the file as it is stored."""
+    is_gzip = base_name(shard.name).lower().endswith(".gz")
+    # The saved copy of a pipe has no name that would tell.
+    is_gzip = is_gzip or (shard.is_local and shard.store.head(shard.name, 2) == b"\x1f\x8b")
     with shard.open() as stored:
-        yield (
-            gzip.GzipFile(fileobj=stored) if base_name(shard.name).lower().endswith(".gz") else stored,
-            stored,
-        )
+        yield gzip.GzipFile(fileobj=stored) if is_gzip else stored, stored
 
 
 @contextlib.contextmanager
