@@ -5,7 +5,6 @@ import json
 import os
 import pickle
 import shutil
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -374,9 +373,9 @@ def test_resuming_reads_nothing_that_was_delivered(tmp_path):
 
 
 @needs.linux
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-@pytest.mark.parametrize("shuffle", ["full", "blocks"])
-def test_megabyte_records_keep_memory_flat_over_epochs(tmp_path, shuffle):
+@pytest.mark.parametrize(("shuffle", "buffers"), [("full", 0), ("blocks", 2)])
+def test_megabyte_records_keep_memory_flat_over_epochs(tmp_path, shuffle, buffers):
+    """The manual's limit is a reader's 128 MB, with the shuffle buffers on top."""
     with tfr.RecordWriter(tmp_path / "data", index=True) as writer:
         writer.write_many(bytes(2**20 + number * 1000) for number in range(60))
     code = """
@@ -391,7 +390,7 @@ def test_megabyte_records_keep_memory_flat_over_epochs(tmp_path, shuffle):
     """
     # What glibc keeps in each thread's own arena varies by 25 MiB from run to run.
     environment = os.environ | {"MALLOC_ARENA_MAX": "1"}
-    assert int(python(code, tmp_path / "data", shuffle, env=environment).stdout) < 128
+    assert int(python(code, tmp_path / "data", shuffle, env=environment).stdout) < 128 + buffers * 16
 
 
 def test_naming_the_epoch_under_way_keeps_its_position(tmp_path):
