@@ -16,7 +16,7 @@ import numpy as np
 
 import tfrecord_rs as tfr
 
-from .._native import writing_codec
+from .._native import detect_codec, writing_codec
 from .._progress import ByteCounter, counting_bar
 from .._read.inference import LIST_PREFIX
 from .._storage.sources import Shard, base_name
@@ -137,7 +137,7 @@ def open_table(shard: Shard) -> Iterator[tuple[Any, IO[bytes]]]:
     """Its content, and the file as it is stored."""
     is_gzip = base_name(shard.name).lower().endswith(".gz")
     # The saved copy of a pipe has no name that would tell.
-    is_gzip = is_gzip or (shard.is_local and shard.store.head(shard.name, 2) == b"\x1f\x8b")
+    is_gzip = is_gzip or (shard.is_local and detect_codec(shard.store.head(shard.name, 512)) == "gzip")
     with shard.open() as stored:
         yield gzip.GzipFile(fileobj=stored) if is_gzip else stored, stored
 
