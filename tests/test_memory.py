@@ -31,6 +31,16 @@ def test_each_entry_point_under_a_cap(inputs, entry, pytestconfig):
     assert outcomes == {"done", "refused"}, done.stdout + done.stderr
 
 
+def test_parquet_is_refused_when_a_thread_would_have_no_room(inputs):
+    code = """
+        import capped
+        capped._table_files.require_pyarrow()
+        import tfrecord_rs.cli._from_parquet
+        convert = capped.ENTRIES["from_parquet"]
+        print(*{capped.outcome(convert, (), kib << 10) for kib in range(0, 512, 32)})"""
+    assert python(code, prelude=ALLOW + "\n", cwd=inputs).stdout == "refused\n"
+
+
 def test_a_shortage_loses_no_record(tmp_path):
     records = [tfr.encode_example({"id": id, "x": np.zeros(8 * MIB * (id == 2), np.int8)}) for id in range(5)]
     code = f"""

@@ -16,9 +16,9 @@ from .._errors import warn
 from ._csv_layout import BLANKS, LONGEST_CELL, Layout, text_of
 from ._keys import Keys
 from ._lending import Loan, lending
-from ._table_files import Dialect, Table, require_memory
+from ._table_files import THREAD_HEAP_BYTES, Dialect, Table, require_memory
 
-_BLOCK_BYTES, _THREAD_HEAP_BYTES = LONGEST_CELL, 64 << 20
+_BLOCK_BYTES = LONGEST_CELL
 
 
 def matches(cells: Any, pattern: str) -> Any:
@@ -58,7 +58,7 @@ def _text_batches(table: Table, layout: Layout, dialect: Dialect) -> Generator[A
 @functools.cache
 def _require_memory_to_start() -> None:
     """The reader hangs if its first thread starts, and takes a heap, and its second then cannot."""
-    require_memory(_THREAD_HEAP_BYTES + 2 * _BLOCK_BYTES)
+    require_memory(THREAD_HEAP_BYTES + 2 * _BLOCK_BYTES)
 
 
 def _open(loan: Loan, names: list[str], delimiter: str, misfits: list[str]) -> Any:

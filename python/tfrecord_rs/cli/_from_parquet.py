@@ -11,7 +11,15 @@ from .._options import batch_size_for
 from .._read.inference import LIST_PREFIX
 from ._input import Input
 from ._keys import Keys
-from ._table_files import Dialect, Table, Writer, for_each_table, write_batches
+from ._table_files import (
+    THREAD_HEAP_BYTES,
+    Dialect,
+    Table,
+    Writer,
+    for_each_table,
+    require_memory,
+    write_batches,
+)
 
 _BATCH_BYTES = 16 << 20
 
@@ -44,6 +52,8 @@ def write_records(given: Input, dialect: Dialect, writer: Writer) -> None:
         chosen = batches if names is None else (batch.select(names) for batch in batches)
         write_batches((_fitted(batch, columns) if columns else batch for batch in chosen), table, writer)
 
+    # A thread of pyarrow's aborts the process if it starts without room.
+    require_memory(THREAD_HEAP_BYTES)
     if dialect.keys:
         for_each_table(given, "checking", check)
         dialect.keys.check_columns(found)

@@ -30,6 +30,8 @@ _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".csv": "csv", ".tsv": "csv
 _FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl")
 # Enough for pyarrow's small buffers, and for the stack of a thread.
 _PYARROW_BYTES = 32 << 20
+# What the C library sets aside for each new thread.
+THREAD_HEAP_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
